@@ -1,0 +1,1 @@
+"""Algorithms, written on the public names of `tngraph` alone."""

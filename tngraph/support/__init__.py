@@ -1,0 +1,1 @@
+"""Plumbing that every layer may use: threads, compilation, units, progress and archives."""
