@@ -1,0 +1,119 @@
+"""The array operations that programs and factorisations need from a back end."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from tngraph.backends.kernels import Kernels
+
+Array = Any
+"""An array of any back end."""
+DType = np.dtype[Any]
+_ANYWHERE = nullcontext()
+
+
+class Backend:
+    """One library on one device. The defaults suit a library that follows NumPy.
+
+    `xp` is that library's namespace, for the functions that all of them spell alike.
+    Dtypes are NumPy's throughout.
+    """
+
+    name: str
+    xp: Any
+    speedup = 1.0  # over the machine of the planner's cost model
+    signature: Callable[[Array], Hashable] = attrgetter("__class__", "shape", "dtype", "strides")
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from tngraph.backends import get_backend
+
+        return get_backend, (self.name,)
+
+    # What a back end must provide.
+
+    def owns(self, array: object) -> bool:
+        raise NotImplementedError
+
+    def from_host(self, array: np.ndarray) -> Array:
+        raise NotImplementedError
+
+    def to_host(self, array: Array) -> np.ndarray:
+        raise NotImplementedError
+
+    def free_bytes(self) -> int:
+        raise NotImplementedError
+
+    # What it may override.
+
+    def kernels(self, dtype: DType) -> Kernels | None:
+        """Fused kernels for this dtype. Without them, programs use the operations below."""
+        return None
+
+    def active(self) -> AbstractContextManager[Any]:
+        """A context in which new arrays go to this device."""
+        return _ANYWHERE
+
+    def dtype(self, array: Array) -> DType:
+        return array.dtype  # type: ignore[no-any-return]
+
+    def strides(self, array: Array) -> tuple[int, ...]:
+        """In bytes."""
+        return array.strides  # type: ignore[no-any-return]
+
+    def is_contiguous(self, array: Array) -> bool:
+        return array.flags.c_contiguous  # type: ignore[no-any-return]
+
+    def tracks_gradient(self, array: Array) -> bool:
+        return False
+
+    def zeros(self, shape: Sequence[int], dtype: DType) -> Array:
+        with self.active():
+            return self.xp.zeros(shape, dtype)
+
+    def copy(self, array: Array, dtype: DType | None = None) -> Array:
+        """A contiguous copy."""
+        with self.active():
+            return array.astype(array.dtype if dtype is None else dtype, order="C")
+
+    def cast(self, array: Array, dtype: DType) -> Array:
+        return array if self.dtype(array) == dtype else self.copy(array, dtype)
+
+    def transpose(self, array: Array, axes: Sequence[int]) -> Array:
+        return array.transpose(axes)
+
+    def dot(self, a: Array, b: Array) -> Array:
+        """The product of two matrices."""
+        return self.matmul(a, b)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return self.xp.matmul(a, b)
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        return a * b
+
+    def sum(self, array: Array, axes: tuple[int, ...]) -> Array:
+        """Keeps the summed axes, at length 1, and the dtype."""
+        return array.sum(axis=axes, dtype=array.dtype, keepdims=True)
+
+    def accumulate(self, total: Array, term: Array) -> None:
+        total += term
+
+    def scale(self, array: Array, exponent: int) -> Array:
+        """Multiply by 2**exponent, in place where the library allows."""
+        limits = np.finfo(self.dtype(array))
+        most, reach = limits.maxexp - 2, 3 * limits.maxexp
+        exponent = min(max(exponent, -reach), reach)
+        while exponent:  # the whole factor may not be representable
+            part = min(max(exponent, -most), most)
+            array, exponent = self._times(array, 2.0**part), exponent - part
+        return array
+
+    def _times(self, array: Array, factor: float) -> Array:
+        array *= factor
+        return array

@@ -1,0 +1,43 @@
+"""CuPy, on one GPU."""
+
+from collections.abc import Hashable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import cupy
+import numpy as np
+
+from tngraph.backends.base import Array, Backend, DType
+from tngraph.backends.gpu.kernels import TYPES, GpuKernels
+from tngraph.backends.kernels import Kernels
+
+
+class CupyBackend(Backend):
+    xp = cupy
+    speedup = 100.0
+
+    def __init__(self, device: int) -> None:
+        self.name, self.device = f"cupy:{device}", device
+
+    def signature(self, array: Array) -> Hashable:  # type: ignore[override]
+        return array.shape, array.dtype, array.strides, array.data.device_id
+
+    def owns(self, array: object) -> bool:
+        return isinstance(array, cupy.ndarray) and array.data.device_id == self.device
+
+    def active(self) -> AbstractContextManager[Any]:
+        return cupy.cuda.Device(self.device)  # type: ignore[no-any-return]
+
+    def from_host(self, array: np.ndarray) -> Array:
+        with self.active():
+            return cupy.asarray(array)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array.get()  # type: ignore[no-any-return]
+
+    def free_bytes(self) -> int:
+        with self.active():  # CuPy's pool keeps freed blocks, and hands them out again
+            return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+    def kernels(self, dtype: DType) -> Kernels | None:
+        return GpuKernels(dtype) if dtype.name in TYPES else None

@@ -1,0 +1,1 @@
+"""Fused contraction kernels for NVIDIA GPUs, beside cuBLAS."""

@@ -1,0 +1,99 @@
+"""Launches a program's steps on raw device pointers, with no array object made for any of them."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy_backends.cuda.libs import cublas
+
+from tngraph.backends.blas import Gemm
+from tngraph.backends.gpu.kernels import THREADS, TYPES, Launch
+from tngraph.backends.kernels import ALIGNMENT, DRIFT, Instruction, Place, Rescale, Tick
+
+Call = Callable[[int, int, int], None]
+"""A step, given the addresses of its operands and result."""
+_BLOCK = (THREADS,)
+_LONGEST = 0.2  # seconds of queued work between reports of progress
+
+
+@cache
+def _kernel(name: str, dtype: np.dtype[Any], _device: int) -> Any:
+    real = TYPES[np.finfo(dtype).dtype.name] if dtype.kind in "fc" else "double"
+    source = files(__package__).joinpath("kernels.cu").read_text()
+    return cupy.RawKernel(f"#define T {TYPES[dtype.name]}\n#define R {real}\n{source}", name).kernel
+
+
+class Loaded:
+    def __init__(self, instructions: Sequence[Instruction], dtype: np.dtype[Any]) -> None:
+        self.dtype, self.device = dtype, cupy.cuda.runtime.getDevice()
+        table: list[int] = []
+        starts = []
+        for method, *_ in instructions:
+            starts.append(8 * len(table))
+            if isinstance(method, Launch):
+                table += [*method.spans, *np.cumsum(list(map(len, method.loops)))]
+                table += [number for nest in method.loops for loop in nest for number in loop]
+        self.table = cupy.asarray(np.array(table, np.int64))
+        self.units = np.array([1, 0], dtype)
+        self.seconds = sum(step.seconds for step in instructions)
+        # The last but one of a call's addresses is null, for the missing operand of a copy or a sum.
+        self.steps = [(self._call(method, self.table.data.ptr + start), *a, *(b or Place(-2, 0)),
+                       *out, seconds)
+                      for (method, a, b, out, seconds), start in zip(instructions, starts, strict=True)]
+
+    def __call__(self, arrays: Sequence[Any], tick: Tick | None) -> None:
+        at = [array.data.ptr for array in arrays]
+        at[-1:] = 0, -(-at[-1] // ALIGNMENT) * ALIGNMENT
+        queued = 0.0
+        for call, a, a_offset, b, b_offset, out, out_offset, seconds in self.steps:
+            call(at[a] + a_offset, at[b] + b_offset, at[out] + out_offset)
+            if tick is not None and (queued := queued + seconds) > _LONGEST:
+                cupy.cuda.get_current_stream().synchronize()
+                tick(queued / self.seconds)
+                queued = 0.0
+
+    def _call(self, method: Gemm | Launch | Rescale, table: int) -> Call:
+        if isinstance(method, Gemm):
+            return self._product(method)
+        if isinstance(method, Rescale):
+            return self._rescale(method)
+        kernel, grid, walk = _kernel(method.kernel, self.dtype, self.device), (method.blocks,), method.walk
+        return lambda a, b, out: kernel(grid, _BLOCK, (table, a, b, out, walk))
+
+    def _rescale(self, method: Rescale) -> Call:
+        measure, finish = (_kernel(name, self.dtype, self.device) for name in ("measure", "finish"))
+        limits = np.finfo(self.dtype)
+        reals = method.elements * self.dtype.itemsize // limits.dtype.itemsize
+        grid, row = (min(-(-reals // THREADS), 2048),), 24 * method.row
+        bounds = DRIFT[limits.dtype.itemsize], int(limits.maxexp) - 2
+
+        def call(a: int, _: int, out: int) -> None:
+            measure(grid, _BLOCK, (a, reals, out + row))
+            finish(grid, _BLOCK, (a, reals, out + row, *bounds))
+
+        return call
+
+    def _product(self, gemm: Gemm) -> Call:
+        """cuBLAS is column-major, so it is asked for the transpose: right' times left'."""
+        letter = {"f": "s", "d": "d", "F": "c", "D": "z"}[self.dtype.char]
+        single, stacked = (getattr(cublas, letter + name) for name in ("gemm", "gemmStridedBatched"))
+        swapped, batch, rows, columns, depth, left, right = gemm
+        (turn_left, lead_left), (turn_right, lead_right) = (
+            (cublas.CUBLAS_OP_N, max(down, width)) if across == 1 else (cublas.CUBLAS_OP_T, across)
+            for (_, down, across), width in ((left, depth), (right, columns)))
+        one = self.units.ctypes.data
+        zero, handle = one + self.dtype.itemsize, cupy.cuda.device.get_cublas_handle
+        head = turn_right, turn_left, columns, rows, depth, one
+
+        def call(a: int, b: int, out: int) -> None:
+            a, b = (b, a) if swapped else (a, b)
+            if batch == 1:
+                single(handle(), *head, b, lead_right, a, lead_left, zero, out, columns)
+            else:
+                stacked(handle(), *head, b, lead_right, right[0], a, lead_left, left[0], zero, out,
+                        columns, rows * columns, batch)
+
+        return call

@@ -1,0 +1,75 @@
+"""PyTorch, on any of its devices. No operation works in place on a value, so autograd follows."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import torch
+
+from tngraph.backends.base import Array, Backend, DType
+from tngraph.backends.host import NumpyBackend
+
+_NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
+_TORCH_TYPES = {np.dtype(name): getattr(torch, name) for name in _NAMES.split()}
+_NUMPY_TYPES = {theirs: ours for ours, theirs in _TORCH_TYPES.items()}
+
+
+class TorchBackend(Backend):
+    xp = torch
+
+    def __init__(self, device: str) -> None:
+        self.device = torch.empty(0, device=device).device
+        self.name = f"torch:{self.device}"
+        self.speedup = 1.0 if self.device.type == "cpu" else 100.0
+
+    def signature(self, array: Array) -> Hashable:  # type: ignore[override]
+        return array.shape, array.dtype, array.stride(), array.device
+
+    def owns(self, array: object) -> bool:
+        return isinstance(array, torch.Tensor) and array.device == self.device
+
+    def from_host(self, array: np.ndarray) -> Array:
+        return torch.from_numpy(np.array(array, order="C")).to(self.device)
+
+    def to_host(self, array: Array) -> np.ndarray:
+        return array.numpy(force=True)  # type: ignore[no-any-return]
+
+    def free_bytes(self) -> int:
+        if self.device.type != "cuda":
+            return NumpyBackend().free_bytes()
+        kept = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        return int(torch.cuda.mem_get_info(self.device)[0] + kept)
+
+    def dtype(self, array: Array) -> DType:
+        if array.dtype not in _NUMPY_TYPES:
+            raise TypeError(f"{array.dtype} is not supported; convert the tensor to float32")
+        return _NUMPY_TYPES[array.dtype]
+
+    def strides(self, array: Array) -> tuple[int, ...]:
+        return tuple(step * array.element_size() for step in array.stride())
+
+    def is_contiguous(self, array: Array) -> bool:
+        return bool(array.is_contiguous())
+
+    def tracks_gradient(self, array: Array) -> bool:
+        return bool(array.requires_grad and torch.is_grad_enabled())
+
+    def zeros(self, shape: Sequence[int], dtype: DType) -> Array:
+        return torch.zeros(tuple(shape), dtype=_TORCH_TYPES[dtype], device=self.device)
+
+    def copy(self, array: Array, dtype: DType | None = None) -> Array:
+        return array.to(array.dtype if dtype is None else _TORCH_TYPES[dtype], copy=True,
+                        memory_format=torch.contiguous_format)
+
+    def transpose(self, array: Array, axes: Sequence[int]) -> Array:
+        return array.permute(axes)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        if a.dtype == torch.bool:  # which PyTorch does not multiply
+            return torch.matmul(a.float(), b.float()) > 0
+        return torch.matmul(a, b)
+
+    def sum(self, array: Array, axes: tuple[int, ...]) -> Array:
+        return array.sum(axes, keepdim=True, dtype=array.dtype)
+
+    def _times(self, array: Array, factor: float) -> Array:
+        return array * factor
