@@ -1,0 +1,1 @@
+"""From an order to a program: layouts, kernels, buffers, slices, scales and the reverse pass."""

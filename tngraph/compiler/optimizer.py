@@ -1,0 +1,27 @@
+"""Lends the planner to opt_einsum, and so to quimb and cotengra."""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+from opt_einsum.paths import PathOptimizer
+
+from tngraph.compiler.plan import plan
+from tngraph.planner.cost import Objective
+
+
+class Optimizer(PathOptimizer):
+    """Pass as `optimize=`. The arguments are those of `tngraph.plan`."""
+
+    def __init__(self, minimize: Objective = "time", seconds: float | None = None, seed: int = 0) -> None:
+        self.minimize, self.seconds, self.seed = minimize, seconds, seed
+
+    def __call__(self, inputs: Iterable[Iterable[Hashable]], output: Iterable[Hashable],
+                 size_dict: Mapping[Any, int], memory_limit: int | None = None) -> list[tuple[int, ...]]:
+        # opt_einsum passes sets, whose order changes from one process to the next.
+        places = {label: at for at, label in enumerate(sorted(size_dict, key=repr))}
+        *terms, kept = [sorted(term, key=places.__getitem__) for term in (*inputs, output)]
+        found = plan(terms, kept, size_dict, self.minimize, math.inf, self.seconds, seed=self.seed)
+        if memory_limit is not None and 0 < memory_limit < found.largest:  # a path cannot slice
+            found = plan(terms, kept, size_dict, "size", math.inf, self.seconds, seed=self.seed)
+        return found.path
