@@ -9,8 +9,20 @@ from tngraph.backends.base import Array, Backend, DType
 from tngraph.backends.host import NumpyBackend
 from tngraph.backends.semirings import MaxPlus, Wide
 
-__all__ = ["HOST", "MAX_PLUS", "WIDE", "Array", "Backend", "DType", "as_array", "backend_of",
-           "common_backend", "get_backend", "move", "register_backend"]
+__all__ = [
+    "HOST",
+    "MAX_PLUS",
+    "WIDE",
+    "Array",
+    "Backend",
+    "DType",
+    "as_array",
+    "backend_of",
+    "common_backend",
+    "get_backend",
+    "move",
+    "register_backend",
+]
 
 HOST, MAX_PLUS, WIDE = NumpyBackend(), MaxPlus(), Wide()
 _known: dict[str, Backend] = {backend.name: backend for backend in (HOST, MAX_PLUS, WIDE)}
@@ -36,7 +48,8 @@ def get_backend(name: str | Backend) -> Backend:
         except (ImportError, RuntimeError) as error:
             raise ImportError(
                 "the 'cupy' back end needs an NVIDIA GPU and CuPy 14: pip install cupy-cuda13x "
-                f"(or cupy-cuda12x, to match the driver). The cause: {error}") from error
+                f"(or cupy-cuda12x, to match the driver). The cause: {error}"
+            ) from error
         from tngraph.backends.cuda import CupyBackend
 
         return register_backend(CupyBackend(number))
@@ -78,6 +91,8 @@ def common_backend(arrays: Sequence[Array], describe: Callable[[int], str]) -> B
     backend = backend_of(arrays[0])
     for at, array in enumerate(arrays):
         if not backend.owns(array):
-            raise ValueError(f"mixed devices: {describe(0)} is on {backend}, but {describe(at)} is "
-                             f"on {backend_of(array)}; move them to one back end first")
+            raise ValueError(
+                f"mixed devices: {describe(0)} is on {backend}, but {describe(at)} is "
+                f"on {backend_of(array)}; move them to one back end first"
+            )
     return backend

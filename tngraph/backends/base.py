@@ -84,6 +84,10 @@ class Backend:
     def cast(self, array: Array, dtype: DType) -> Array:
         return array if self.dtype(array) == dtype else self.copy(array, dtype)
 
+    def conj(self, array: Array) -> Array:
+        with self.active():
+            return self.xp.asarray(array.conj())  # NumPy gives a number for no axes
+
     def transpose(self, array: Array, axes: Sequence[int]) -> Array:
         return array.transpose(axes)
 

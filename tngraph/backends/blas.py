@@ -19,13 +19,16 @@ class Gemm(NamedTuple):
     right: tuple[int, ...]
 
 
-def _as_matrices(strides: Strides, groups: Sequence[Sequence[int]],
-                 sizes: Sequence[int]) -> tuple[int, ...] | None:
+def _as_matrices(
+    strides: Strides, groups: Sequence[Sequence[int]], sizes: Sequence[int]
+) -> tuple[int, ...] | None:
     """The strides of the three groups of indices, if BLAS can follow them."""
     loops = [merged(reversed(group), sizes, strides, {}, {}) for group in groups]
     if any(len(nest) > 1 or (nest and nest[0][1] <= 0) for nest in loops):
         return None
-    (_, batch), (rows, down), (columns, across) = (nest[0][:2] if nest else (1, 0) for nest in loops)
+    (_, batch), (rows, down), (columns, across) = (
+        nest[0][:2] if nest else (1, 0) for nest in loops
+    )
     if columns == 1 or (across == 1 and (rows == 1 or down >= columns)):
         return batch, down or columns, 1
     if rows == 1 or (down == 1 and across >= rows):
@@ -43,8 +46,9 @@ def arrange(request: Request, multiply_seconds: float, copy_seconds: float) -> C
     # Shared indices follow the larger operand, whose copy would cost more.
     shared = [i for i in innermost_first(max(a, b, key=span))[::-1] if i in a and i in b]
     batch, depth = [i for i in shared if i in kept], [i for i in shared if i not in kept]
-    free = [[i for i in innermost_first(one)[::-1] if i not in other]
-            for one, other in ((a, b), (b, a))]
+    free = [
+        [i for i in innermost_first(one)[::-1] if i not in other] for one, other in ((a, b), (b, a))
+    ]
     swapped = bool(kept) and kept[-1] in free[0]
     reorder: list[tuple[int, ...] | None] = [None, None]
     found, copied = [], 0
@@ -55,7 +59,9 @@ def arrange(request: Request, multiply_seconds: float, copy_seconds: float) -> C
         if matrices is None:
             own.sort(key=kept.index)
             inner = innermost_first(strides)[0]
-            reorder[side] = order = (*batch, *own, *depth) if inner in depth else (*batch, *depth, *own)
+            reorder[side] = order = (
+                (*batch, *own, *depth) if inner in depth else (*batch, *depth, *own)
+            )
             matrices = _as_matrices(dense(order, sizes), groups, sizes)
             copied += span(strides)
         assert matrices is not None
@@ -63,8 +69,16 @@ def arrange(request: Request, multiply_seconds: float, copy_seconds: float) -> C
     rows, columns = free[swapped], free[not swapped]
     out = (*batch, *rows, *columns)
     copied += span(out) if request.fixed and out != kept else 0
-    method = Gemm(swapped, span(batch), span(rows), span(columns), span(depth),
-                  found[swapped], found[not swapped])
-    seconds = (multiply_seconds * min(span(out) * span(depth), 1e250)
-               + copy_seconds * min(copied, 1e250))
+    method = Gemm(
+        swapped,
+        span(batch),
+        span(rows),
+        span(columns),
+        span(depth),
+        found[swapped],
+        found[not swapped],
+    )
+    seconds = multiply_seconds * min(span(out) * span(depth), 1e250) + copy_seconds * min(
+        copied, 1e250
+    )
     return Choice(out, method, seconds, 0, *reorder)

@@ -37,7 +37,9 @@ class CupyBackend(Backend):
 
     def free_bytes(self) -> int:
         with self.active():  # CuPy's pool keeps freed blocks, and hands them out again
-            return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+            return int(
+                cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+            )
 
     def kernels(self, dtype: DType) -> Kernels | None:
         return GpuKernels(dtype) if dtype.name in TYPES else None

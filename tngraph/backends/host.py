@@ -50,11 +50,17 @@ cpu_kernels = cache(CpuKernels)
 def _container_room() -> list[int]:
     """What the control groups still allow. Cached files do not count as used, since they yield."""
     own = Path("/proc/self/cgroup")
-    names = [line[3:].strip("/") for line in own.read_text().splitlines()
-             if line.startswith("0::")] if own.exists() else []
+    names = (
+        [line[3:].strip("/") for line in own.read_text().splitlines() if line.startswith("0::")]
+        if own.exists()
+        else []
+    )
     groups = [(_CGROUP / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes")]
-    groups += [(_CGROUP / folder, "memory.max", "memory.current")
-               for name in names for folder in (Path(name), *Path(name).parents)]
+    groups += [
+        (_CGROUP / folder, "memory.max", "memory.current")
+        for name in names
+        for folder in (Path(name), *Path(name).parents)
+    ]
     room = []
     for folder, limit_file, usage_file in groups:
         try:

@@ -90,8 +90,9 @@ def innermost_first(strides: Strides) -> list[int]:
     return sorted(strides, key=lambda index: abs(strides[index]) or 1 << 62)
 
 
-def merged(indices: Iterable[int], sizes: Sequence[int], a: Strides, b: Strides,
-           out: Strides) -> list[Loop]:
+def merged(
+    indices: Iterable[int], sizes: Sequence[int], a: Strides, b: Strides, out: Strides
+) -> list[Loop]:
     """Nested loops over the indices, innermost first, joined wherever all three arrays allow."""
     loops: list[Loop] = []
     for index in indices:

@@ -57,11 +57,17 @@ class TorchBackend(Backend):
         return torch.zeros(tuple(shape), dtype=_TORCH_TYPES[dtype], device=self.device)
 
     def copy(self, array: Array, dtype: DType | None = None) -> Array:
-        return array.to(array.dtype if dtype is None else _TORCH_TYPES[dtype], copy=True,
-                        memory_format=torch.contiguous_format)
+        return array.to(
+            array.dtype if dtype is None else _TORCH_TYPES[dtype],
+            copy=True,
+            memory_format=torch.contiguous_format,
+        )
+
+    def conj(self, array: Array) -> Array:
+        return array.conj_physical()
 
     def transpose(self, array: Array, axes: Sequence[int]) -> Array:
-        return array.permute(axes)
+        return array.permute(tuple(axes))
 
     def matmul(self, a: Array, b: Array) -> Array:
         if a.dtype == torch.bool:  # which PyTorch does not multiply

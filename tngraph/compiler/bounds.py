@@ -24,12 +24,20 @@ class Bound(NamedTuple):
     def shifted(self, shift: int, floor: int) -> "Bound":
         """After the array is divided by 2**shift. Entries under 2**floor lose digits."""
         lost = shift > 0 and self.least - shift < floor
-        return Bound(self.exponent + shift, self.least - shift, self.most - shift,
-                     _sum(self.error - shift, floor if lost else EXACT))
+        return Bound(
+            self.exponent + shift,
+            self.least - shift,
+            self.most - shift,
+            _sum(self.error - shift, floor if lost else EXACT),
+        )
 
     def plus(self, other: "Bound") -> "Bound":
-        return Bound(self.exponent, min(self.least, other.least), _sum(self.most, other.most),
-                     _sum(self.error, other.error))
+        return Bound(
+            self.exponent,
+            min(self.least, other.least),
+            _sum(self.most, other.most),
+            _sum(self.error, other.error),
+        )
 
 
 def _sum(x: float, y: float) -> float:
@@ -54,9 +62,16 @@ class Tracker:
         self.floor = int(np.finfo(dtype).minexp)
         rows = {value: row for row, value in enumerate(flow.measured)}
         parts = float(dtype.kind == "c")
-        self.steps = [(out, a, b, rows.get(out),
-                       parts + sum(math.log2(sizes[index]) for index in flow.legs[a] - flow.legs[out]))
-                      for out, a, b in flow.steps]
+        self.steps = [
+            (
+                out,
+                a,
+                b,
+                rows.get(out),
+                parts + sum(math.log2(sizes[index]) for index in flow.legs[a] - flow.legs[out]),
+            )
+            for out, a, b in flow.steps
+        ]
 
     def follow(self, bounds: dict[int, Bound], report: Sequence[np.ndarray]) -> None:
         table = report[0].tolist() if report else []
@@ -72,8 +87,9 @@ class Tracker:
             if least < self.floor:
                 error = _sum(error, self.floor)
             if row is None:
-                bounds[out] = Bound(x.exponent + y.exponent, least, x.most + y.most + terms,
-                                    error + terms)
+                bounds[out] = Bound(
+                    x.exponent + y.exponent, least, x.most + y.most + terms, error + terms
+                )
             else:
                 low, high, shift = table[row]
                 bound = measured(low, high, x.exponent + y.exponent, error + terms)

@@ -22,8 +22,9 @@ def place(buffers: Sequence[Buffer], start: int) -> tuple[list[int], int]:
     """Each buffer's offset, from `start` on, and the end of the arena."""
     offsets, end = [0] * len(buffers), start
     by_size = sorted(range(len(buffers)), key=lambda at: -buffers[at].bytes)
-    large = [at for at in by_size[:_MOST_PACKED]
-             if 2000 * buffers[at].bytes >= buffers[by_size[0]].bytes]
+    large = [
+        at for at in by_size[:_MOST_PACKED] if 2000 * buffers[at].bytes >= buffers[by_size[0]].bytes
+    ]
     # Large ones, largest first, each in the lowest gap among those that it meets.
     placed: list[tuple[int, int, int, int]] = []
     for at in large:
@@ -37,8 +38,11 @@ def place(buffers: Sequence[Buffer], start: int) -> tuple[list[int], int]:
         offsets[at], end = offset, max(end, offset + size)
     # The rest in time order, each in a free slot of its size class.
     free: dict[int, list[int]] = defaultdict(list)
-    events = sorted(event for at in by_size[len(large):]
-                    for event in ((buffers[at].first, False, at), (buffers[at].last, True, at)))
+    events = sorted(
+        event
+        for at in by_size[len(large) :]
+        for event in ((buffers[at].first, False, at), (buffers[at].last, True, at))
+    )
     for _, ending, at in events:
         grain = 1 << max(buffers[at].bytes.bit_length() - 3, 0)
         size = -(-buffers[at].bytes // grain) * grain

@@ -27,8 +27,14 @@ _UFUNC_BUFFERS = 2 * 8192  # elements that NumPy may borrow to broadcast
 class EagerStage:
     """`loose` are the positions of inputs that may not be contiguous."""
 
-    def __init__(self, flow: Flow, sizes: Sequence[int], backend: Backend, dtype: DType,
-                 loose: Collection[int]) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        sizes: Sequence[int],
+        backend: Backend,
+        dtype: DType,
+        loose: Collection[int],
+    ) -> None:
         self.sizes, self.backend, self.dtype = sizes, backend, dtype
         self.report_rows = len(flow.measured)
         self.seconds, self.copied = 0.0, 0
@@ -49,8 +55,13 @@ class EagerStage:
         for out, a, b in flow.steps:
             self.copied = 0
             kept = flow.legs[out]
-            function, left, right, axes, shape = self._sum(a, kept) if b == NONE else self._product(
-                a, b, kept, flow.legs[last_read[out]] if last_read[out] != NONE else kept)
+            function, left, right, axes, shape = (
+                self._sum(a, kept)
+                if b == NONE
+                else self._product(
+                    a, b, kept, flow.legs[last_read[out]] if last_read[out] != NONE else kept
+                )
+            )
             self.held[out] = len(elements), axes, shape
             elements.append(size := volume(axes, sizes))
             dead = [self.held[v][0] for v in (a, b) if v != NONE and last_read[v] == out]
@@ -58,13 +69,17 @@ class EagerStage:
             live += size
             peak = max(peak, live + max(self.copied, ranges.workspace(size) if out in rows else 0))
             live -= sum([elements[slot] for slot in dead])
-            self.seconds += (_CALL_SECONDS + _WRITE_SECONDS * as_float(size)
-                             + _COPY_SECONDS * as_float(self.copied))
+            self.seconds += (
+                _CALL_SECONDS
+                + _WRITE_SECONDS * as_float(size)
+                + _COPY_SECONDS * as_float(self.copied)
+            )
         self.outputs = [self._output(value, axes) for value, axes in flow.outputs]
         self.peak_bytes = peak * dtype.itemsize
 
-    def __call__(self, arrays: Sequence[Array], spare: object = None,
-                 tick: Tick | None = None) -> list[Array]:
+    def __call__(
+        self, arrays: Sequence[Array], spare: object = None, tick: Tick | None = None
+    ) -> list[Array]:
         values, transpose = list(arrays), self.backend.transpose
         report: Any = np.empty((self.report_rows, 3)) if self.report_rows else None
         for function, a, a_from, a_order, a_to, b, b_from, b_order, b_to, dead, row in self.steps:
@@ -122,8 +137,9 @@ class EagerStage:
             unfolded, order = _fewer_axes(unfolded, order)
         return (slot, None if lying == unfolded else unfolded, order, shape), shape
 
-    def _product(self, a: int, b: int, kept: frozenset[int], lasting: frozenset[int]
-                 ) -> tuple[Callable[[Array, Array], Array], View, View, Axes, Shape]:
+    def _product(
+        self, a: int, b: int, kept: frozenset[int], lasting: frozenset[int]
+    ) -> tuple[Callable[[Array, Array], Array], View, View, Axes, Shape]:
         sizes, backend = self.sizes, self.backend
         large, small = self.held[a][1], self.held[b][1]
         if (size := volume(large, sizes)) < (other := volume(small, sizes)):
@@ -141,17 +157,26 @@ class EagerStage:
                     runs.append(())
                 runs[-1] += (index,)
             left, shape = self._view(a, [(), *runs])
-            right, _ = self._view(b, [new, *[run if run and run[0] in small else () for run in runs]])
+            right, _ = self._view(
+                b, [new, *[run if run and run[0] in small else () for run in runs]]
+            )
             self.copied += min(2 * size * volume(new, sizes), _UFUNC_BUFFERS)
             return backend.multiply, left, right, new + large, (volume(new, sizes), *shape[1:])
 
-        batch = [] if len(own) + len(depth) == len(large) else [
-            tuple([index for index in large if index in small and index in kept])]
+        batch = (
+            []
+            if len(own) + len(depth) == len(large)
+            else [tuple([index for index in large if index in small and index in kept])]
+        )
         if size >= _LARGE:
             start = large.index(depth[0])
-            before, after = large[:start], large[start + len(depth):]
-            if (not batch and before and before + after == own
-                    and volume(after, sizes) >= max(16, volume(new, sizes))):
+            before, after = large[:start], large[start + len(depth) :]
+            if (
+                not batch
+                and before
+                and before + after == own
+                and volume(after, sizes) >= max(16, volume(new, sizes))
+            ):
                 # The summed indices lie together in the middle: one product to each leading entry.
                 left, (rows, _) = self._view(b, [new, depth])
                 right, (stack, _, columns) = self._view(a, [before, depth, after])
@@ -167,8 +192,9 @@ class EagerStage:
         self.seconds += _STACKED_SECONDS * as_float(stacks[0])
         return backend.matmul, left, right, batch[0] + own + new, (*stacks, rows, columns)
 
-    def _sum(self, a: int, kept: frozenset[int]
-             ) -> tuple[Callable[[Array, Array], Array], View, View, Axes, Shape]:
+    def _sum(
+        self, a: int, kept: frozenset[int]
+    ) -> tuple[Callable[[Array, Array], Array], View, View, Axes, Shape]:
         slot, lying, _ = self.held[a]
         backend, axes, diagonals = self.backend, list(lying), []
         for index in lying:
@@ -188,8 +214,13 @@ class EagerStage:
         self.copied += volume(kept, self.sizes) if summed else 0
         self.seconds += _WRITE_SECONDS * as_float(volume(axes, self.sizes))
         unfolded = tuple([self.sizes[index] for index in lying]) or (1,)
-        return (reduce, (slot, unfolded, None, None), (slot, None, None, None),
-                tuple([index for index in axes if index in kept]), shape)
+        return (
+            reduce,
+            (slot, unfolded, None, None),
+            (slot, None, None, None),
+            tuple([index for index in axes if index in kept]),
+            shape,
+        )
 
 
 def _at_an_end(axes: Axes, lasting: frozenset[int]) -> bool:
@@ -201,6 +232,10 @@ def _fewer_axes(shape: Shape, order: Shape) -> tuple[Shape, Shape]:
     """The same permutation, with axes that travel together joined."""
     starts = [axis for at, axis in enumerate(order) if at == 0 or order[at - 1] != axis - 1]
     bounds = sorted(starts)
-    joined = tuple([volume(range(low, high), shape)
-                    for low, high in zip(bounds, [*bounds[1:], len(shape)], strict=True)])
+    joined = tuple(
+        [
+            volume(range(low, high), shape)
+            for low, high in zip(bounds, [*bounds[1:], len(shape)], strict=True)
+        ]
+    )
     return joined, tuple(map(bounds.index, starts))

@@ -37,8 +37,10 @@ class _Builder:
                 if len(held) != len(nodes[leaf]) or not pairs:  # a trace, or an index of its own
                     self.leaves[leaf] = self.add(leaf, NONE, nodes[leaf])
         value = [*self.leaves, *range(count, len(nodes))]
-        self.products = [(node, value[pairs[node - count][0]], value[pairs[node - count][1]])
-                         for node in _thrifty_order(pairs, nodes, problem.sizes)]
+        self.products = [
+            (node, value[pairs[node - count][0]], value[pairs[node - count][1]])
+            for node in _thrifty_order(pairs, nodes, problem.sizes)
+        ]
         self.steps += self.products
         self.root = value[-1]
 
@@ -94,8 +96,12 @@ def forward(problem: Problem, pairs: Pairs) -> Flow:
 def gradients(problem: Problem, pairs: Pairs) -> Flow:
     """Each input's gradient, over those of its indices that it shares, once each."""
     built = _Builder(problem, pairs)
-    return built.flow([(value, tuple(i for i in dict.fromkeys(term) if i in built.legs[value]))
-                       for value, term in zip(built.reverse(), problem.inputs, strict=True)])
+    return built.flow(
+        [
+            (value, tuple(i for i in dict.fromkeys(term) if i in built.legs[value]))
+            for value, term in zip(built.reverse(), problem.inputs, strict=True)
+        ]
+    )
 
 
 def joints(problem: Problem, pairs: Pairs) -> Flow:
@@ -121,21 +127,25 @@ def trail(problem: Problem, pairs: Pairs) -> Flow:
 
 def lifetimes(flow: Flow) -> dict[int, dict[int, int]]:
     """For each value and each of its indices, the number of the step that sums the index out."""
-    ends = {value: {index: len(flow.steps) + at for at, index in enumerate(axes)}
-            for value, axes in flow.outputs}
+    ends = {
+        value: {index: len(flow.steps) + at for at, index in enumerate(axes)}
+        for value, axes in flow.outputs
+    }
     for number in reversed(range(len(flow.steps))):
         out, *operands = flow.steps[number]
         for value in operands:
             if value != NONE:
-                ends[value] = {index: ends[out].get(index, number)
-                               for index in sorted(flow.legs[value])}
+                ends[value] = {
+                    index: ends[out].get(index, number) for index in sorted(flow.legs[value])
+                }
     return ends
 
 
 def _ports(flow: Flow, values: Iterable[int]) -> list[Port]:
     ends = lifetimes(flow)
-    return [(value, tuple(sorted(flow.legs[value], key=ends[value].__getitem__)))
-            for value in values]
+    return [
+        (value, tuple(sorted(flow.legs[value], key=ends[value].__getitem__))) for value in values
+    ]
 
 
 def split(flow: Flow, varying: Collection[int]) -> tuple[Flow, Flow]:
@@ -153,10 +163,22 @@ def split(flow: Flow, varying: Collection[int]) -> tuple[Flow, Flow]:
     read = {value for _, a, b in late_steps for value in (a, b)}
     kept = _ports(flow, [out for out, _, _ in early_steps if out in read]) if early_steps else []
     inputs = [port for port in flow.inputs if port[0] in read]
-    return (Flow(flow.inputs, early_steps, kept, flow.legs,
-                 [value for value in flow.measured if value not in late]),
-            Flow([*inputs, *kept], late_steps, flow.outputs, flow.legs,
-                 [value for value in flow.measured if value in late]))
+    return (
+        Flow(
+            flow.inputs,
+            early_steps,
+            kept,
+            flow.legs,
+            [value for value in flow.measured if value not in late],
+        ),
+        Flow(
+            [*inputs, *kept],
+            late_steps,
+            flow.outputs,
+            flow.legs,
+            [value for value in flow.measured if value in late],
+        ),
+    )
 
 
 def with_rescaling(flow: Flow, factors: int) -> Flow:

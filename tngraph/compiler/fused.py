@@ -11,8 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tngraph.backends import Array, Backend, DType
-from tngraph.backends.kernels import (ALIGNMENT, Axes, Choice, Instruction, Kernels, Machine,
-                                      Place, Request, Rescale, Strides, Tick, dense)
+from tngraph.backends.kernels import (
+    ALIGNMENT,
+    Axes,
+    Choice,
+    Instruction,
+    Kernels,
+    Machine,
+    Place,
+    Request,
+    Rescale,
+    Strides,
+    Tick,
+    dense,
+)
 from tngraph.compiler import buffers
 from tngraph.compiler.flow import NONE, Flow, lifetimes
 from tngraph.planner.cost import MOVE_SECONDS
@@ -31,8 +43,16 @@ class _Operand(NamedTuple):
 class FusedStage:
     """`strides` are those of the input arrays, in elements."""
 
-    def __init__(self, flow: Flow, sizes: Sequence[int], backend: Backend, dtype: DType,
-                 kernels: Kernels, strides: Sequence[Sequence[int]], threads: int) -> None:
+    def __init__(
+        self,
+        flow: Flow,
+        sizes: Sequence[int],
+        backend: Backend,
+        dtype: DType,
+        kernels: Kernels,
+        strides: Sequence[Sequence[int]],
+        threads: int,
+    ) -> None:
         self.sizes, self.backend, self.dtype = sizes, backend, dtype
         self.kernels, self.threads = kernels, threads
         self.shapes = [tuple(sizes[index] for index in axes) for _, axes in flow.outputs]
@@ -47,22 +67,36 @@ class FusedStage:
                 if sizes[index] > 1:
                     lying[index] = lying.get(index, 0) + step  # a repeated index walks a diagonal
             operands[value] = _Operand(at, 0, lying)
-        outputs = {value: (at, axes) for at, (value, axes) in enumerate(flow.outputs, len(operands))}
+        outputs = {
+            value: (at, axes) for at, (value, axes) in enumerate(flow.outputs, len(operands))
+        }
         report = _Operand(len(operands) + len(outputs), 0, {})
         rows = {value: row for row, value in enumerate(flow.measured)}
         ends = lifetimes(flow)
-        reader = {value: number for number, step in reversed(list(enumerate(flow.steps)))
-                  for value in step[1:]}
+        reader = {
+            value: number
+            for number, step in reversed(list(enumerate(flow.steps)))
+            for value in step[1:]
+        }
         for out, a, b in flow.steps:
-            array, order = outputs.get(out) or (_ARENA, sorted(ends[out], key=ends[out].__getitem__))
+            array, order = outputs.get(out) or (
+                _ARENA,
+                sorted(ends[out], key=ends[out].__getitem__),
+            )
             kept = tuple(index for index in order if sizes[index] > 1)
             summed_next = frozenset(index for index in kept if ends[out][index] == reader.get(out))
-            operands[out] = self._step(operands[a], None if b == NONE else operands[b], kept,
-                                       summed_next, array)
+            operands[out] = self._step(
+                operands[a], None if b == NONE else operands[b], kept, summed_next, array
+            )
             if out in rows:
                 elements = volume(kept, sizes)
-                self._emit(Rescale(elements, rows[out]), operands[out], None, report,
-                           MOVE_SECONDS * as_float(elements))
+                self._emit(
+                    Rescale(elements, rows[out]),
+                    operands[out],
+                    None,
+                    report,
+                    MOVE_SECONDS * as_float(elements),
+                )
 
         self.scratch = -(-self.scratch // ALIGNMENT) * ALIGNMENT
         self.offsets, end = buffers.place(self.buffers, threads * self.scratch)
@@ -70,8 +104,12 @@ class FusedStage:
         results = sum(volume(axes, sizes) for _, axes in flow.outputs)
         self.peak_bytes = self.arena_bytes + results * dtype.itemsize + 24 * self.report_rows
 
-    def __call__(self, arrays: Sequence[Array], spare: buffers.Spare = buffers.BETWEEN_CALLS,
-                 tick: Tick | None = None) -> list[Array]:
+    def __call__(
+        self,
+        arrays: Sequence[Array],
+        spare: buffers.Spare = buffers.BETWEEN_CALLS,
+        tick: Tick | None = None,
+    ) -> list[Array]:
         backend = self.backend
         with backend.active():
             results = [backend.xp.empty(shape, self.dtype) for shape in self.shapes]
@@ -87,17 +125,29 @@ class FusedStage:
     @cached_property
     def _machine(self) -> Machine:
         def placed(operand: _Operand) -> Place:
-            return Place(operand.array, self.offsets[operand.buffer] if operand.array == _ARENA else 0)
+            return Place(
+                operand.array, self.offsets[operand.buffer] if operand.array == _ARENA else 0
+            )
 
-        instructions = [Instruction(method, placed(a), b and placed(b), placed(out), seconds)
-                        for method, a, b, out, seconds in self.drafts]
+        instructions = [
+            Instruction(method, placed(a), b and placed(b), placed(out), seconds)
+            for method, a, b, out, seconds in self.drafts
+        ]
         return self.kernels.load(instructions, self.scratch, self.threads)
 
-    def _step(self, a: _Operand, b: _Operand | None, kept: Axes, summed_next: frozenset[int],
-              array: int, fixed: bool = False) -> _Operand:
+    def _step(
+        self,
+        a: _Operand,
+        b: _Operand | None,
+        kept: Axes,
+        summed_next: frozenset[int],
+        array: int,
+        fixed: bool = False,
+    ) -> _Operand:
         fixed = fixed or array != _ARENA
         choice = self.kernels.choose(
-            Request(self.sizes, a.strides, b and b.strides, kept, summed_next, fixed))
+            Request(self.sizes, a.strides, b and b.strides, kept, summed_next, fixed)
+        )
         if choice.reorder_a is not None:
             a = self._step(a, None, choice.reorder_a, frozenset(), _ARENA, fixed=True)
         if b is not None and choice.reorder_b is not None:
@@ -114,8 +164,9 @@ class FusedStage:
             self.buffers.append(buffers.Buffer(size, len(self.drafts), len(self.drafts)))
         return _Operand(array, len(self.buffers) - 1, dense(choice.out, self.sizes))
 
-    def _emit(self, method: Any, a: _Operand, b: _Operand | None, out: _Operand,
-              seconds: float) -> None:
+    def _emit(
+        self, method: Any, a: _Operand, b: _Operand | None, out: _Operand, seconds: float
+    ) -> None:
         for operand in (a, b):
             if operand is not None and operand.array == _ARENA:
                 size, first, _ = self.buffers[operand.buffer]

@@ -31,11 +31,20 @@ class Scaled(NamedTuple):
     exponent: int
 
 
-def evaluate(routines: Routines, arrays: Sequence[Array], backend: Backend, dtype: DType,
-             where: Where, normalised: bool, describe: Callable[[int], str],
-             reserved: int = 0) -> list[Scaled]:
-    """The outputs. Either each is `normalised` to a largest entry near 1, or its exponent is 0
-    unless its largest entry is out of the dtype's range."""
+class Goal(NamedTuple):
+    dtype: DType
+    normalised: bool
+    """To a largest entry near 1. Otherwise an exponent is 0 unless its output is out of range."""
+    entrywise: bool
+    """Every entry must be right to its own precision, not only to that of the largest."""
+    describe: Callable[[int], str]
+    """Names the input at a position."""
+
+
+def evaluate(
+    routines: Routines, arrays: Sequence[Array], backend: Backend, where: Where, goal: Goal
+) -> list[Scaled]:
+    dtype = goal.dtype
     working = np.promote_types(dtype, np.float32)
     double = np.promote_types(dtype, np.float64)
     with np.errstate(all="ignore"), backend.active():
@@ -43,28 +52,40 @@ def evaluate(routines: Routines, arrays: Sequence[Array], backend: Backend, dtyp
         for tier in range(first, 4):
             if where.checkpoint:
                 where.checkpoint.tier = tier
-            attempt = _Attempt(routines, arrays, backend, double if tier > 1 else working, where,
-                               reserved, np.finfo(dtype), normalised)
-            results = (attempt.plainly() if tier == 0 else attempt.widely() if tier == 3 else
-                       attempt.rescaled(describe) if tier == 1 or double != working else None)
+            if tier == 2 and double == working:
+                continue
+            attempt = _Attempt(
+                routines, arrays, backend, double if tier > 1 else working, where, goal
+            )
+            results = (attempt.plainly, attempt.rescaled, attempt.rescaled, attempt.widely)[tier]()
             if results is not None:
                 return [Scaled(backend.cast(array, dtype), exponent) for array, exponent in results]
     raise AssertionError("the last tier always answers")
 
 
 class _Attempt:
-    def __init__(self, routines: Routines, arrays: Sequence[Array], backend: Backend, dtype: DType,
-                 where: Where, reserved: int, final: "np.finfo[np.floating]", normalised: bool) -> None:
+    def __init__(
+        self,
+        routines: Routines,
+        arrays: Sequence[Array],
+        backend: Backend,
+        dtype: DType,
+        where: Where,
+        goal: Goal,
+    ) -> None:
         self.routines, self.backend, self.dtype, self.where = routines, backend, dtype, where
-        self.final, self.normalised, self.limits = final, normalised, np.finfo(dtype)
-        self.arrays, copied = addressable(arrays, backend, dtype)
-        self.reserved = reserved + copied
+        self.goal, self.final, self.limits = goal, np.finfo(goal.dtype), np.finfo(dtype)
+        self.arrays, self.reserved = addressable(arrays, backend, dtype)
 
     def plainly(self) -> list[Scaled] | None:
         routine, backend, floor = self.routines(0), self.backend, self.limits.minexp
         # No part of the network can magnify an error by more than the product of its norms.
-        gain = routine.headroom + sum([math.log2(squared) / 2 if squared > 1 else 0.0
-                                       for squared in ranges.squared_norms(self.arrays, backend)])
+        gain = routine.headroom + sum(
+            [
+                math.log2(squared) / 2 if squared > 1 else 0.0
+                for squared in ranges.squared_norms(self.arrays, backend)
+            ]
+        )
         if routine.seconds > _COSTLY_SECONDS and gain > -0.9 * floor:
             return None
         schedule, _ = routine.schedule(self.arrays, backend, self.dtype, self.reserved)
@@ -72,36 +93,43 @@ class _Attempt:
         found = ranges.all_extremes(outputs, backend)
         if not all(most < math.inf for _, most in found):
             return None
-        if not all(self._negligible(floor + gain, array, least)
-                   for array, (least, _) in zip(outputs, found, strict=True)):
-            smallest = sum(min(bounds.log2(least), 0)
-                           for least, _ in ranges.all_extremes(self.arrays, backend))
+        if not all(
+            self._negligible(floor + gain, array, *extremes)
+            for array, extremes in zip(outputs, found, strict=True)
+        ):
+            smallest = sum(
+                min(bounds.log2(least), 0) for least, _ in ranges.all_extremes(self.arrays, backend)
+            )
             if smallest < floor:  # else no product came near to underflow
                 return None
         shifts = [self._shift(bounds.log2(most)) for _, most in found]
-        return [Scaled(backend.scale(array, -shift) if shift else array, shift)
-                for array, shift in zip(outputs, shifts, strict=True)]
+        return [
+            Scaled(backend.scale(array, -shift) if shift else array, shift)
+            for array, shift in zip(outputs, shifts, strict=True)
+        ]
 
-    def rescaled(self, describe: Callable[[int], str]) -> list[Scaled] | None:
+    def rescaled(self) -> list[Scaled] | None:
         real_bytes, backend = self.limits.dtype.itemsize, self.backend
         routine, arrays, known = self.routines(real_bytes), list(self.arrays), {}
         for at, (least, most) in enumerate(ranges.all_extremes(arrays, backend)):
             if not most < math.inf:
-                raise ValueError(f"{describe(at)} holds NaN or infinity")
+                raise ValueError(f"{self.goal.describe(at)} holds NaN or infinity")
             shift = ranges.shift_for(most, real_bytes)
             if shift:
                 arrays[at] = backend.scale(backend.copy(arrays[at]), -shift)
                 self.reserved += math.prod(arrays[at].shape) * self.dtype.itemsize
             known[routine.flow.inputs[at][0]] = bounds.measured(least, most).shifted(
-                shift, self.limits.minexp)
+                shift, self.limits.minexp
+            )
         schedule, _ = routine.schedule(arrays, backend, self.dtype, self.reserved)
         totals = run(routine, schedule, arrays, self.where, known)
 
         tops = [-math.inf] * len(totals.arrays)
         views = list(map(totals.view, totals.blocks))
         for (key, bound), view, (least, most) in zip(
-                totals.blocks.items(), views, ranges.all_extremes(views, backend), strict=True):
-            if not most < math.inf or not self._negligible(bound.error, view, least):
+            totals.blocks.items(), views, ranges.all_extremes(views, backend), strict=True
+        ):
+            if not most < math.inf or not self._negligible(bound.error, view, least, most):
                 return None
             tops[key[0]] = max(tops[key[0]], bound.exponent + bounds.log2(most))
         shifts = list(map(self._shift, tops))
@@ -112,12 +140,21 @@ class _Attempt:
 
     def widely(self) -> list[Scaled]:
         if any(map(self.backend.tracks_gradient, self.arrays)):
-            raise OverflowError("autograd cannot follow this contraction: the entries of one "
-                                "intermediate span more than float64 can. Use Network.gradients()")
+            raise OverflowError(
+                "autograd cannot follow this contraction: the entries of one "
+                "intermediate span more than float64 can. Use Network.gradients()"
+            )
         routine = self.routines(0)
         arrays = [WIDE.widen(move(array, HOST)) for array in self.arrays]
-        reserved = self.reserved + sum(array.nbytes for array in arrays) + 3 * sum(
-            volume(axes, routine.problem.sizes) * arrays[0].itemsize for _, axes in routine.flow.outputs)
+        reserved = (
+            self.reserved
+            + sum(array.nbytes for array in arrays)
+            + 3
+            * sum(
+                volume(axes, routine.problem.sizes) * arrays[0].itemsize
+                for _, axes in routine.flow.outputs
+            )
+        )
         schedule, _ = routine.schedule(arrays, WIDE, arrays[0].dtype, reserved)
         results = []
         for wide in run(routine, schedule, arrays, self.where).arrays:
@@ -126,14 +163,17 @@ class _Attempt:
             results.append(Scaled(self.backend.from_host(WIDE.aligned(wide, shift)), shift))
         return results
 
-    def _negligible(self, error: float, array: Array, least: float) -> bool:
+    def _negligible(self, error: float, array: Array, least: float, most: float) -> bool:
         """Whether an error of 2**error is under the rounding of every entry, zeros included."""
         if error == bounds.EXACT:
             return True
+        if not self.goal.entrywise:
+            return error < bounds.log2(most) + 2 * self.final.machep
         return error < bounds.log2(least) + self.final.machep and bool(
-            self.backend.to_host((array != 0).all()))
+            self.backend.to_host((array != 0).all())
+        )
 
     def _shift(self, top: float) -> int:
         """The exponent to leave beside an output whose largest entry is 2**top."""
         fits = self.final.minexp + self.final.machep <= top < self.final.maxexp
-        return 0 if top == -math.inf or (fits and not self.normalised) else math.floor(top) + 1
+        return 0 if top == -math.inf or (fits and not self.goal.normalised) else math.floor(top) + 1

@@ -13,11 +13,18 @@ from tngraph.planner.cost import Objective
 class Optimizer(PathOptimizer):
     """Pass as `optimize=`. The arguments are those of `tngraph.plan`."""
 
-    def __init__(self, minimize: Objective = "time", seconds: float | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, minimize: Objective = "time", seconds: float | None = None, seed: int = 0
+    ) -> None:
         self.minimize, self.seconds, self.seed = minimize, seconds, seed
 
-    def __call__(self, inputs: Iterable[Iterable[Hashable]], output: Iterable[Hashable],
-                 size_dict: Mapping[Any, int], memory_limit: int | None = None) -> list[tuple[int, ...]]:
+    def __call__(
+        self,
+        inputs: Iterable[Iterable[Hashable]],
+        output: Iterable[Hashable],
+        size_dict: Mapping[Any, int],
+        memory_limit: int | None = None,
+    ) -> list[tuple[int, ...]]:
         # opt_einsum passes sets, whose order changes from one process to the next.
         places = {label: at for at, label in enumerate(sorted(size_dict, key=repr))}
         *terms, kept = [sorted(term, key=places.__getitem__) for term in (*inputs, output)]

@@ -40,10 +40,17 @@ class Plan:
     """The dtype that `peak_bytes` assumes."""
     _routines: dict[Hashable, Routine]
 
-    def __init__(self, problem: Problem, labels: tuple[Hashable, ...], order: Order,
-                 memory: float | None, dtype: DType) -> None:
-        vars(self).update(problem=problem, labels=labels, order=order, memory=memory, dtype=dtype,
-                          _routines={})
+    def __init__(
+        self,
+        problem: Problem,
+        labels: tuple[Hashable, ...],
+        order: Order,
+        memory: float | None,
+        dtype: DType,
+    ) -> None:
+        vars(self).update(
+            problem=problem, labels=labels, order=order, memory=memory, dtype=dtype, _routines={}
+        )
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Plan is immutable")
@@ -65,6 +72,13 @@ class Plan:
 
     def _repr_html_(self) -> str:
         return report.html(self)
+
+    @property
+    def shapes(self) -> tuple[list[list[Hashable]], list[Hashable], dict[Hashable, int]]:
+        """The inputs, output and sizes that it was made for."""
+        terms = (*self.problem.inputs, self.problem.output)
+        *inputs, output = ([self.labels[index] for index in term] for term in terms)
+        return inputs, output, dict(zip(self.labels, self.problem.sizes, strict=True))
 
     @property
     def path(self) -> list[tuple[int, ...]]:
@@ -99,22 +113,33 @@ class Plan:
     def peak_bytes(self) -> int:
         """The most memory in use at once on the CPU, beyond the inputs and with the result."""
         if 0 in self.problem.sizes:
-            return self.dtype.itemsize * math.prod(self.problem.sizes[i] for i in self.problem.output)
+            return self.dtype.itemsize * math.prod(
+                self.problem.sizes[i] for i in self.problem.output
+            )
         routine = self.routine(flow.forward)
         return routine.build(HOST, self.dtype, {}, 0, 1, cold=True, fit=False)[0].peak_bytes
 
-    def compile(self, dtype: "DTypeLike" = None, backend: str | Backend | None = None,
-                constants: Mapping[int, Array] | None = None) -> Program:
+    def compile(
+        self,
+        dtype: "DTypeLike | None" = None,
+        backend: str | Backend | None = None,
+        constants: Mapping[int, Array] | None = None,
+    ) -> Program:
         """A function of the input arrays. `constants` maps positions to arrays that never change:
         their part is computed now, and the function takes only the others."""
         if backend is None:
             backend = backend_of(next(iter(constants.values()))) if constants else HOST
-        return Program(self, self.dtype if dtype is None else np.dtype(dtype), get_backend(backend),
-                       constants or {}, _EXPECTED_RUNS)
+        return Program(
+            self,
+            self.dtype if dtype is None else np.dtype(dtype),
+            get_backend(backend),
+            constants or {},
+            _EXPECTED_RUNS,
+        )
 
     def draw(self) -> "Figure":
         """A figure of the contraction tree, and of each step's cost and memory."""
-        from tngraph.drawing import draw_plan
+        from tngraph.drawing.plans import draw_plan
 
         return draw_plan(self)
 
@@ -129,18 +154,31 @@ class Plan:
     def check_shape(self, at: int, shape: Sequence[int], name: str) -> None:
         term, sizes = self.problem.inputs[at], self.problem.sizes
         if len(shape) != len(term):
-            raise ValueError(f"the plan does not fit: {name} has {len(shape)} axes, but the plan "
-                             f"has the indices {[self.labels[index] for index in term]} for it")
+            raise ValueError(
+                f"the plan does not fit: {name} has {len(shape)} axes, but the plan "
+                f"has the indices {[self.labels[index] for index in term]} for it"
+            )
         for index, size in zip(term, shape, strict=True):
             if size != sizes[index]:
-                raise ValueError(f"the plan does not fit: index {self.labels[index]!r} has size "
-                                 f"{size} on {name}, but {sizes[index]} in the plan")
+                raise ValueError(
+                    f"the plan does not fit: index {self.labels[index]!r} has size "
+                    f"{size} on {name}, but {sizes[index]} in the plan"
+                )
 
 
-def plan(inputs: Iterable[Iterable[Hashable]], output: Iterable[Hashable],
-         sizes: Mapping[Any, int], minimize: Objective = "time", memory: float | str | None = None,
-         seconds: float | None = None, path: Any = None, seed: int = 0, *,
-         dtype: "DTypeLike" = "float64", largest: float = math.inf) -> Plan:
+def plan(
+    inputs: Iterable[Iterable[Hashable]],
+    output: Iterable[Hashable],
+    sizes: Mapping[Any, int],
+    minimize: Objective = "time",
+    memory: float | str | None = None,
+    seconds: float | None = None,
+    path: Any = None,
+    seed: int = 0,
+    *,
+    dtype: "DTypeLike" = "float64",
+    largest: float = math.inf,
+) -> Plan:
     """Plan a contraction from its shapes.
 
     Args:
@@ -158,14 +196,24 @@ def plan(inputs: Iterable[Iterable[Hashable]], output: Iterable[Hashable],
         largest: a bound on the elements of any intermediate, which the plan slices to meet.
     """
     problem, labels = number_indices(inputs, output, sizes)
-    return make_plan(problem, labels, np.dtype(dtype), HOST, minimize, memory, seconds, path, seed,
-                     largest)
+    return make_plan(
+        problem, labels, np.dtype(dtype), HOST, minimize, memory, seconds, path, seed, largest
+    )
 
 
-def make_plan(problem: Problem, labels: tuple[Hashable, ...], dtype: DType, backend: Backend,
-              minimize: Objective = "time", memory: float | str | None = None,
-              seconds: float | None = None, path: Any = None, seed: int = 0,
-              largest: float = math.inf, runs: float = 1) -> Plan:
+def make_plan(
+    problem: Problem,
+    labels: tuple[Hashable, ...],
+    dtype: DType,
+    backend: Backend,
+    minimize: Objective = "time",
+    memory: float | str | None = None,
+    seconds: float | None = None,
+    path: Any = None,
+    seed: int = 0,
+    largest: float = math.inf,
+    runs: float = 1,
+) -> Plan:
     if minimize != "time" and minimize not in get_args(Objective):
         raise ValueError(f"minimize must be 'time', 'flops' or 'size', not {minimize!r}")
     if seconds is not None and not 0 <= seconds < math.inf:
@@ -187,13 +235,16 @@ def make_plan(problem: Problem, labels: tuple[Hashable, ...], dtype: DType, back
             largest = min(largest, max((room - results) / dtype.itemsize / _TENSORS_IN_MEMORY, 1))
     if path is None:
         left = None if seconds is None else seconds - (time.perf_counter() - began)
-        order = search.improve(problem, order, settled, minimize, largest, left, seed,
-                               runs / backend.speedup)
+        order = search.improve(
+            problem, order, settled, minimize, largest, left, seed, runs / backend.speedup
+        )
     else:
         order = search.with_slices(problem, order, minimize, largest)
     made = Plan(problem, labels, order, limit, dtype)
     # Far from the limit, nothing need be lowered to know that it fits.
-    spacious = limit is None and order.cost.largest * dtype.itemsize * len(problem.inputs) < room / 4
+    spacious = (
+        limit is None and order.cost.largest * dtype.itemsize * len(problem.inputs) < room / 4
+    )
     return made if spacious or room == math.inf else fitted(made, backend)
 
 

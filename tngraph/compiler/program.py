@@ -33,16 +33,23 @@ class Program:
     It does plain arithmetic in its dtype, as `numpy.einsum` does: nothing is rescaled.
     """
 
-    def __init__(self, plan: "Plan", dtype: DType, backend: Backend,
-                 constants: Mapping[int, Array], runs: int) -> None:
+    def __init__(
+        self,
+        plan: "Plan",
+        dtype: DType,
+        backend: Backend,
+        constants: Mapping[int, Array],
+        runs: int,
+    ) -> None:
         self.plan, self.dtype, self.backend = plan, dtype, backend
         self._runs, self._signature = runs, backend.signature
         self._routine = plan.routine(flow.forward)
         self._shortcuts: Cache[_Shortcut] = Cache(16)
         self._count = len(plan.problem.inputs)
         self._variables = [at for at in range(self._count) if at not in constants]
-        self._constants = {at: backend.copy(self._checked(at, array), dtype)
-                           for at, array in constants.items()}
+        self._constants = {
+            at: backend.copy(self._checked(at, array), dtype) for at, array in constants.items()
+        }
         self._fixed: list[Array] = []
         if constants and 0 not in plan.problem.sizes:
             self._fold()
@@ -65,19 +72,27 @@ class Program:
 
         The cotangent is all ones unless given. Nothing is conjugated.
         """
-        given = {**dict(zip(self._variables, self._all_checked(arrays), strict=True)),
-                 **self._constants}
+        given = {
+            **dict(zip(self._variables, self._all_checked(arrays), strict=True)),
+            **self._constants,
+        }
         problem, backend = self.plan.problem, self.backend
-        inputs = [*(given[at] for at in range(self._count)),
-                  checked_cotangent(cotangent, problem, backend, self.dtype)]
+        inputs = [
+            *(given[at] for at in range(self._count)),
+            checked_cotangent(cotangent, problem, backend, self.dtype),
+        ]
         if 0 in problem.sizes:
             return [backend.zeros(given[at].shape, self.dtype) for at in self._variables]
         routine = self.plan.routine(flow.gradients)
         inputs, copied = addressable(inputs, backend, self.dtype)
         schedule, _ = routine.schedule(inputs, backend, self.dtype, copied, self._runs)
         shared = run(routine, schedule, inputs).arrays
-        return [full_gradient(shared[at], routine.flow.outputs[at][1], problem.inputs[at],
-                              problem.sizes, backend) for at in self._variables]
+        return [
+            full_gradient(
+                shared[at], routine.flow.outputs[at][1], problem.inputs[at], problem.sizes, backend
+            )
+            for at in self._variables
+        ]
 
     def _first_call(self, given: Sequence[Array], calls_since: int) -> Array:
         """Check arrays of a kind not seen before, and remember how to run their like."""
@@ -86,23 +101,34 @@ class Program:
         if 0 in problem.sizes:
             return backend.zeros([problem.sizes[index] for index in problem.output], dtype)
         ready, copied = addressable([*arrays, *fixed], backend, dtype)
-        schedule, patience = routine.schedule(ready, backend, dtype, copied, self._runs + calls_since)
+        schedule, patience = routine.schedule(
+            ready, backend, dtype, copied, self._runs + calls_since
+        )
 
         def in_full(arrays: Sequence[Array]) -> list[Array]:
             ready, _ = addressable([*arrays, *fixed], backend, dtype)
             return run(routine, schedule, ready).arrays
 
-        simple = not (copied or fixed or schedule.widths or routine.seconds > BRIEF
-                      or routine.memory not in (None, math.inf))
+        simple = not (
+            copied
+            or fixed
+            or schedule.widths
+            or routine.seconds > BRIEF
+            or routine.memory not in (None, math.inf)
+        )
         if all(map(backend.owns, given)):
-            self._shortcuts.put(tuple(map(self._signature, given)),
-                              _Shortcut(schedule.whole if simple else in_full, patience))
+            self._shortcuts.put(
+                tuple(map(self._signature, given)),
+                _Shortcut(schedule.whole if simple else in_full, patience),
+            )
         return (schedule.whole(ready) if simple else run(routine, schedule, ready).arrays)[0]
 
     def _fold(self) -> None:
         """Compute the part that only constants enter, except what slicing must repeat."""
         whole, backend = self._routine, self.backend
-        sliced = [at for at, axes in whole.flow.inputs if not whole.order.widths.keys().isdisjoint(axes)]
+        sliced = [
+            at for at, axes in whole.flow.inputs if not whole.order.widths.keys().isdisjoint(axes)
+        ]
         early, late = flow.split(whole.flow, {*self._variables, *sliced})
         early = early._replace(inputs=[port for port in early.inputs if port[0] in self._constants])
         held = dict(self._constants)
@@ -110,11 +136,15 @@ class Program:
             once = Routine(whole.problem, whole.order, early, whole.memory)
             arrays = [held[value] for value, _ in early.inputs]
             results = run(once, once.schedule(arrays, backend, self.dtype)[0], arrays).arrays
-            held.update((value, backend.copy(array))
-                        for (value, _), array in zip(early.outputs, results, strict=True))
+            held.update(
+                (value, backend.copy(array))
+                for (value, _), array in zip(early.outputs, results, strict=True)
+            )
         ports = sorted(late.inputs, key=lambda port: port[0] in held)
         self._fixed = [held[value] for value, _ in ports if value in held]
-        self._routine = Routine(whole.problem, whole.order, late._replace(inputs=ports), whole.memory)
+        self._routine = Routine(
+            whole.problem, whole.order, late._replace(inputs=ports), whole.memory
+        )
 
     def _all_checked(self, arrays: Sequence[Array]) -> list[Array]:
         if len(arrays) != len(self._variables):
@@ -125,12 +155,17 @@ class Program:
         if at not in range(self._count):
             raise ValueError(f"constant {at!r} is not the position of one of {self._count} inputs")
         if not self.backend.owns(array) and not self.backend.owns(array := as_array(array)):
-            raise ValueError(f"mixed devices: input {at} is on {backend_of(array)}, but the program "
-                             f"is compiled for {self.backend}")
+            raise ValueError(
+                f"mixed devices: input {at} is on {backend_of(array)}, but the program "
+                f"is compiled for {self.backend}"
+            )
         self.plan.check_shape(at, array.shape, f"input {at}")
         if (dtype := self.backend.dtype(array)) != self.dtype and not np.can_cast(
-                dtype, self.dtype, "same_kind"):
-            raise TypeError(f"input {at} is {dtype}, which a program for {self.dtype} would not keep")
+            dtype, self.dtype, "same_kind"
+        ):
+            raise TypeError(
+                f"input {at} is {dtype}, which a program for {self.dtype} would not keep"
+            )
         return array
 
 
@@ -141,14 +176,17 @@ def checked_cotangent(cotangent: Array, problem: Problem, backend: Backend, dtyp
     if not backend.owns(cotangent):
         cotangent = backend.from_host(np.asarray(cotangent))
     if tuple(cotangent.shape) != shape:
-        raise ValueError(f"the cotangent has shape {tuple(cotangent.shape)}, but the result {shape}")
+        raise ValueError(
+            f"the cotangent has shape {tuple(cotangent.shape)}, but the result {shape}"
+        )
     if not np.can_cast(backend.dtype(cotangent), dtype, "same_kind"):
         raise TypeError(f"the cotangent is {backend.dtype(cotangent)}, but the result {dtype}")
     return cotangent
 
 
-def full_gradient(shared: Array, axes: Sequence[int], term: Sequence[int], sizes: Sequence[int],
-                  backend: Backend) -> Array:
+def full_gradient(
+    shared: Array, axes: Sequence[int], term: Sequence[int], sizes: Sequence[int], backend: Backend
+) -> Array:
     """Spread a gradient over an input's own indices, and onto its diagonals."""
     if len(axes) == len(term):
         return shared
@@ -156,5 +194,6 @@ def full_gradient(shared: Array, axes: Sequence[int], term: Sequence[int], sizes
     full = backend.zeros([sizes[index] for index in term], backend.dtype(shared))
     grids = np.ix_(*(range(sizes[index]) for index in distinct))
     full[tuple(backend.from_host(grids[distinct.index(index)]) for index in term)] = shared.reshape(
-        [sizes[index] if index in axes else 1 for index in distinct])
+        [sizes[index] if index in axes else 1 for index in distinct]
+    )
     return full

@@ -48,8 +48,9 @@ def rescaled(array: Array, backend: Backend) -> tuple[Array, tuple[float, float,
     return backend.scale(array, -shift) if shift else array, (least, most, shift)
 
 
-def _small_batches(arrays: Sequence[Array], backend: Backend
-                   ) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
+def _small_batches(
+    arrays: Sequence[Array], backend: Backend
+) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
     """Small arrays, joined on the host: their positions, their parts' magnitudes, their starts."""
     positions: list[int] = []
     starts = [0]
@@ -58,7 +59,9 @@ def _small_batches(arrays: Sequence[Array], backend: Backend
             positions.append(at)
             starts.append(starts[-1] + size)
         if positions and (starts[-1] > _BLOCK // 2 or at == len(arrays) - 1):
-            flat = backend.to_host(backend.xp.concatenate([arrays[p].reshape(-1) for p in positions]))
+            flat = backend.to_host(
+                backend.xp.concatenate([arrays[p].reshape(-1) for p in positions])
+            )
             reals = abs(flat.view(flat.real.dtype)).astype(float, copy=False)
             yield positions, reals, np.array(starts[:-1]) * (len(reals) // len(flat))
             positions, starts = [], [0]
@@ -76,9 +79,12 @@ def all_extremes(arrays: Sequence[Array], backend: Backend) -> list[tuple[float,
 def squared_norms(arrays: Sequence[Array], backend: Backend) -> list[float]:
     """Infinite where they overflow."""
     if backend is HOST:
-        return [float(np.vdot(array, array).real) if array.flags.c_contiguous else
-                sum(float(np.vdot(block, block).real) for block in _blocks(array))
-                for array in arrays]
+        return [
+            float(np.vdot(array, array).real)
+            if array.flags.c_contiguous
+            else sum(float(np.vdot(block, block).real) for block in _blocks(array))
+            for array in arrays
+        ]
     found: dict[int, float] = {}
     for positions, reals, starts in _small_batches(arrays, backend):
         found.update(zip(positions, np.add.reduceat(reals**2, starts).tolist(), strict=True))

@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable
 
-from tngraph.backends import Backend, DType
-from tngraph.compiler.plan import Plan, make_plan
+from tngraph.backends import Array, Backend, DType
+from tngraph.compiler.plan import make_plan
+from tngraph.compiler.program import Program
 from tngraph.planner.problem import Problem
 from tngraph.support.cache import Cache
 
@@ -14,26 +15,42 @@ _FIRST_REVIEW = 0.02  # seconds of predicted work
 class Recurring:
     """A contraction that may come again. The more often it has, the more search it is worth."""
 
-    def __init__(self, problem: Problem, dtype: DType, backend: Backend, memory: float | None) -> None:
+    def __init__(
+        self, problem: Problem, dtype: DType, backend: Backend, memory: float | None
+    ) -> None:
         self.backend, self.calls = backend, 1
-        self.plan = make_plan(problem, tuple(range(len(problem.sizes))), dtype, backend, memory=memory)
+        self.plan = make_plan(
+            problem, tuple(range(len(problem.sizes))), dtype, backend, memory=memory
+        )
+        self.program: Program | None = None
         self.review = max(8.0, _FIRST_REVIEW / max(self.plan.seconds, 1e-6))
 
-    def again(self, calls: int = 1) -> Plan:
+    def __call__(self, *arrays: Array) -> Array:
+        """Contract in plain arithmetic."""
+        self.calls += 1
+        if self.calls >= self.review:
+            self.again(0)
+        if (program := self.program) is None:
+            program = self.program = Program(self.plan, self.plan.dtype, self.backend, {}, 1)
+        return program(*arrays)
+
+    def again(self, calls: int) -> None:
         self.calls += calls
         if self.calls >= self.review:
             self.review, old = 8.0 * self.calls, self.plan
-            new = make_plan(old.problem, old.labels, old.dtype, self.backend, memory=old.memory,
-                            runs=self.calls)
-            self.plan = new if new.seconds < 0.85 * old.seconds else old
-        return self.plan
+            new = make_plan(
+                old.problem, old.labels, old.dtype, self.backend, memory=old.memory, runs=self.calls
+            )
+            if new.seconds < 0.85 * old.seconds:
+                self.plan, self.program = new, None
 
 
 _known: Cache[Recurring] = Cache(MOST_TENSORS)
 
 
-def recurring(problem: Problem, dtype: DType, backend: Backend, memory: float | None = None,
-              calls: int = 1) -> Recurring:
+def recurring(
+    problem: Problem, dtype: DType, backend: Backend, memory: float | None = None, calls: int = 1
+) -> Recurring:
     """Count more calls of a contraction."""
     key: Hashable = problem, dtype, backend, memory
     if (found := _known.get(key)) is None:

@@ -21,11 +21,13 @@ def _names(plan: "Plan", indices: Legs) -> str:
 
 def _summary(plan: "Plan") -> list[tuple[str, str]]:
     power = f" (2^{math.log2(plan.flops):.2f})" if plan.flops else ""
-    rows = [("tensors", f"{len(plan.problem.inputs):,}, with {len(plan.labels):,} indices"),
-            ("flops", f"{count_text(plan.flops)} multiplications{power}"),
-            ("largest tensor", f"{count_text(plan.largest)} elements"),
-            ("peak memory", f"{bytes_text(plan.peak_bytes)} in {plan.dtype}"),
-            ("predicted time", seconds_text(plan.seconds))]
+    rows = [
+        ("tensors", f"{len(plan.problem.inputs):,}, with {len(plan.labels):,} indices"),
+        ("flops", f"{count_text(plan.flops)} multiplications{power}"),
+        ("largest tensor", f"{count_text(plan.largest)} elements"),
+        ("peak memory", f"{bytes_text(plan.peak_bytes)} in {plan.dtype}"),
+        ("predicted time", seconds_text(plan.seconds)),
+    ]
     if plan.sliced:
         over = _names(plan, frozenset(plan.order.widths))
         rows.append(("slices", f"{count_text(plan.slices)}, over {over}"))
@@ -39,21 +41,33 @@ def _heaviest(plan: "Plan") -> list[tuple[str, ...]]:
     rows: list[tuple[str, ...]] = [("step", "time", "flops", "elements", "sums over")]
     for at in sorted(range(len(costs)), key=lambda at: -costs[at].seconds)[:_HEAVIEST]:
         summed = (legs[pairs[at][0]] | legs[pairs[at][1]]) - legs[len(pairs) + 1 + at]
-        rows.append((str(at), f"{costs[at].seconds / plan.seconds:.0%}", count_text(costs[at].flops),
-                     count_text(costs[at].largest), _names(plan, summed) or "-"))
+        rows.append(
+            (
+                str(at),
+                f"{costs[at].seconds / plan.seconds:.0%}",
+                count_text(costs[at].flops),
+                count_text(costs[at].largest),
+                _names(plan, summed) or "-",
+            )
+        )
     return rows if costs else []
 
 
 def text(plan: "Plan") -> str:
     lines = ["Plan", *(f"  {name:<16}{value}" for name, value in _summary(plan))]
     if rows := _heaviest(plan):
-        lines += ["  heaviest steps", *("  {:>6}{:>7}{:>10}{:>10}  {}".format(*row) for row in rows)]
+        lines += [
+            "  heaviest steps",
+            *("  {:>6}{:>7}{:>10}{:>10}  {}".format(*row) for row in rows),
+        ]
     return "\n".join(lines)
 
 
 def html(plan: "Plan") -> str:
     def table(caption: str, rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
-        return f"<table><caption>{caption}</caption>{''.join(f'<tr>{c}</tr>' for c in cells)}</table>"
+        return (
+            f"<table><caption>{caption}</caption>{''.join(f'<tr>{c}</tr>' for c in cells)}</table>"
+        )
 
     return table("Plan", _summary(plan)) + table("Heaviest steps", _heaviest(plan))

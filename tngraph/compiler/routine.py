@@ -46,12 +46,21 @@ class Routine:
     def headroom(self) -> float:
         """The log2 of the number of roundings, and of what sums within inputs can add to a norm."""
         sizes = self.problem.sizes
-        within = sum(math.log2(volume(self.flow.legs[a] - self.flow.legs[out], sizes))
-                     for out, a, b in self.flow.steps if b == NONE)
+        within = sum(
+            math.log2(volume(self.flow.legs[a] - self.flow.legs[out], sizes))
+            for out, a, b in self.flow.steps
+            if b == NONE
+        )
         return within / 2 + math.log2(8 * self.order.cost.flops + 8)
 
-    def schedule(self, arrays: Sequence[Array], backend: Backend, dtype: DType, reserved: int = 0,
-                 runs: int = 1) -> tuple[Schedule, float]:
+    def schedule(
+        self,
+        arrays: Sequence[Array],
+        backend: Backend,
+        dtype: DType,
+        reserved: int = 0,
+        runs: int = 1,
+    ) -> tuple[Schedule, float]:
         """The schedule for arrays that lie like these, beside `reserved` bytes of the memory.
 
         `runs` is how many more calls to count. Also returns the number of calls after which an
@@ -65,8 +74,16 @@ class Routine:
             found = self._known.put(key, self.build(backend, dtype, layouts, reserved, self.calls))
         return found[0], found[1] - self.calls
 
-    def build(self, backend: Backend, dtype: DType, layouts: Layouts, reserved: int, runs: int,
-              cold: bool = False, fit: bool = True) -> tuple[Schedule, float]:
+    def build(
+        self,
+        backend: Backend,
+        dtype: DType,
+        layouts: Layouts,
+        reserved: int,
+        runs: int,
+        cold: bool = False,
+        fit: bool = True,
+    ) -> tuple[Schedule, float]:
         """With `cold`, decide as a new process would, whatever this one has loaded.
 
         Without `fit`, the default limit of what is free does not apply.
@@ -76,8 +93,9 @@ class Routine:
         bounded = memory is not None and _LEAST_FUSED_LIMIT <= memory < math.inf
         roomy = memory is None or memory >= _LEAST_FUSED_LIMIT
         patience = math.inf
-        if kernels is None or not (self.seconds > _LONG_SECONDS or kernels.loading_seconds < 0
-                                   or (bounded and job.widths)):
+        if kernels is None or not (
+            self.seconds > _LONG_SECONDS or kernels.loading_seconds < 0 or (bounded and job.widths)
+        ):
             schedule = Schedule(job)
             if kernels is not None and roomy:
                 loading = LOADING_SECONDS if cold else kernels.loading_seconds
@@ -87,7 +105,9 @@ class Routine:
                 if schedule.peak_bytes > TRIFLE and bounded:
                     patience = 0
             if runs < patience:
-                if schedule.peak_bytes + reserved <= (limit := self._limit(schedule, reserved, fit)):
+                if schedule.peak_bytes + reserved <= (
+                    limit := self._limit(schedule, reserved, fit)
+                ):
                     return schedule, patience
                 if kernels is None or not roomy:
                     return self._fitted(job, limit, reserved), math.inf
@@ -101,7 +121,11 @@ class Routine:
     def _limit(self, schedule: Schedule, reserved: int, fit: bool) -> float:
         if self.memory is not None or not fit:
             return self.memory or math.inf
-        return TRIFLE if schedule.peak_bytes + reserved <= TRIFLE else free_memory(schedule.job.backend)
+        return (
+            TRIFLE
+            if schedule.peak_bytes + reserved <= TRIFLE
+            else free_memory(schedule.job.backend)
+        )
 
     def _fitted(self, job: Job, limit: float, reserved: int) -> Schedule:
         """Slice further until the exact peak is within the limit."""
@@ -125,7 +149,8 @@ class Routine:
             raise TooLargeError(
                 f"the contraction cannot fit in memory of {bytes_text(limit)}: the smallest limit "
                 f"that would do is {least} bytes ({bytes_text(least)}), of which the result takes "
-                f"{bytes_text(results)}")
+                f"{bytes_text(results)}"
+            )
         return sliced(widths)
 
     def _chunks(self, dtype: DType) -> Widths:
@@ -136,17 +161,25 @@ class Routine:
             return {}
         legs = node_legs(problem, order.pairs)
         bulk: Counter[int] = Counter()
-        for node in legs[len(problem.inputs):-1]:
-            bulk.update(dict.fromkeys((i for i in node if problem.sizes[i] >= _LONG_INDEX),
-                                      volume(node, problem.sizes)))
-        total = sum(volume(node, problem.sizes) for node in legs[len(problem.inputs):-1])
+        for node in legs[len(problem.inputs) : -1]:
+            bulk.update(
+                dict.fromkeys(
+                    (i for i in node if problem.sizes[i] >= _LONG_INDEX),
+                    volume(node, problem.sizes),
+                )
+            )
+        total = sum(volume(node, problem.sizes) for node in legs[len(problem.inputs) : -1])
         for index, share in bulk.most_common(1):
             size = problem.sizes[index]
             count = min(largest / _CHUNK_BYTES, self.seconds / _LEAST_CHUNK_SECONDS, size / 64)
             count = threads.count() * round(count / threads.count())
             widths = {index: -(-size // (32 * max(count, 1))) * 32}
-            if count > 1 and share > 0.8 * total and measure(
-                    problem, order.pairs, widths, legs).cost.seconds < 1.3 * order.cost.seconds:
+            if (
+                count > 1
+                and share > 0.8 * total
+                and measure(problem, order.pairs, widths, legs).cost.seconds
+                < 1.3 * order.cost.seconds
+            ):
                 return widths
         return {}
 

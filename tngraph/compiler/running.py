@@ -28,19 +28,29 @@ class Where(NamedTuple):
 HERE = Where()
 
 
-def run(routine: Routine, schedule: Schedule, arrays: Sequence[Array], where: Where = HERE,
-        bounds: dict[int, Bound] | None = None) -> Totals:
+def run(
+    routine: Routine,
+    schedule: Schedule,
+    arrays: Sequence[Array],
+    where: Where = HERE,
+    bounds: dict[int, Bound] | None = None,
+) -> Totals:
     job = schedule.job
     seconds = _refuse_years(routine, schedule, where)
     # Under a stated limit, memory is not kept once the call is over.
-    spare = BETWEEN_CALLS if routine.memory in (None, math.inf) and (
-        job.chunked or not schedule.widths) else Spare(math.inf)
+    spare = (
+        BETWEEN_CALLS
+        if routine.memory in (None, math.inf) and (job.chunked or not schedule.widths)
+        else Spare(math.inf)
+    )
     totals = Totals(schedule, bounds)
     if where.checkpoint:
         where.checkpoint.restore(totals)
     if totals.done == schedule.slices:
         return totals
-    bar = progress("contracting", totals.done / schedule.slices) if seconds > BRIEF else nullcontext()
+    bar = (
+        progress("contracting", totals.done / schedule.slices) if seconds > BRIEF else nullcontext()
+    )
     with job.backend.active(), bar as tick:
         if not schedule.widths:
             pieces = iter([schedule.whole(arrays, spare, tick)])
@@ -48,9 +58,11 @@ def run(routine: Routine, schedule: Schedule, arrays: Sequence[Array], where: Wh
             values, report = schedule.prepare(arrays)
             if bounds is not None:
                 Tracker(schedule.prelude, job.sizes, job.dtype).follow(bounds, report)
-            pieces = (schedule.pieces(values, range(totals.done, schedule.slices), spare)
-                      if where.executor is None else
-                      workers.remote_pieces(where.executor, schedule, values, totals.done, seconds))
+            pieces = (
+                schedule.pieces(values, range(totals.done, schedule.slices), spare)
+                if where.executor is None
+                else workers.remote_pieces(where.executor, schedule, values, totals.done, seconds)
+            )
         while totals.done < schedule.slices:
             try:
                 piece = next(pieces)
@@ -61,7 +73,9 @@ def run(routine: Routine, schedule: Schedule, arrays: Sequence[Array], where: Wh
             totals.add(piece)
             del piece
             if where.checkpoint:
-                where.checkpoint.save(totals, routine.order.pairs, now=totals.done == schedule.slices)
+                where.checkpoint.save(
+                    totals, routine.order.pairs, now=totals.done == schedule.slices
+                )
             if tick is not None and schedule.widths:
                 tick(1 / schedule.slices)
     return totals
@@ -79,5 +93,6 @@ def _refuse_years(routine: Routine, schedule: Schedule, where: Where) -> float:
             f"the contraction would take about {seconds_text(seconds)}: "
             f"{count_text(order.cost.flops)} multiplications, in {count_text(schedule.slices)} "
             f"slices of {bytes_text(schedule.peak_bytes)}. A longer search (seconds=) or more "
-            "memory may bring that down")
+            "memory may bring that down"
+        )
     return seconds

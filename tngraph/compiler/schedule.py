@@ -48,8 +48,10 @@ def addressable(arrays: Sequence[Array], backend: Backend, dtype: DType) -> tupl
     """The arrays in this dtype, with strides of whole elements, and the bytes copied for that."""
     ready, copied = list(arrays), 0
     for at, array in enumerate(arrays):
-        if backend.dtype(array) != dtype or not (backend.is_contiguous(array) or all(
-                step % dtype.itemsize == 0 for step in backend.strides(array))):
+        if backend.dtype(array) != dtype or not (
+            backend.is_contiguous(array)
+            or all(step % dtype.itemsize == 0 for step in backend.strides(array))
+        ):
             ready[at] = backend.copy(array, dtype)
             copied += max(math.prod(array.shape), 1) * dtype.itemsize
     return ready, copied
@@ -59,8 +61,15 @@ class Schedule:
     def __init__(self, job: Job) -> None:
         self.job, flow = job, job.flow
         self.stages: dict[tuple[int, ...], Stage] = {}
-        self.widths = {index: width for index, width in sorted(job.widths.items())
-                       if any(index in axes for _, axes in flow.inputs)} if job.widths else {}
+        self.widths = (
+            {
+                index: width
+                for index, width in sorted(job.widths.items())
+                if any(index in axes for _, axes in flow.inputs)
+            }
+            if job.widths
+            else {}
+        )
         self.slices = slice_count(job.sizes, self.widths)
         if not self.widths:
             self.body, self.whole = flow, self._stage(flow, job.sizes, ())
@@ -69,30 +78,41 @@ class Schedule:
         touched = [value for value, axes in flow.inputs if not self.widths.keys().isdisjoint(axes)]
         self.prelude, self.body = split(flow, touched)
         self.whole = self._stage(self.prelude, job.sizes, ())
-        self.cut = [(at, axes) for at, (value, axes) in enumerate(self.body.inputs)
-                    if not self.widths.keys().isdisjoint(axes)]
+        self.cut = [
+            (at, axes)
+            for at, (value, axes) in enumerate(self.body.inputs)
+            if not self.widths.keys().isdisjoint(axes)
+        ]
         shapes = [tuple(self.widths.values())]
         for at, (index, width) in enumerate(self.widths.items()):
             if job.sizes[index] % width and len(shapes) < 2**_MOST_EDGES:
-                shapes += [(*s[:at], job.sizes[index] % width, *s[at + 1:]) for s in shapes]
+                shapes += [(*s[:at], job.sizes[index] % width, *s[at + 1 :]) for s in shapes]
         body = max(self._body(shape).peak_bytes for shape in shapes)
         self.piece_bytes = self._bytes(flow.outputs, narrowed(job.sizes, self.widths))
         if job.chunked:
             body = threads.count() * (body + 5 * self.piece_bytes)
         adding = job.dtype.itemsize * ranges.workspace(self.piece_bytes // job.dtype.itemsize)
         self.peak_bytes = self._bytes(flow.outputs, job.sizes) + max(
-            self.whole.peak_bytes, self._bytes(self.prelude.outputs, job.sizes) + body + adding)
+            self.whole.peak_bytes, self._bytes(self.prelude.outputs, job.sizes) + body + adding
+        )
 
     def prepare(self, arrays: Sequence[Array]) -> tuple[list[Array], list[Array]]:
         """Run the prelude. Returns the body's inputs, and the prelude's report if it has one."""
         results = self.whole(arrays, Spare(0)) if self.prelude.steps else []
         kept = len(self.prelude.outputs)
-        held = {value: array for (value, _), array in zip(
-            [*self.prelude.inputs, *self.prelude.outputs], [*arrays, *results[:kept]], strict=True)}
+        held = {
+            value: array
+            for (value, _), array in zip(
+                [*self.prelude.inputs, *self.prelude.outputs],
+                [*arrays, *results[:kept]],
+                strict=True,
+            )
+        }
         return [held[value] for value, _ in self.body.inputs], results[kept:]
 
-    def pieces(self, values: Sequence[Array], numbers: Iterable[int],
-               spare: Spare) -> Iterator[list[Array]]:
+    def pieces(
+        self, values: Sequence[Array], numbers: Iterable[int], spare: Spare
+    ) -> Iterator[list[Array]]:
         """The body's outputs for each of these slices, in order."""
 
         def piece(number: int) -> list[Array]:
@@ -117,7 +137,9 @@ class Schedule:
             sizes = narrowed(self.job.sizes, dict(zip(self.widths, shape, strict=True)))
             loose = [at for at, _ in self.cut]
             if not self.job.fused:  # its outputs may be transposed views
-                loose += range(len(self.body.inputs) - len(self.prelude.outputs), len(self.body.inputs))
+                loose += range(
+                    len(self.body.inputs) - len(self.prelude.outputs), len(self.body.inputs)
+                )
             self.stages[shape] = self._stage(self.body, sizes, loose)
         return self.stages[shape]
 
@@ -127,9 +149,18 @@ class Schedule:
         if kernels is None:
             strided = [at for at, (value, _) in enumerate(flow.inputs) if value in job.layouts]
             return EagerStage(flow, sizes, job.backend, job.dtype, {*loose, *strided})
-        strides = [job.layouts.get(value) or _contiguous(axes, job.sizes) for value, axes in flow.inputs]
-        return FusedStage(flow, sizes, job.backend, job.dtype, kernels, strides,
-                          1 if job.chunked and flow is self.body else threads.count())
+        strides = [
+            job.layouts.get(value) or _contiguous(axes, job.sizes) for value, axes in flow.inputs
+        ]
+        return FusedStage(
+            flow,
+            sizes,
+            job.backend,
+            job.dtype,
+            kernels,
+            strides,
+            1 if job.chunked and flow is self.body else threads.count(),
+        )
 
     def _bytes(self, ports: Sequence[Port], sizes: Sequence[int]) -> int:
         return self.job.dtype.itemsize * sum(volume(axes, sizes) for _, axes in ports)

@@ -31,15 +31,27 @@ class Totals:
         job, backend, outputs = self.job, self.job.backend, self.job.flow.outputs
         spans = self.schedule.spans(self.done)
         if not self.arrays:
-            self.arrays = [backend.zeros([job.sizes[index] for index in axes], job.dtype)
-                           for _, axes in outputs] if spans else list(piece[:len(outputs)])
+            self.arrays = (
+                [
+                    backend.zeros([job.sizes[index] for index in axes], job.dtype)
+                    for _, axes in outputs
+                ]
+                if spans
+                else list(piece[: len(outputs)])
+            )
         if self.known is not None:
-            self.tracker.follow(self.known, piece[len(outputs):])
+            self.tracker.follow(self.known, piece[len(outputs) :])
         for at, (value, axes) in enumerate(outputs):
             where, term = (*block(axes, spans), ...), piece[at]
             if self.known is not None:
-                key = (at, *(end for index, span in zip(axes, where, strict=False)
-                             for end in span.indices(job.sizes[index])[:2]))  # type: ignore[union-attr]
+                key = (
+                    at,
+                    *(
+                        end
+                        for index, span in zip(axes, where, strict=False)
+                        for end in span.indices(job.sizes[index])[:2]
+                    ),
+                )  # type: ignore[union-attr]
                 term = self._aligned(key, term, self.known[value])
             if spans:
                 backend.accumulate(self.arrays[at][where], term)
@@ -56,7 +68,8 @@ class Totals:
         if exponent != held.exponent:
             self.scale(key, held.exponent - exponent)
         self.blocks[key] = held.shifted(exponent - held.exponent, floor).plus(
-            bound.shifted(exponent - bound.exponent, floor))
+            bound.shifted(exponent - bound.exponent, floor)
+        )
         return self.job.backend.scale(term, bound.exponent - exponent)
 
     def view(self, key: BlockKey) -> Array:

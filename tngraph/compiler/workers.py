@@ -40,6 +40,18 @@ def worker_count(executor: Any) -> int:
     return int(getattr(executor, "_max_workers", threads.count()))
 
 
+def memory_each(executor: Any, free: float) -> float:
+    """A worker's share: of a Dask worker's own limit, or else of what is free here."""
+    share = free / (worker_count(executor) + 1)
+    if not _is_dask(executor):
+        return share
+    workers = executor.scheduler_info()["workers"].values()
+    # Dask starts to spill at six tenths of the limit.
+    return float(
+        min((0.5 * w["memory_limit"] / w["nthreads"] or share for w in workers), default=share)
+    )
+
+
 def _same(parcel: Parcel) -> Parcel:
     return parcel
 
@@ -56,18 +68,29 @@ def _run_slices(token: str, numbers: range, parcel: Parcel | None) -> list[list[
     return found and list(found[0].pieces(found[1], numbers, found[2]))
 
 
-def remote_pieces(executor: Any, schedule: Schedule, values: Sequence[Array], first: int,
-                  seconds: float) -> Iterator[list[Array]]:
+def remote_pieces(
+    executor: Any, schedule: Schedule, values: Sequence[Array], first: int, seconds: float
+) -> Iterator[list[Array]]:
     """The outputs of each slice from `first` on, in order."""
     token, workers = uuid.uuid4().hex, worker_count(executor)
     parcel: Any = Parcel(schedule.job._replace(flow=schedule.body, chunked=False), values)
     dask = _is_dask(executor)
     if dask:  # workers fetch it from one another, and the scheduler can make it again if they die
         parcel = executor.submit(_same, parcel, pure=False)
-    each = max(1, int(min(_TASK_SECONDS * schedule.slices / seconds, schedule.slices / (8 * workers),
-                          _TASK_BYTES / schedule.piece_bytes)))
-    waiting = (range(start, min(start + each, schedule.slices))
-               for start in range(first, schedule.slices, each))
+    each = max(
+        1,
+        int(
+            min(
+                _TASK_SECONDS * schedule.slices / seconds,
+                schedule.slices / (8 * workers),
+                _TASK_BYTES / schedule.piece_bytes,
+            )
+        ),
+    )
+    waiting = (
+        range(start, min(start + each, schedule.slices))
+        for start in range(first, schedule.slices, each)
+    )
     running: deque[tuple[range, Any]] = deque()
     sent = 0
     try:
@@ -79,7 +102,9 @@ def remote_pieces(executor: Any, schedule: Schedule, values: Sequence[Array], fi
             if not running:
                 return
             numbers, future = running.popleft()
-            yield from future.result() or executor.submit(_run_slices, token, numbers, parcel).result()
+            yield from (
+                future.result() or executor.submit(_run_slices, token, numbers, parcel).result()
+            )
     finally:
         for _, future in running:
             future.cancel()

@@ -45,8 +45,9 @@ class Landscape:
         rows = np.repeat([*range(self.leaves), -1], list(map(len, terms)))
         bits = bit_of[[index for term in terms for index in term]]
         np.bitwise_or.at(self.legs, (rows, bits // 64), np.uint64(1) << (bits % 64).astype("u8"))
-        self.sweep_seconds = self.leaves * (2e-8 + 6e-10 * words + 6e-9 * len(groups)
-                                            + 3e-8 * bool(loose))
+        self.sweep_seconds = self.leaves * (
+            2e-8 + 6e-10 * words + 6e-9 * len(groups) + 3e-8 * bool(loose)
+        )
 
 
 class Walker:
@@ -56,7 +57,7 @@ class Walker:
         self.landscape = landscape
         self.random = np.random.default_rng(seed)
         self.children = np.zeros((len(landscape.legs), 2), np.uint32)
-        self.children[landscape.leaves:] = pairs
+        self.children[landscape.leaves :] = pairs
         self.best = self.children.copy()
         self.least = math.inf
 
@@ -64,10 +65,22 @@ class Walker:
         """Anneal at inverse temperature `beta`, which applies to the log2 of a move's cost ratio."""
         land, nodes = self.landscape, len(self.children)
         self.least = rotations.anneal(
-            self.children, self.best, self.least, land.legs.copy(), land.ends, land.powers,
-            land.sizes, land.price, land.cap, np.exp2(_QUANTILES / beta), sweeps,
+            self.children,
+            self.best,
+            self.least,
+            land.legs.copy(),
+            land.ends,
+            land.powers,
+            land.sizes,
+            land.price,
+            land.cap,
+            np.exp2(_QUANTILES / beta),
+            sweeps,
             self.random.integers(1, 2**63, dtype=np.uint64),
-            np.empty(nodes, np.uint32), np.empty(nodes), np.empty(nodes))
+            np.empty(nodes, np.uint32),
+            np.empty(nodes),
+            np.empty(nodes),
+        )
 
     def cool(self, first: float, last: float, seconds: float, timed: bool) -> None:
         """Raise beta from `first` to `last`, in `seconds` by the clock or else of counted work."""

@@ -43,8 +43,9 @@ class Order(NamedTuple):
 
 
 def step_seconds(multiplications: int, moved: int) -> float:
-    return STEP_SECONDS + (MULTIPLY_SECONDS * as_float(multiplications)
-                           + MOVE_SECONDS * as_float(moved))
+    return STEP_SECONDS + (
+        MULTIPLY_SECONDS * as_float(multiplications) + MOVE_SECONDS * as_float(moved)
+    )
 
 
 def narrowed(sizes: Sequence[int], widths: Widths) -> Sequence[int]:
@@ -72,8 +73,9 @@ def step_costs(problem: Problem, pairs: Pairs, widths: Widths, legs: Sequence[Le
     return costs
 
 
-def measure(problem: Problem, pairs: Pairs, widths: Widths | None = None,
-            legs: Sequence[Legs] | None = None) -> Order:
+def measure(
+    problem: Problem, pairs: Pairs, widths: Widths | None = None, legs: Sequence[Legs] | None = None
+) -> Order:
     widths = widths or {}
     steps = step_costs(problem, pairs, widths, legs or node_legs(problem, pairs))
     flops, elements, seconds = zip(Cost(0, 0, 0.0), *steps, strict=True)

@@ -18,8 +18,10 @@ def exact(problem: Problem, objective: Objective) -> Pairs:
     inside: list[frozenset[int]] = [frozenset()]
     for leaf in leaves:
         inside += [held | leaf for held in inside]
-    legs = [held & inside[everything ^ subset].union(problem.output)
-            for subset, held in enumerate(inside)]
+    legs = [
+        held & inside[everything ^ subset].union(problem.output)
+        for subset, held in enumerate(inside)
+    ]
     elements = [volume(held, sizes) for held in legs]
     price = int(ELEMENT_PRICE[objective])
 

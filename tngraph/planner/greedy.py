@@ -39,8 +39,11 @@ class Frontier(Merger):
         found: dict[int, None] = {}
         for index in self.legs[node]:
             nodes = self.nodes_on[index]
-            found.update(nodes if len(nodes) <= _MOST_PARTNERS
-                         else dict.fromkeys(islice(reversed(nodes), _MOST_PARTNERS)))
+            found.update(
+                nodes
+                if len(nodes) <= _MOST_PARTNERS
+                else dict.fromkeys(islice(reversed(nodes), _MOST_PARTNERS))
+            )
         found.pop(node, None)
         return iter(found)
 
@@ -113,8 +116,14 @@ def absorb_small(problem: Problem, most_elements: int) -> Frontier:
         size, node = heapq.heappop(waiting)
         if node not in state.alive or size > most_elements:
             continue
-        offers = [(volume(state.result(node, other), state.sizes) - max(size, elements[other]),
-                   elements[other], other) for other in state.neighbours(node)]
+        offers = [
+            (
+                volume(state.result(node, other), state.sizes) - max(size, elements[other]),
+                elements[other],
+                other,
+            )
+            for other in state.neighbours(node)
+        ]
         growth, _, other = min((o for o in offers if o[1] <= most_elements), default=(1, 0, 0))
         if growth <= 0:
             node = state.merge(node, other)

@@ -27,8 +27,10 @@ def from_path(path: Iterable[Sequence[int]], count: int) -> Pairs:
         positions = list(step) if isinstance(step, Iterable) else []
         valid = all(isinstance(at, Integral) and 0 <= at < len(alive) for at in positions)
         if not (positions and valid and len(set(positions)) == len(positions)):
-            raise ValueError(f"step {number} of the path, {step!r}, does not fit: it must name "
-                             f"different positions among the {len(alive)} tensors then left")
+            raise ValueError(
+                f"step {number} of the path, {step!r}, does not fit: it must name "
+                f"different positions among the {len(alive)} tensors then left"
+            )
         node, *others = [alive[at] for at in positions]
         for at in sorted(positions, reverse=True):
             del alive[at]

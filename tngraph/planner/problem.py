@@ -74,8 +74,9 @@ def number_indices(
 ) -> tuple[Problem, tuple[Hashable, ...]]:
     """Check a labelled contraction. Returns its problem, and the label of each index number."""
     numbers: dict[Hashable, int] = {}
-    terms = tuple([tuple([numbers.setdefault(label, len(numbers)) for label in term])
-                   for term in inputs])
+    terms = tuple(
+        [tuple([numbers.setdefault(label, len(numbers)) for label in term]) for term in inputs]
+    )
     if not terms:
         raise ValueError("there is nothing to contract: no input was given")
     kept: dict[int, None] = {}

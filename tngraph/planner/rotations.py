@@ -48,8 +48,9 @@ def _loose_product(word: Any, sizes: Array, first_bit: int) -> float:
 
 
 @helper
-def _products(legs: Array, a: int, b: int, c: int, top: int, ends: Array, powers: Array,
-              sizes: Array) -> tuple[float, float, float]:
+def _products(
+    legs: Array, a: int, b: int, c: int, top: int, ends: Array, powers: Array, sizes: Array
+) -> tuple[float, float, float]:
     """With a and c joined first: the cost of that, the size of its result, and the top's cost."""
     first = size = second = 1.0
     start = np.uint64(0)
@@ -92,9 +93,23 @@ def _list_top_down(children: Array, order: Array) -> None:
 
 
 @jit
-def anneal(children: Array, best: Array, least: float, legs: Array, ends: Array, powers: Array,
-           sizes: Array, price: float, cap: float, tolerances: Array, sweeps: int,
-           state: Any, order: Array, flops: Array, held: Array) -> float:
+def anneal(
+    children: Array,
+    best: Array,
+    least: float,
+    legs: Array,
+    ends: Array,
+    powers: Array,
+    sizes: Array,
+    price: float,
+    cap: float,
+    tolerances: Array,
+    sweeps: int,
+    state: Any,
+    order: Array,
+    flops: Array,
+    held: Array,
+) -> float:
     """Try `sweeps` moves at each node. A tree that costs less than `least` is copied to `best`.
 
     `legs` holds the leaves' indices and, in the root's row, the output's. A move is taken if the
@@ -140,8 +155,9 @@ def anneal(children: Array, best: Array, least: float, legs: Array, ends: Array,
             before = flops[low] + held[low] + flops[top]
             if first + charge + second <= before * tolerance:
                 for word in range(words):
-                    legs[low, word] = ((legs[a, word] | legs[c, word])
-                                       & (legs[b, word] | legs[top, word]))
+                    legs[low, word] = (legs[a, word] | legs[c, word]) & (
+                        legs[b, word] | legs[top, word]
+                    )
                 children[low, inner ^ np.uint64(1)], children[top, side ^ np.uint64(1)] = c, b
                 flops[low], held[low], flops[top] = first, charge, second
     return least

@@ -1,6 +1,5 @@
 """Finds an order, with as much effort as the job is worth."""
 
-import math
 import time
 
 from tngraph.planner import exact, greedy
@@ -23,12 +22,13 @@ def with_slices(problem: Problem, order: Order, objective: Objective, cap: float
     return measure(problem, order.pairs, under_cap(slicer, cap), slicer.legs)
 
 
-def first_order(problem: Problem, objective: Objective, seconds: float | None,
-                runs: float) -> tuple[Order, bool]:
+def first_order(
+    problem: Problem, objective: Objective, seconds: float | None, runs: float
+) -> tuple[Order, bool]:
     """An order without slices, found in plain Python, and whether it is the best there is."""
     count = len(problem.inputs)
     if count <= 2:
-        return measure(problem, [(0, 1)][:count - 1]), True
+        return measure(problem, [(0, 1)][: count - 1]), True
     if count > (4 if objective == "time" and seconds is None else 10):
         state = greedy.by_pairs(problem)
         best = measure(problem, state.pairs, legs=state.legs)
@@ -40,8 +40,16 @@ def first_order(problem: Problem, objective: Objective, seconds: float | None,
     return measure(problem, exact.exact(problem, objective)), True
 
 
-def improve(problem: Problem, best: Order, settled: bool, objective: Objective, cap: float,
-            seconds: float | None, seed: int, runs: float) -> Order:
+def improve(
+    problem: Problem,
+    best: Order,
+    settled: bool,
+    objective: Objective,
+    cap: float,
+    seconds: float | None,
+    seed: int,
+    runs: float,
+) -> Order:
     """An order whose intermediates hold at most `cap` elements, to be run `runs` times.
 
     Without `seconds`, the effort is counted rather than timed, so the result is repeatable.
@@ -50,8 +58,11 @@ def improve(problem: Problem, best: Order, settled: bool, objective: Objective, 
     if settled and best.cost.largest <= cap:
         return best
     sliced = with_slices(problem, best, objective, cap)
-    worthwhile = (_avoidable(sliced) * runs > _WORTH_ANNEALING or objective != "time"
-                  if seconds is None else seconds > 0)
+    worthwhile = (
+        _avoidable(sliced) * runs > _WORTH_ANNEALING or objective != "time"
+        if seconds is None
+        else seconds > 0
+    )
     if not worthwhile or count <= 3 or 2 * count * len(problem.sizes) > _MOST_BITS:
         return sliced
 

@@ -21,6 +21,11 @@ def from_peers(problem: Problem, seed: int) -> Iterator[Pairs]:
     sizes = dict(enumerate(problem.sizes))
     yield from_path(greedy(terms, output, sizes), count)  # type: ignore[arg-type]
     search = get_optimize_random_greedy_track_flops(accel=False)
-    path, _ = search([sorted(term) for term in terms], sorted(output), sizes, seed=seed,
-                     ntrials=math.ceil(2000 / max(neighbours, 200)))
+    path, _ = search(
+        [sorted(term) for term in terms],
+        sorted(output),
+        sizes,
+        seed=seed,
+        ntrials=math.ceil(2000 / max(neighbours, 200)),
+    )
     yield from_path(path, count)

@@ -32,12 +32,18 @@ class _Incidence:
 class Slicer:
     """The slices of one order. With `inputs`, the cap holds for those too."""
 
-    def __init__(self, problem: Problem, pairs: Pairs, objective: Objective,
-                 widths: Widths, inputs: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        pairs: Pairs,
+        objective: Objective,
+        widths: Widths,
+        inputs: bool = False,
+    ) -> None:
         self.legs = node_legs(problem, pairs)
         count, self.timed = len(problem.sizes), objective == "time"
-        results = self.legs[len(problem.inputs):]
-        capped = [*results, *self.legs[:len(problem.inputs)]] if inputs else results
+        results = self.legs[len(problem.inputs) :]
+        capped = [*results, *self.legs[: len(problem.inputs)]] if inputs else results
         self.steps = _Incidence([self.legs[a] | self.legs[b] for a, b in pairs], count)
         self.capped = _Incidence(capped, count)
         self.sizes = np.maximum(np.array(problem.sizes, float), 1)
@@ -82,7 +88,7 @@ class Slicer:
         """Each step's share of a slice's cost."""
         work = self.steps.by_row(bits)
         if self.timed:
-            work = np.logaddexp2(work, held[:len(work)] + math.log2(cost.ELEMENT_PRICE["time"]))
+            work = np.logaddexp2(work, held[: len(work)] + math.log2(cost.ELEMENT_PRICE["time"]))
         shares = np.exp2(work - work.max(initial=0))
         return shares / max(float(shares.sum()), 1.0)
 

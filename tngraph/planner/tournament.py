@@ -53,21 +53,25 @@ class Tournament:
         runs = seconds / (_LEAST_SWEEPS * self.landscape.sweep_seconds)
         rounds = int(np.clip(math.log2(max(runs, 1)) / 2 + 1, 1, 4))
         self.seeds.sort(key=lambda pairs: measure(self.core, pairs).cost.rank(self.objective))
-        field = [self.seeds[at // 4 % len(self.seeds) if at % 4 else at // 8 % len(self.seeds)]
-                 for at in range(self.cores << (rounds - 1))]
+        field = [
+            self.seeds[at // 4 % len(self.seeds) if at % 4 else at // 8 % len(self.seeds)]
+            for at in range(self.cores << (rounds - 1))
+        ]
         if self.leader is not None:
             field[-1] = self.leader
         for remaining in range(rounds, 0, -1):
             each = 0.94 * left(remaining / rounds) / remaining * self.cores / len(field)
             starts = [_STARTS[(at + remaining - rounds) % len(_STARTS)] for at in range(len(field))]
             field = self._race(self.landscape, field, starts, each)
-            field = field[:max(len(field) // 2, 1)]
+            field = field[: max(len(field) // 2, 1)]
         self.leader = field[0]
         # Absorbing is nearly always free, and a cool pass over the whole tree undoes it where not.
         whole = [self._expanded(self.leader)] * self.cores
         starts = list(np.linspace(3, 12, self.cores))
-        return measure(self.problem, self._race(Landscape(self.problem, self.price), whole, starts,
-                                                0.8 * left(0.06))[0])
+        return measure(
+            self.problem,
+            self._race(Landscape(self.problem, self.price), whole, starts, 0.8 * left(0.06))[0],
+        )
 
     def run_sliced(self, cap: float, seconds: float) -> Order:
         """Anneal the leader's order together with slices that keep tensors to `cap` elements."""
@@ -76,8 +80,11 @@ class Tournament:
         rounds = int(np.clip(seconds / (4000 * self.landscape.sweep_seconds), 1, 16))
         for _ in range(rounds):
             jobs = [(best, self._seed()) for _ in range(self.cores)]
-            found = list(threads.ordered_map(
-                lambda job: self._reslice(job[0], cap, seconds / rounds, job[1]), jobs))
+            found = list(
+                threads.ordered_map(
+                    lambda job: self._reslice(job[0], cap, seconds / rounds, job[1]), jobs
+                )
+            )
             best = min([best, *found], key=lambda order: order.cost.rank(self.objective))
         return measure(self.problem, self._expanded(best.pairs), best.widths)
 
@@ -89,14 +96,21 @@ class Tournament:
         first, began = random.choice(_STARTS[1:]), time.perf_counter()
         best = current = start
         for stage in range(10 * stages if self.timed else stages):
-            done = (time.perf_counter() - began) / max(seconds, 1e-9) if self.timed else stage / stages
+            done = (
+                (time.perf_counter() - began) / max(seconds, 1e-9) if self.timed else stage / stages
+            )
             if done >= 1:
                 break
             widths = dict(current.widths)
             if widths and random.random() < 0.7:
                 del widths[int(random.choice(sorted(widths)))]
-                widths = dict(under_cap(Slicer(self.core, current.pairs, self.objective, widths),
-                                        cap * random.choice([1, 2]), random))
+                widths = dict(
+                    under_cap(
+                        Slicer(self.core, current.pairs, self.objective, widths),
+                        cap * random.choice([1, 2]),
+                        random,
+                    )
+                )
             sizes = tuple(narrowed(self.core.sizes, widths))
             land = Landscape(self.core._replace(sizes=sizes), self.price, cap)
             walker = Walker(land, current.pairs, [seed, stage])
@@ -104,22 +118,27 @@ class Tournament:
             found = self._sliced(walker.pairs(), widths, cap, random)
             ranks = [order.cost.rank(self.objective)[0] for order in (found, current)]
             if math.log2(ranks[0] + 1e-9) - math.log2(ranks[1] + 1e-9) < (
-                    0.15 * (1 - done) * random.exponential()):
+                0.15 * (1 - done) * random.exponential()
+            ):
                 current = found
             best = min(best, found, key=lambda order: order.cost.rank(self.objective))
         return best
 
-    def _sliced(self, pairs: Pairs, widths: dict[int, int], cap: float,
-                random: np.random.Generator | None) -> Order:
+    def _sliced(
+        self, pairs: Pairs, widths: dict[int, int], cap: float, random: np.random.Generator | None
+    ) -> Order:
         slicer = Slicer(self.core, pairs, self.objective, widths)
         return measure(self.core, pairs, under_cap(slicer, cap, random), slicer.legs)
 
-    def _race(self, landscape: Landscape, field: Sequence[Pairs], starts: Sequence[float],
-              seconds: float) -> list[Pairs]:
+    def _race(
+        self, landscape: Landscape, field: Sequence[Pairs], starts: Sequence[float], seconds: float
+    ) -> list[Pairs]:
         """Anneal each order from its own inverse temperature. Returns them, best first."""
         walkers = [Walker(landscape, pairs, [self._seed()]) for pairs in field]
-        for _ in threads.ordered_map(lambda job: job[0].cool(job[1], _END, seconds, self.timed),
-                                     zip(walkers, starts, strict=True)):
+        for _ in threads.ordered_map(
+            lambda job: job[0].cool(job[1], _END, seconds, self.timed),
+            zip(walkers, starts, strict=True),
+        ):
             pass
         return [walker.pairs() for walker in sorted(walkers, key=lambda walker: walker.least)]
 

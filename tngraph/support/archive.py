@@ -46,17 +46,23 @@ def read(path: File, most_bytes: float) -> tuple[dict[str, Any], list[np.ndarray
         with zipfile.ZipFile(path) as archive:
             stated = sum(member.file_size for member in archive.infolist())
             if stated > most_bytes or archive.getinfo(_HEADER).file_size > _MOST_HEADER_BYTES:
-                raise MemoryError(f"{path} is too large: it unpacks to {stated:,} bytes, and "
-                                  f"{most_bytes:,.0f} are free")
+                raise MemoryError(
+                    f"{path} is too large: it unpacks to {stated:,} bytes, and "
+                    f"{most_bytes:,.0f} are free"
+                )
             header = json.loads(archive.read(_HEADER))
             if header["format"] != FORMAT:
                 raise ValueError(f"its format is {header['format']!r}")
             if header["version"] <= VERSION:
                 return header, [_array(archive, f"{n}.npy") for n in range(header["arrays"])]
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError, EOFError, RuntimeError) as error:
-        raise ValueError(f"{path} is not a tngraph file, or is truncated or damaged: {error}") from error
-    raise ValueError(f"{path} has format version {header['version']}, newer than this tngraph's "
-                     f"{VERSION}; upgrade tngraph to read it")
+        raise ValueError(
+            f"{path} is not a tngraph file, or is truncated or damaged: {error}"
+        ) from error
+    raise ValueError(
+        f"{path} has format version {header['version']}, newer than this tngraph's "
+        f"{VERSION}; upgrade tngraph to read it"
+    )
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> np.ndarray:

@@ -19,8 +19,9 @@ def progress(title: str, done: float = 0.0) -> Iterator[Callable[..., None]]:
         return
     from tqdm import tqdm
 
-    with tqdm(desc=title, total=1.0, initial=done, delay=_DELAY, leave=False,
-              bar_format=_FORMAT) as bar:
+    with tqdm(
+        desc=title, total=1.0, initial=done, delay=_DELAY, leave=False, bar_format=_FORMAT
+    ) as bar:
 
         def tick(share: float, note: str = "") -> None:
             bar.set_postfix_str(note, refresh=False)

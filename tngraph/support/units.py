@@ -10,8 +10,9 @@ _PREFIXES = "kmgtp"
 def parse_bytes(amount: float | str) -> float:
     """A number of bytes, or text such as "2GB" (powers of 1000) or "512 MiB" (of 1024)."""
     if isinstance(amount, str):
-        match = re.fullmatch(r"([0-9]*\.?[0-9]+(?:e[0-9]+)?)\s*(?:([kmgtp])(i?))?b?|inf",
-                             amount.strip().lower())
+        match = re.fullmatch(
+            r"([0-9]*\.?[0-9]+(?:e[0-9]+)?)\s*(?:([kmgtp])(i?))?b?|inf", amount.strip().lower()
+        )
         if match is None:
             raise ValueError(f"memory={amount!r} is not a size; write bytes, or like '2GB'")
         power = _PREFIXES.index(match[2]) + 1 if match[2] else 0

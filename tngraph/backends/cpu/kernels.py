@@ -25,10 +25,16 @@ class CpuKernels:
         if fused.seconds > _BLAS_SECONDS and request.b is not None and not self.max_plus:
             product = blas.arrange(request, 0.0, 0.0)
             gemm = product.method
-            in_place = product.reorder_a is None and product.reorder_b is None and (
-                product.out == request.kept or not request.fixed)
-            if in_place and min(gemm.rows, gemm.columns, gemm.depth) >= _BLAS_SIDE and (
-                    fused.seconds < _LONGEST_CALL):
+            in_place = (
+                product.reorder_a is None
+                and product.reorder_b is None
+                and (product.out == request.kept or not request.fixed)
+            )
+            if (
+                in_place
+                and min(gemm.rows, gemm.columns, gemm.depth) >= _BLAS_SIDE
+                and (fused.seconds < _LONGEST_CALL)
+            ):
                 return product._replace(seconds=fused.seconds)
         return fused
 

@@ -16,20 +16,28 @@ from tngraph.support.jit import helper, jit
 
 Array = Any
 RESCALE = -1  # a step's mode
-_DATA = object.__basicsize__  # an ndarray's pointer follows its object header, as PyArray_DATA reads it
+_DATA = (
+    object.__basicsize__
+)  # an ndarray's pointer follows its object header, as PyArray_DATA reads it
 # A call's state: two counters a cache line apart, then the `id` of each array.
 TAKEN, DONE, ARRAYS = 0, 8, 16
 
-STEP = np.dtype([(name, np.int64) for name in """
+STEP = np.dtype(
+    [
+        (name, np.int64)
+        for name in """
     mode a_array a_offset b_array b_offset out_array out_offset
     lanes rows depth outer lane_tile row_tile depth_tile outer_tile lane_tasks row_tasks
     lane_loops row_loops depth_loops outer_loops loops_end a_run b_run pack_a pack_b
-    first_task tasks""".split()])
+    first_task tasks""".split()
+    ]
+)
 
 
 @helper
-def _rescale(real: Array, bits: Array, start: int, count: int, drift: int, report: int,
-             wide: Array) -> None:
+def _rescale(
+    real: Array, bits: Array, start: int, count: int, drift: int, report: int, wide: Array
+) -> None:
     # As unsigned integers, magnitudes keep their order and the comparisons vectorise.
     kind = bits.dtype.type
     magnitude = kind(np.iinfo(bits.dtype).max >> kind(1))
@@ -52,8 +60,18 @@ def _rescale(real: Array, bits: Array, start: int, count: int, drift: int, repor
 
 
 @jit
-def work(one: Array, real: Array, bits: Array, wide: Array, steps: Array, loops: Array,
-         state: Array, stop: int, scratch: int, caller: bool) -> None:
+def work(
+    one: Array,
+    real: Array,
+    bits: Array,
+    wide: Array,
+    steps: Array,
+    loops: Array,
+    state: Array,
+    stop: int,
+    scratch: int,
+    caller: bool,
+) -> None:
     """Run tasks until number `stop`. `one` holds the unit of the dtype; the next three are types."""
     counters = np.int64(state.ctypes.data)
     at = 0
@@ -74,9 +92,16 @@ def work(one: Array, real: Array, bits: Array, wide: Array, steps: Array, loops:
             if step.mode == RESCALE:
                 _rescale(real, bits, b, step.lanes, step.depth, out, wide)
             else:
-                run_task(one, step, loops, task - step.first_task,
-                         a if step.a_offset >= 0 else np.int64(one.ctypes.data), b, out,
-                         arena + scratch)
+                run_task(
+                    one,
+                    step,
+                    loops,
+                    task - step.first_task,
+                    a if step.a_offset >= 0 else np.int64(one.ctypes.data),
+                    b,
+                    out,
+                    arena + scratch,
+                )
             last += 1
         atomic_add(counters + 8 * DONE, 1)
     _wait(counters + 8 * DONE, stop if caller else 0)

@@ -58,8 +58,9 @@ class Vectors:
         return self.builder.call(function, arguments)
 
     def shuffle(self, vector: Any, picks: list[int]) -> Any:
-        return self.builder.shuffle_vector(vector, vector, ir.Constant(
-            ir.VectorType(I32, len(picks)), picks))
+        return self.builder.shuffle_vector(
+            vector, vector, ir.Constant(ir.VectorType(I32, len(picks)), picks)
+        )
 
     def splat(self, scalar: Any) -> Any:
         empty = ir.Constant(ir.VectorType(scalar.type, self.width), ir.Undefined)
@@ -72,15 +73,27 @@ class Vectors:
     def load(self, pointer: Any, mask: Any) -> Any:
         if mask is None:
             return self.builder.load(pointer, align=1)
-        return self.call(f"llvm.masked.load.v{self.width}f{self.bits}.p0", self.type, pointer,
-                         I32(1), mask, self.zero)
+        return self.call(
+            f"llvm.masked.load.v{self.width}f{self.bits}.p0",
+            self.type,
+            pointer,
+            I32(1),
+            mask,
+            self.zero,
+        )
 
     def store(self, vector: Any, pointer: Any, mask: Any) -> None:
         if mask is None:
             self.builder.store(vector, pointer, align=1)
         else:
-            self.call(f"llvm.masked.store.v{self.width}f{self.bits}.p0", ir.VoidType(), vector,
-                      pointer, I32(1), mask)
+            self.call(
+                f"llvm.masked.store.v{self.width}f{self.bits}.p0",
+                ir.VoidType(),
+                vector,
+                pointer,
+                I32(1),
+                mask,
+            )
 
     def add(self, x: Any, y: Any) -> Any:
         if self.max_plus:
@@ -106,7 +119,9 @@ class Vectors:
         """The sum of a vector's entries, in every place."""
         distance = self.width // 2
         while distance >= self.parts:
-            vector = self.add(vector, self.shuffle(vector, [at ^ distance for at in range(self.width)]))
+            vector = self.add(
+                vector, self.shuffle(vector, [at ^ distance for at in range(self.width)])
+            )
             distance //= 2
         return vector
 
@@ -125,8 +140,10 @@ def _emit_block(v: Vectors, paired: bool, rows: int, wide: int, masked: bool, ar
             v.call("llvm.prefetch.p0", ir.VoidType(), ahead, I32(1), I32(3), I32(1))
 
     def vectors_at(address: Any) -> list[Any]:
-        return [v.load(v.pointer(address, v.type, offset), mask)
-                for offset, mask in zip(lane_offsets, masks, strict=True)]
+        return [
+            v.load(v.pointer(address, v.type, offset), mask)
+            for offset, mask in zip(lane_offsets, masks, strict=True)
+        ]
 
     with cgutils.for_range(build, depth) as loop:
         right = [vectors_at(build.add(b, v.entry(b_depth, loop.index)))]
@@ -136,8 +153,9 @@ def _emit_block(v: Vectors, paired: bool, rows: int, wide: int, masked: bool, ar
             address = build.add(start, step)
             lying = vectors_at(address) if paired else []
             for which in range(v.parts):
-                left = [v.part(vector, which) for vector in lying] or [v.splat(build.load(
-                    v.pointer(address, v.real, which * v.bits // 8), align=1))] * wide
+                left = [v.part(vector, which) for vector in lying] or [
+                    v.splat(build.load(v.pointer(address, v.real, which * v.bits // 8), align=1))
+                ] * wide
                 for x, y, cell in zip(left, right[which], cells, strict=True):
                     build.store(v.multiply_add(x, y, build.load(cell)), cell)
 
@@ -165,17 +183,33 @@ def _emit_block(v: Vectors, paired: bool, rows: int, wide: int, masked: bool, ar
 
 
 @intrinsic
-def block(_typing: Any, like: Any, mode: Any, rows: Any, lanes: Any, depth: Any, a: Any,
-          a_rows: Any, a_depth: Any, b: Any, b_depth: Any, out: Any, out_rows: Any,
-          adding: Any) -> Any:
+def block(
+    _typing: Any,
+    like: Any,
+    mode: Any,
+    rows: Any,
+    lanes: Any,
+    depth: Any,
+    a: Any,
+    a_rows: Any,
+    a_depth: Any,
+    b: Any,
+    b_depth: Any,
+    out: Any,
+    out_rows: Any,
+    adding: Any,
+) -> Any:
     """One block. Operands are addresses, each with the addresses of its tables of byte offsets."""
 
     def emit(_context: Any, build: Any, _signature: Any, arguments: Any) -> None:
         v, args = Vectors(build, like), arguments[1:]
         reals = build.mul(args[2], I64(v.parts))
         # 0 for a full block, else the number of vectors, of which the last is masked.
-        form = build.select(build.icmp_signed("==", reals, I64(v.width * v.per_block)), I64(0),
-                            build.udiv(build.add(reals, I64(v.width - 1)), I64(v.width)))
+        form = build.select(
+            build.icmp_signed("==", reals, I64(v.width * v.per_block)),
+            I64(0),
+            build.udiv(build.add(reals, I64(v.width - 1)), I64(v.width)),
+        )
         pairing = build.zext(build.icmp_signed("!=", args[0], I64(BROADCAST)), I64)
         key = build.add(build.mul(build.add(build.mul(args[1], I64(5)), form), I64(2)), pairing)
         end = build.append_basic_block()

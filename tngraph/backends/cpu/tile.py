@@ -25,7 +25,9 @@ def _offset(loops: Array, first: int, stop: int, column: int, start: int) -> int
 
 
 @helper
-def _fill(table: int, loops: Array, first: int, stop: int, column: int, start: int, count: int) -> None:
+def _fill(
+    table: int, loops: Array, first: int, stop: int, column: int, start: int, count: int
+) -> None:
     """Tabulate the offsets of `count` positions in a nest of loops."""
     length, stride = (loops[first, 0], loops[first, column]) if stop > first else (1, 0)
     done = 0
@@ -38,8 +40,18 @@ def _fill(table: int, loops: Array, first: int, stop: int, column: int, start: i
 
 
 @helper
-def _pack(like: Array, loops: Array, source: int, lane_table: int, run: int, skip: int, lanes: int,
-          depth_table: int, depth: int, target: int) -> None:
+def _pack(
+    like: Array,
+    loops: Array,
+    source: int,
+    lane_table: int,
+    run: int,
+    skip: int,
+    lanes: int,
+    depth_table: int,
+    depth: int,
+    target: int,
+) -> None:
     """Gather a block's lanes at each depth. They are adjacent `run` at a time, `skip` into one."""
     panel, _, _, vector = block_shape(like)
     item = item_bytes(like)
@@ -49,8 +61,12 @@ def _pack(like: Array, loops: Array, source: int, lane_table: int, run: int, ski
             count = min(run - skip, lanes - lane, vector)
             start = source + peek(loops, lane_table, lane)
             for k in range(depth):
-                copy_vector(like, start + peek(loops, depth_table, k),
-                            target + (k * panel + lane) * item, count)
+                copy_vector(
+                    like,
+                    start + peek(loops, depth_table, k),
+                    target + (k * panel + lane) * item,
+                    count,
+                )
             lane += count
             skip = 0 if skip + count == run else skip + count
         return
@@ -63,8 +79,9 @@ def _pack(like: Array, loops: Array, source: int, lane_table: int, run: int, ski
 
 
 @helper
-def run_task(like: Array, step: Any, loops: Array, task: int, a: int, b: int, out: int,
-             scratch: int) -> None:
+def run_task(
+    like: Array, step: Any, loops: Array, task: int, a: int, b: int, out: int, scratch: int
+) -> None:
     item = item_bytes(like)
     panel, tall, tall_paired, _ = block_shape(like)
     mode, paired = step.mode, step.mode != BROADCAST
@@ -118,8 +135,12 @@ def run_task(like: Array, step: Any, loops: Array, task: int, a: int, b: int, ou
                     for k in range(depth):
                         source = a_at + peek(loops, a_depth, k)
                         for row in range(rows):
-                            poke(like, packed + peek(loops, packed_rows, row), k * tall,
-                                 peek(like, source + peek(loops, a_rows, row), 0))
+                            poke(
+                                like,
+                                packed + peek(loops, packed_rows, row),
+                                k * tall,
+                                peek(like, source + peek(loops, a_rows, row), 0),
+                            )
 
                 for lane in range(0, lanes, panel):
                     width = min(panel, lanes - lane)
@@ -127,25 +148,65 @@ def run_task(like: Array, step: Any, loops: Array, task: int, a: int, b: int, ou
                     right, right_depth = b_at + peek(loops, b_lanes, lane), b_depth
                     if step.pack_b or skip + width > step.b_run:
                         right, right_depth = scratch, panel_depth
-                        _pack(like, loops, b_at, b_lanes + 8 * lane, step.b_run, skip, width,
-                              b_depth, depth, scratch)
+                        _pack(
+                            like,
+                            loops,
+                            b_at,
+                            b_lanes + 8 * lane,
+                            step.b_run,
+                            skip,
+                            width,
+                            b_depth,
+                            depth,
+                            scratch,
+                        )
                     left, left_rows, left_depth = a_at, a_rows, a_depth
                     if step.pack_a:
                         left, left_rows, left_depth = packed, packed_rows, packed_depth
                     if paired:
-                        left += (lane * item * rows * depth_tile if step.pack_a
-                                 else peek(loops, a_lanes, lane))
+                        left += (
+                            lane * item * rows * depth_tile
+                            if step.pack_a
+                            else peek(loops, a_lanes, lane)
+                        )
                     for row in range(rows if paired and repack else 0):
-                        _pack(like, loops, a_at + peek(loops, a_rows, row), a_lanes + 8 * lane,
-                              step.a_run, (lane_start + lane) % step.a_run, width, a_depth, depth,
-                              left + peek(loops, packed_rows, row))
+                        _pack(
+                            like,
+                            loops,
+                            a_at + peek(loops, a_rows, row),
+                            a_lanes + 8 * lane,
+                            step.a_run,
+                            (lane_start + lane) % step.a_run,
+                            width,
+                            a_depth,
+                            depth,
+                            left + peek(loops, packed_rows, row),
+                        )
                     adding = depth_start + (lane_start + lane if mode == REDUCED else 0)
                     target = out_at + (0 if mode == REDUCED else (lane_start + lane) * item)
                     row = 0
                     while row < rows:
                         left_over = rows - row
-                        height = (left_over if left_over <= tall else
-                                  (left_over + 1) // 2 if left_over < 2 * tall else tall)
-                        block(like, mode, height, width, depth, left, left_rows + 8 * row,
-                              left_depth, right, right_depth, target, out_rows + 8 * row, adding)
+                        height = (
+                            left_over
+                            if left_over <= tall
+                            else (left_over + 1) // 2
+                            if left_over < 2 * tall
+                            else tall
+                        )
+                        block(
+                            like,
+                            mode,
+                            height,
+                            width,
+                            depth,
+                            left,
+                            left_rows + 8 * row,
+                            left_depth,
+                            right,
+                            right_depth,
+                            target,
+                            out_rows + 8 * row,
+                            adding,
+                        )
                         row += height

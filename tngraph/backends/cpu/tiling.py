@@ -11,8 +11,16 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
-from tngraph.backends.kernels import (Choice, Loop, Request, Strides, dense, innermost_first,
-                                      merged, take)
+from tngraph.backends.kernels import (
+    Choice,
+    Loop,
+    Request,
+    Strides,
+    dense,
+    innermost_first,
+    merged,
+    take,
+)
 
 BROADCAST, PAIRED, REDUCED = range(3)
 """`a` has no lanes; both operands have them; both have them, and they are summed."""
@@ -48,8 +56,10 @@ def choose(request: Request, itemsize: int) -> Choice:
     options = _options(request)
     if work <= 256 or work > 2**80:  # there is nothing to gain
         return _tiled(request, next(options), itemsize, work * 2.0 if work <= 256 else 1e30)
-    cycles, best = min(((_cycles(request, option, itemsize, work), option) for option in options),
-                       key=lambda pair: pair[0])
+    cycles, best = min(
+        ((_cycles(request, option, itemsize, work), option) for option in options),
+        key=lambda pair: pair[0],
+    )
     return _tiled(request, best, itemsize, cycles)
 
 
@@ -85,8 +95,10 @@ def _options(request: Request) -> Iterator[_Option]:
             lines = take([i for i in innermost_first(a) if i in kept], sizes, 16)
             orders.append(list(dict.fromkeys([*take(orders[0], sizes, 64), *lines, *orders[0]])))
         for order in orders:
-            for lanes in (take([i for i in order if i not in a], sizes, _LANES),
-                          take(order, sizes, _LANES)):
+            for lanes in (
+                take([i for i in order if i not in a], sizes, _LANES),
+                take(order, sizes, _LANES),
+            ):
                 if lanes not in seen:
                     seen.append(lanes)
                     mode = PAIRED if any(index in a for index in lanes) else BROADCAST
@@ -119,15 +131,26 @@ def _cycles(request: Request, option: _Option, itemsize: int, work: int) -> floa
     vectors, panels = -(-lanes * itemsize // _VECTOR), -(-lanes * itemsize // PANEL)
     blocks = panels * -(-rows // (6 if option.mode == BROADCAST else 4))
     products = rows * vectors * (0.5 if option.mode == BROADCAST else 1.0) * (1 + itemsize // 16)
-    cycles = outer * (20 + 25 * blocks + depth * (max(products, 4 * blocks) + 0.15 * vectors * rows))
+    cycles = outer * (
+        20 + 25 * blocks + depth * (max(products, 4 * blocks) + 0.15 * vectors * rows)
+    )
     cycles += outer * depth * lanes * _gather_cycles(_run(chosen, b, sizes), lanes, itemsize)
     if option.mode != BROADCAST:
         packed = _span({*a, *chosen}, sizes)
         cycles += packed * _gather_cycles(_run(chosen, a, sizes), lanes, itemsize)
         if _span(a, sizes) * itemsize > _CACHE:  # each cache line is fetched again and again
             line = take(innermost_first(a), sizes, 8)
-            cycles += 2 * packed * (min(_span([i for i in line if i in b and i in kept
-                                               and i not in chosen], sizes), 4) - 1)
+            cycles += (
+                2
+                * packed
+                * (
+                    min(
+                        _span([i for i in line if i in b and i in kept and i not in chosen], sizes),
+                        4,
+                    )
+                    - 1
+                )
+            )
     if option.mode == REDUCED:
         cycles += 10 * outer * rows * panels
     if not option.direct:
@@ -169,7 +192,10 @@ def _tiled(request: Request, option: _Option, itemsize: int, cycles: float) -> C
     else:
         reused = rows * depth >= 16 and _span([i for i in outer_indices if i not in a], sizes) >= 8
         pack_a = reused or _gather_cycles(runs[0], lanes, itemsize) > 0
-        depth_tile, row_tile = _even(depth, 32 if pack_a else 128), _even(rows, 8 if reused else 32, 4)
+        depth_tile, row_tile = (
+            _even(depth, 32 if pack_a else 128),
+            _even(rows, 8 if reused else 32, 4),
+        )
         space = 32 * 1024 if reused else _PACKED if pack_a else 1 << 30
         room = max(space // (itemsize * depth_tile * row_tile), panel)
         lane_tile = _even(lanes, min(room, 2 * _LANES), panel)
@@ -177,10 +203,18 @@ def _tiled(request: Request, option: _Option, itemsize: int, cycles: float) -> C
         outer_indices.sort(key=a.__contains__)
     pack_b = rows > 24 and depth > 16 and lanes > panel
 
-    packed = 0 if not pack_a else (row_tile + 6) * depth_tile * itemsize if mode == BROADCAST else (
-        row_tile * depth_tile * -(-lane_tile // panel) * PANEL)
-    scratch = depth_tile * PANEL + packed + 8 * (2 * lane_tile + 3 * row_tile + 4 * depth_tile) + 512
+    packed = (
+        0
+        if not pack_a
+        else (row_tile + 6) * depth_tile * itemsize
+        if mode == BROADCAST
+        else (row_tile * depth_tile * -(-lane_tile // panel) * PANEL)
+    )
+    scratch = (
+        depth_tile * PANEL + packed + 8 * (2 * lane_tile + 3 * row_tile + 4 * depth_tile) + 512
+    )
     loops = tuple(merged(group, sizes, a, b, out) for group in groups)
-    method = Tiling(option.swapped, mode, loops, spans, (lane_tile, row_tile, depth_tile), runs,
-                    pack_a, pack_b)
+    method = Tiling(
+        option.swapped, mode, loops, spans, (lane_tile, row_tile, depth_tile), runs, pack_a, pack_b
+    )
     return Choice(order, method, cycles * _CYCLE_SECONDS, scratch)

@@ -40,9 +40,16 @@ class Loaded:
         self.units = np.array([1, 0], dtype)
         self.seconds = sum(step.seconds for step in instructions)
         # The last but one of a call's addresses is null, for the missing operand of a copy or a sum.
-        self.steps = [(self._call(method, self.table.data.ptr + start), *a, *(b or Place(-2, 0)),
-                       *out, seconds)
-                      for (method, a, b, out, seconds), start in zip(instructions, starts, strict=True)]
+        self.steps = [
+            (
+                self._call(method, self.table.data.ptr + start),
+                *a,
+                *(b or Place(-2, 0)),
+                *out,
+                seconds,
+            )
+            for (method, a, b, out, seconds), start in zip(instructions, starts, strict=True)
+        ]
 
     def __call__(self, arrays: Sequence[Any], tick: Tick | None) -> None:
         at = [array.data.ptr for array in arrays]
@@ -60,7 +67,11 @@ class Loaded:
             return self._product(method)
         if isinstance(method, Rescale):
             return self._rescale(method)
-        kernel, grid, walk = _kernel(method.kernel, self.dtype, self.device), (method.blocks,), method.walk
+        kernel, grid, walk = (
+            _kernel(method.kernel, self.dtype, self.device),
+            (method.blocks,),
+            method.walk,
+        )
         return lambda a, b, out: kernel(grid, _BLOCK, (table, a, b, out, walk))
 
     def _rescale(self, method: Rescale) -> Call:
@@ -79,11 +90,14 @@ class Loaded:
     def _product(self, gemm: Gemm) -> Call:
         """cuBLAS is column-major, so it is asked for the transpose: right' times left'."""
         letter = {"f": "s", "d": "d", "F": "c", "D": "z"}[self.dtype.char]
-        single, stacked = (getattr(cublas, letter + name) for name in ("gemm", "gemmStridedBatched"))
+        single, stacked = (
+            getattr(cublas, letter + name) for name in ("gemm", "gemmStridedBatched")
+        )
         swapped, batch, rows, columns, depth, left, right = gemm
         (turn_left, lead_left), (turn_right, lead_right) = (
             (cublas.CUBLAS_OP_N, max(down, width)) if across == 1 else (cublas.CUBLAS_OP_T, across)
-            for (_, down, across), width in ((left, depth), (right, columns)))
+            for (_, down, across), width in ((left, depth), (right, columns))
+        )
         one = self.units.ctypes.data
         zero, handle = one + self.dtype.itemsize, cupy.cuda.device.get_cublas_handle
         head = turn_right, turn_left, columns, rows, depth, one
@@ -93,7 +107,20 @@ class Loaded:
             if batch == 1:
                 single(handle(), *head, b, lead_right, a, lead_left, zero, out, columns)
             else:
-                stacked(handle(), *head, b, lead_right, right[0], a, lead_left, left[0], zero, out,
-                        columns, rows * columns, batch)
+                stacked(
+                    handle(),
+                    *head,
+                    b,
+                    lead_right,
+                    right[0],
+                    a,
+                    lead_left,
+                    left[0],
+                    zero,
+                    out,
+                    columns,
+                    rows * columns,
+                    batch,
+                )
 
         return call

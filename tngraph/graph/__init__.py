@@ -1,0 +1,1 @@
+"""Tensors, networks and their rewrites, and `einsum`."""

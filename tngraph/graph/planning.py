@@ -1,0 +1,80 @@
+"""Settles which plan a network runs by."""
+
+from typing import TYPE_CHECKING, Any
+
+from tngraph.backends import Backend, DType
+from tngraph.compiler import workers
+from tngraph.compiler.plan import Plan, fitted, make_plan
+from tngraph.compiler.recurring import recurring
+from tngraph.compiler.routine import free_memory
+from tngraph.planner.cost import measure
+from tngraph.planner.slicing import Slicer, into_many
+from tngraph.support.units import parse_bytes
+
+if TYPE_CHECKING:
+    from tngraph.graph.network import Network
+
+_WORTH_SHARING = 0.05  # predicted seconds
+_SHARES = 32  # the same for any number of workers, so that the sum is the same too
+
+
+def chosen_plan(
+    network: "Network",
+    given: Any,
+    memory: float | str | None,
+    dtype: DType,
+    backend: Backend,
+    executor: Any = None,
+) -> Plan:
+    problem, labels = network.numbered
+    limit = None if memory is None else parse_bytes(memory)
+    if limit is None and executor is not None and getattr(given, "memory", None) is None:
+        limit = workers.memory_each(executor, free_memory(backend))
+    if given is None:
+        return recurring(problem, dtype, backend, limit).plan
+    if not isinstance(given, Plan):
+        return make_plan(problem, labels, dtype, backend, memory=limit, path=given)
+    plan = given if given.problem == problem else _renumbered(given, network)
+    if limit is None or limit == plan.memory:
+        return plan
+    return fitted(Plan(problem, labels, plan.order, limit, dtype), backend)
+
+
+def in_shares(plan: Plan) -> Plan:
+    """With enough slices to hand to workers or to checkpoint, where the job is worth that."""
+    if plan.seconds < _WORTH_SHARING or plan.slices >= _SHARES:
+        return plan
+    slicer = Slicer(plan.problem, plan.order.pairs, "time", plan.order.widths)
+    order = into_many(slicer, plan.problem, plan.order, _SHARES)
+    return Plan(plan.problem, plan.labels, order, plan.memory, plan.dtype)
+
+
+def _renumbered(plan: Plan, network: "Network") -> Plan:
+    """A plan that lists the same indices in another order; any other is refused."""
+    problem, labels = network.numbered
+    if len(plan.problem.inputs) != len(network):
+        raise ValueError(
+            f"the plan does not fit: it has {len(plan.problem.inputs)} inputs, "
+            f"but the network has {len(network)} tensors"
+        )
+    for (name, tensor), term in zip(network.items(), plan.problem.inputs, strict=True):
+        planned = {plan.labels[index]: plan.problem.sizes[index] for index in term}
+        if planned.keys() != set(tensor.indices):
+            raise ValueError(
+                f"the plan does not fit: tensor {name!r} has the indices {tensor.indices}, "
+                f"but the plan has {tuple(planned)} for it"
+            )
+        for index, size in tensor.sizes.items():
+            if size != planned[index]:
+                raise ValueError(
+                    f"the plan does not fit: index {index!r} has size {size} on tensor {name!r}, "
+                    f"but {planned[index]} in the plan"
+                )
+    output = tuple(plan.labels[index] for index in plan.problem.output)
+    if set(output) != set(network.output):
+        raise ValueError(f"the plan does not fit: its output is {output}, not {network.output}")
+    numbers = {label: number for number, label in enumerate(labels)}
+    widths = {numbers[label]: width for label, width in plan.sliced.items()}
+    return Plan(
+        problem, labels, measure(problem, plan.order.pairs, widths), plan.memory, plan.dtype
+    )

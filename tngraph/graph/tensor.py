@@ -1,0 +1,179 @@
+"""An array with names for its axes."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from itertools import count
+from operator import index as as_integer
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tngraph.backends import Array, Backend, DType, as_array, backend_of, get_backend, move
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+Index = Hashable
+Indices = str | Iterable[Index]
+"""Index names, or one string of names with spaces between them."""
+_serials = count()
+
+
+class Bond:
+    """A new name, which equals no other."""
+
+    __slots__ = ("serial",)
+
+    def __init__(self) -> None:
+        self.serial = next(_serials)
+
+    def __repr__(self) -> str:
+        return f"bond{self.serial}"
+
+
+def as_indices(indices: Indices) -> tuple[Index, ...]:
+    if isinstance(indices, str):
+        return tuple(indices.replace(",", " ").split())
+    if isinstance(indices, set | frozenset) and len(indices) > 1:
+        raise TypeError("indices need an order, which a set lacks: give a list")
+    return tuple(indices)
+
+
+class Tensor:
+    """An array and the names of its axes. Immutable; the array is neither copied nor changed.
+
+    A name is any hashable value. One that is repeated takes a diagonal.
+    """
+
+    __slots__ = ("data", "indices")
+    __array_priority__ = 100  # so that a NumPy number leaves `*` to the tensor
+    data: Array
+    indices: tuple[Index, ...]
+
+    def __init__(self, data: Any, indices: Indices = ()) -> None:
+        array, names = as_array(data), as_indices(indices)
+        if len(names) != array.ndim:
+            hint = "; put spaces between the names" if isinstance(indices, str) else ""
+            raise ValueError(
+                f"an array of shape {tuple(array.shape)} needs {array.ndim} indices, "
+                f"not {names}{hint}"
+            )
+        dtype = backend_of(array).dtype(array)
+        if dtype.kind not in "biufc" or dtype.char in "gG":
+            raise TypeError(
+                f"the tensor with indices {names} holds {dtype}; it must hold bool, integers, or "
+                "real or complex numbers of at most double precision"
+            )
+        if isinstance(data, np.ndarray) and hasattr(data, "mask"):
+            raise TypeError(f"the tensor with indices {names} is a masked array; fill it first")
+        sizes: dict[Index, int] = {}
+        for index, size in zip(names, array.shape, strict=True):
+            if sizes.setdefault(index, size) != size:
+                raise ValueError(
+                    f"index {index!r} is repeated with sizes {sizes[index]} and {size}"
+                )
+        _set_data(self, array if dtype.isnative else array.astype(dtype.newbyteorder("=")))
+        _set_indices(self, names)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("a Tensor is immutable")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.data, self.indices)
+
+    def __repr__(self) -> str:
+        axes = ", ".join(f"{i!r}: {n}" for i, n in zip(self.indices, self.shape, strict=True))
+        return f"Tensor({{{axes}}}, {self.dtype})" if axes else f"Tensor({self.item()!r})"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def sizes(self) -> dict[Index, int]:
+        return dict(zip(self.indices, self.data.shape, strict=True))
+
+    @property
+    def backend(self) -> Backend:
+        return backend_of(self.data)
+
+    @property
+    def dtype(self) -> DType:
+        return self.backend.dtype(self.data)
+
+    def item(self) -> Any:
+        """The one entry, as a Python number."""
+        return self.backend.to_host(self.data).item()
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
+    def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.backend.to_host(self.data), dtype, copy=copy)
+
+    def to(
+        self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None
+    ) -> "Tensor":
+        """On another back end, or in another dtype."""
+        target = self.backend if backend is None else get_backend(backend)
+        data = move(self.data, target)
+        return Tensor(data if dtype is None else target.cast(data, np.dtype(dtype)), self.indices)
+
+    def rename(self, names: Mapping[Any, Index]) -> "Tensor":
+        return Tensor(self.data, [names.get(index, index) for index in self.indices])
+
+    def transpose(self, indices: Indices) -> "Tensor":
+        """A view with the axes in this order."""
+        order = as_indices(indices)
+        if order == self.indices:
+            return self
+        if len(order) != len(self.indices) or not len(order) == len({*order} & {*self.indices}):
+            raise ValueError(f"{order} is not an order of the distinct indices {self.indices}")
+        axes = [self.indices.index(index) for index in order]
+        return trusted(self.backend.transpose(self.data, axes), order)
+
+    def select(self, values: Mapping[Any, int]) -> "Tensor":
+        """A view with these indices fixed. Those that the tensor lacks are ignored."""
+        where: list[int | slice] = []
+        for index, size in zip(self.indices, self.data.shape, strict=True):
+            if index in values and not 0 <= as_integer(values[index]) < size:
+                raise ValueError(f"index {index!r} has size {size}, so no value {values[index]}")
+            where.append(as_integer(values[index]) if index in values else slice(None))
+        kept = tuple(index for index in self.indices if index not in values)
+        return trusted(self.data[(*where, ...)], kept)
+
+    def conj(self) -> "Tensor":
+        if self.dtype.kind != "c":
+            return self
+        return trusted(self.backend.conj(self.data), self.indices)
+
+    def __mul__(self, number: complex) -> "Tensor":
+        return Tensor(self.data * number, self.indices) if np.isscalar(number) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, number: complex) -> "Tensor":
+        return Tensor(self.data / number, self.indices)
+
+    def __add__(self, other: "Tensor") -> "Tensor":
+        """Axes are matched by name."""
+        other = other.transpose(self.indices)
+        if other.shape != self.shape:
+            raise ValueError(f"cannot add {self!r} and {other!r}: their sizes differ")
+        return Tensor(self.data + other.data, self.indices)
+
+    def __sub__(self, other: "Tensor") -> "Tensor":
+        return self + other * -1
+
+
+_set_data, _set_indices = (vars(Tensor)[name].__set__ for name in Tensor.__slots__)
+
+
+def trusted(data: Array, indices: tuple[Index, ...]) -> Tensor:
+    """A tensor of the engine's own making, which needs no checks."""
+    tensor = object.__new__(Tensor)
+    _set_data(tensor, data)
+    _set_indices(tensor, indices)
+    return tensor

@@ -1,0 +1,91 @@
+"""QR, singular value and eigenvalue decompositions that never fail silently."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tngraph.backends import HOST, Array, Backend, backend_of
+from tngraph.linalg.truncation import truncate
+
+_ROUNDING = 8  # units of precision, under which a singular value is noise
+
+
+class Factors(NamedTuple):
+    """A matrix as `left @ right`, of which `left` has orthonormal columns."""
+
+    left: Array
+    right: Array
+    error: float = 0.0
+    """What was discarded, relative to the matrix, in the Frobenius norm."""
+    values: np.ndarray | None = None
+    """The singular values, on the host, with those that were discarded."""
+
+
+def _prepared(matrix: Array, host_side: int) -> tuple[Array, Backend, Backend]:
+    """A floating matrix where it is best factored, that back end, and the matrix's own.
+
+    A GPU's solvers take many dependent launches, so the host is faster up to `host_side`.
+    """
+    home = backend_of(matrix)
+    if (dtype := home.dtype(matrix)).char not in "fdFD":
+        matrix = home.cast(matrix, np.dtype("f" if dtype.char == "e" else "d"))
+    small = min(matrix.shape) ** 2 * max(matrix.shape) <= host_side**3
+    if home.speedup > 1 and small and not home.tracks_gradient(matrix):
+        return home.to_host(matrix), HOST, home
+    return matrix, home, home
+
+
+def _returned(array: Array, solver: Backend, home: Backend) -> Array:
+    return array if solver is home else home.from_host(np.ascontiguousarray(array))
+
+
+def _require_finite(matrix: Array, backend: Backend) -> None:
+    if not backend.to_host(backend.xp.isfinite(matrix).all()):
+        raise FloatingPointError("the matrix holds NaN or infinity")
+
+
+def qr(matrix: Array) -> Factors:
+    matrix, solver, home = _prepared(matrix, 48)
+    with solver.active():
+        _require_finite(matrix, solver)
+        q, r = solver.xp.linalg.qr(matrix)
+    return Factors(_returned(q, solver, home), _returned(r, solver, home))
+
+
+def svd(matrix: Array) -> tuple[Array, np.ndarray, Array]:
+    """The thin decomposition u * values @ vh. The values are on the host, largest first."""
+    matrix, solver, home = _prepared(matrix, 256)
+    with solver.active():
+        _require_finite(matrix, solver)
+        try:
+            u, spectrum, vh = solver.xp.linalg.svd(matrix, full_matrices=False)
+            values = solver.to_host(spectrum)
+            sound = bool(values[-1] >= 0 and (values[:-1] >= values[1:]).all())
+        except (np.linalg.LinAlgError, RuntimeError):
+            sound = False
+    if not sound:  # QR iteration is slower than divide and conquer, but it converges
+        import scipy.linalg
+
+        u, values, vh = scipy.linalg.svd(solver.to_host(matrix), False, lapack_driver="gesvd")
+        solver = HOST
+    return _returned(u, solver, home), values, _returned(vh, solver, home)
+
+
+def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
+    """The eigenvalues of a Hermitian matrix, on the host and ascending, and its eigenvectors."""
+    matrix, solver, home = _prepared(matrix, 128)
+    with solver.active():
+        _require_finite(matrix, solver)
+        values, vectors = solver.xp.linalg.eigh(matrix)
+    return solver.to_host(values), _returned(vectors, solver, home)
+
+
+def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) -> Factors:
+    """The best factors of least rank within `tol`. What is mere rounding is always dropped."""
+    u, values, vh = svd(matrix)
+    noise = _ROUNDING * float(np.finfo(values.dtype).eps) * len(values) ** 0.5
+    rank, error = truncate(values, max_bond, max(tol, noise) if tol >= 0 else tol)
+    backend = backend_of(u)
+    with backend.active():
+        right = backend.from_host(values[:rank, None]) * vh[:rank]
+    return Factors(backend.copy(u[:, :rank]), right, error, values)
