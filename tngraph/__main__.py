@@ -1,0 +1,3 @@
+from tngraph.cli import main
+
+raise SystemExit(main())

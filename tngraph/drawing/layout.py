@@ -1,0 +1,55 @@
+"""Places a graph's nodes so that distances on the page follow distances along its edges."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import coo_array, csgraph
+
+_PIVOTS, _MOST_REFINED, _ROUNDS = 40, 1200, 60
+
+
+def place(count: int, edges: Sequence[tuple[int, int]]) -> np.ndarray:
+    """Coordinates, in which an edge is about 1 long. Unconnected parts are set in rows."""
+    ends = np.array(edges, int).reshape(-1, 2)
+    graph = coo_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), (count, count)).tocsr()
+    labels = csgraph.connected_components(graph, directed=False)[1]
+    parts = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    places, x, y, row = np.zeros((count, 2)), 0.0, 0.0, 0.0
+    for part in sorted(parts, key=len, reverse=True):
+        own = _connected(graph[part][:, part]) if len(part) > 1 else np.zeros((1, 2))
+        own -= own.min(axis=0)
+        if x > 2 * math.sqrt(count):
+            x, y, row = 0.0, y + row, 0.0
+        places[part] = own + (x, y)
+        x, row = x + own[:, 0].max() + 1.5, max(row, own[:, 1].max() + 1.5)
+    return places
+
+
+def _connected(graph: coo_array) -> np.ndarray:
+    """Classical scaling from a few far-apart nodes, then stress majorisation."""
+    count = graph.shape[0]
+
+    def distances(sources: int | None) -> np.ndarray:
+        return np.asarray(csgraph.dijkstra(graph, False, sources, unweighted=True))
+
+    rows = [distances(0)]
+    while len(rows) < min(_PIVOTS, count):
+        rows.append(distances(int(np.min(rows, axis=0).argmax())))
+    squares = np.array(rows).T ** 2
+    squares -= squares.mean(axis=0)
+    u, values, _ = np.linalg.svd(squares - squares.mean(axis=1, keepdims=True), False)
+    places: np.ndarray = u[:, :2] * np.sqrt(values[:2])
+    starts, ends = graph.nonzero()
+    places /= np.linalg.norm(places[starts] - places[ends], axis=1).mean()
+    if count > _MOST_REFINED:
+        return places
+    places += np.random.default_rng(0).normal(0, 0.01, places.shape)  # to part coincident nodes
+    wanted = distances(None)
+    weights = 1 / np.where(wanted > 0, wanted, np.inf) ** 2
+    solver = np.linalg.inv(np.diag(weights.sum(axis=1)) - weights + 1 / count)
+    for _ in range(_ROUNDS):
+        points = places[:, 0] + 1j * places[:, 1]
+        pull = weights * wanted / np.maximum(abs(points[:, None] - points), 1e-9)
+        places = solver @ (pull.sum(axis=1)[:, None] * places - pull @ places)
+    return places
