@@ -130,7 +130,8 @@ class Program:
             at for at, axes in whole.flow.inputs if not whole.order.widths.keys().isdisjoint(axes)
         ]
         early, late = flow.split(whole.flow, {*self._variables, *sliced})
-        early = early._replace(inputs=[port for port in early.inputs if port[0] in self._constants])
+        read = {value for _, a, b in early.steps for value in (a, b)}
+        early = early._replace(inputs=[port for port in early.inputs if port[0] in read])
         held = dict(self._constants)
         if early.steps:
             once = Routine(whole.problem, whole.order, early, whole.memory)

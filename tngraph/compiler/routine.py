@@ -94,7 +94,7 @@ class Routine:
         roomy = memory is None or memory >= _LEAST_FUSED_LIMIT
         patience = math.inf
         if kernels is None or not (
-            self.seconds > _LONG_SECONDS or kernels.loading_seconds < 0 or (bounded and job.widths)
+            self.seconds > _LONG_SECONDS or kernels.loading_seconds < 0 or (roomy and job.widths)
         ):
             schedule = Schedule(job)
             if kernels is not None and roomy:

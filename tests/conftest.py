@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tngraph as tg
+from tests import device  # noqa: F401  (it registers the stand-in)
+from tngraph.backends.host import cpu_kernels
+from tngraph.compiler import routine
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(params=["numpy", "stand-in", "torch", "cupy"])
+def backend(request):
+    """Each back end that this machine has."""
+    try:
+        return tg.get_backend(request.param)
+    except ImportError:
+        pytest.skip(f"{request.param} is not installed, or has no device")
+
+
+@pytest.fixture
+def fused(monkeypatch):
+    """Run even the smallest job on the compiled kernels."""
+    monkeypatch.setattr(routine, "_LONG_SECONDS", -1.0)
+    yield
+    cpu_kernels.cache_clear()
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the public data sets are not in ../shared")
+    return SHARED

@@ -1,0 +1,74 @@
+"""Random contractions, and their values from unoptimised numpy.einsum."""
+
+import numpy as np
+from hypothesis import strategies as st
+
+import tngraph as tg
+
+
+def values(shape, dtype=float, seed=0):
+    random, kind = np.random.default_rng(seed), np.dtype(dtype).kind
+    if kind in "biu":
+        return np.asarray(
+            random.integers(-3 * (kind == "i"), 2 if kind == "b" else 4, shape), dtype
+        )
+    array = random.standard_normal(shape)
+    return np.asarray(array + 1j * random.standard_normal(shape) if kind == "c" else array, dtype)
+
+
+def host(array):
+    return tg.backend_of(array).to_host(array)
+
+
+def dense(network, output=None):
+    numbers = {index: number for number, index in enumerate(network.sizes)}
+    operands = []
+    for tensor in network.values():
+        operands += [np.asarray(tensor), [numbers[index] for index in tensor.indices]]
+    kept = [numbers[index] for index in (network.output if output is None else output)]
+    value = np.einsum(*operands, kept)
+    return value * 2.0**network.exponent if network.exponent else value
+
+
+def assert_close(actual, expected, tolerance=None, least=0.0):
+    actual = np.asarray(actual) if isinstance(actual, tg.Tensor) else host(actual)
+    expected = np.asarray(expected)
+    assert actual.shape == expected.shape
+    if expected.dtype.kind in "biu":
+        np.testing.assert_array_equal(actual, expected)
+        return
+    tolerance = tolerance or 3000 * np.finfo(actual.dtype).eps
+    np.testing.assert_allclose(actual, expected, 0, tolerance * abs(expected).max(initial=least))
+
+
+@st.composite
+def shapes(draw, most_tensors=7, sizes=(1, 2, 3)):
+    """Hyperedges, traces, open indices, scalars and unconnected parts all occur."""
+    term = st.lists(st.integers(0, 7), max_size=4)
+    inputs = draw(st.lists(term, min_size=1, max_size=most_tensors))
+    used = sorted({index for term in inputs for index in term})
+    output = draw(st.lists(st.sampled_from(used), max_size=3, unique=True)) if used else []
+    return inputs, output, {index: draw(st.sampled_from(sizes)) for index in used}
+
+
+def filled(inputs, output, sizes, dtype=float, positive=False):
+    arrays = [values([sizes[i] for i in term], dtype, at) for at, term in enumerate(inputs)]
+    arrays = map(abs, arrays) if positive else arrays
+    return tg.Network(list(map(tg.Tensor, arrays, map(list, inputs))), output)
+
+
+def lattice(side, bond, dtype=float, seed=0):
+    """A closed square lattice with positive entries, and its value row by row."""
+    import networkx as nx
+
+    network = tg.builders.on_graph(nx.grid_2d_graph(side, side), bond, dtype=dtype, seed=seed)
+    network = tg.Network(
+        {k: tg.Tensor(abs(t.data).astype(dtype), t.indices) for k, t in network.items()}
+    )
+    front, held = np.ones((), dtype), []
+    for tensor in network.values():
+        shared = [index for index in tensor.indices if index in held]
+        axes = [held.index(i) for i in shared], [tensor.indices.index(i) for i in shared]
+        front = np.tensordot(front, tensor.data, axes)
+        held = [index for index in (*held, *tensor.indices) if index not in shared]
+    return network, front

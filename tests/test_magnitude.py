@@ -1,0 +1,74 @@
+import math
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tngraph as tg
+from tests.oracles import assert_close, filled, shapes
+
+
+def exact(network):
+    """In rational numbers."""
+    operands = []
+    for tensor in network.values():
+        entries = [Fraction(float(entry)) for entry in tensor.data.flat]
+        operands += [np.array(entries, object).reshape(tensor.shape), list(tensor.indices)]
+    return np.einsum(*operands, [])
+
+
+@settings(max_examples=120)
+@pytest.mark.parametrize("kernels", [False, True])
+@given(shapes(6, (1, 2, 2)), st.sampled_from("fd"), st.sampled_from([math.inf, 1]), st.data())
+def test_any_magnitudes(request, kernels, shape, dtype, largest, data):
+    if kernels:
+        request.getfixturevalue("fused")
+    reach, tensors = np.finfo(dtype).maxexp - 10, []
+    random = np.random.default_rng(data.draw(st.integers(0, 99)))
+    for tensor in filled(*shape, positive=True).values():
+        powers = random.integers(-reach, reach, data.draw(st.sampled_from([(), tensor.shape])))
+        array = np.ldexp(tensor.data, powers) * (random.random(tensor.shape) < 0.85)
+        tensors.append(tg.Tensor(np.asarray(array, dtype), tensor.indices))
+    network = tg.Network(tensors, [])
+    plan, expected = tg.plan(shape[0], [], shape[2], largest=largest), Fraction(exact(network))
+    value, log_scale = network.contract_scaled(plan)
+    found = Fraction(value.item()) * Fraction(2) ** round(log_scale / math.log(2))
+    assert abs(found - expected) <= expected * Fraction(100 * float(np.finfo(dtype).eps))
+    if Fraction(2) ** -int(reach) < expected < Fraction(2) ** int(reach):
+        assert network.contract(plan).item() == pytest.approx(float(expected), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("factor", [10.0, 0.1])
+def test_a_result_out_of_range_names_contract_scaled(factor):
+    network = tg.Network([tg.Tensor(-factor) for _ in range(401)])
+    with pytest.raises(OverflowError, match="contract_scaled"):
+        network.contract()
+    value, log_scale = network.contract_scaled()
+    assert value.item() < 0
+    assert math.log(-value.item()) + log_scale == pytest.approx(401 * math.log(factor), rel=1e-13)
+
+
+def test_a_tiny_slice_survives_beside_a_zero_one():
+    vectors = [[1.0, 1e-100]] * 4 + [[0.0, 1.0]]
+    network = tg.Network([tg.Tensor(vector, "i") for vector in vectors])
+    plan = tg.plan(["i"] * 5, "", {"i": 2}, largest=1)
+    value, log_scale = network.contract_scaled(plan)
+    assert plan.sliced and math.log(value.item()) + log_scale == pytest.approx(-400 * math.log(10))
+
+
+def test_marginals_of_a_network_that_overflows():
+    bond = 1e100 * np.array([[2.0, 1.0], [1.0, 2.0]])
+    chain = [tg.Tensor([1.0, 0.0], [0]), *(tg.Tensor(bond, [at, at + 1]) for at in range(50))]
+    marginals = tg.Network(chain).marginals()
+    assert_close(np.array([marginals[at][0] for at in range(51)]), (1 + 3.0 ** -np.arange(51)) / 2)
+
+
+def test_nan_and_zero_are_named():
+    with pytest.raises(ValueError, match="tensor 'B' holds NaN"):
+        tg.Network({"A": tg.Tensor([1.0], "i"), "B": tg.Tensor([np.nan], "i")}).contract()
+    zero = tg.Network([tg.Tensor([1.0, 0.0], "i"), tg.Tensor([0.0, 1.0], "i")])
+    assert zero.contract().item() == zero.contract_scaled()[0].item() == 0
+    with pytest.raises(ValueError, match="sums to zero"):
+        zero.marginals()

@@ -1,0 +1,139 @@
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import pytest
+
+import tngraph as tg
+from tests.oracles import assert_close, lattice
+from tngraph.compiler.schedule import Schedule
+from tngraph.compiler.totals import Totals
+from tngraph.compiler.workers import Parcel
+
+
+@pytest.fixture(scope="module")
+def job():
+    network, expected = lattice(5, 4)
+    plan = tg.plan(*network.plan().shapes, seconds=0, largest=64)
+    assert plan.slices >= 64
+    return network, plan, expected
+
+
+@pytest.mark.parametrize("method", ["thread", "fork", "spawn"])
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_executors_give_the_same_bits(job, method):
+    network, plan, expected = job
+    alone = network.contract(plan)
+    assert_close(alone, expected)
+    threads = method == "thread"
+    with (
+        ThreadPoolExecutor(3)
+        if threads
+        else ProcessPoolExecutor(2, multiprocessing.get_context(method)) as pool
+    ):
+        assert network.contract(plan, executor=pool).item() == alone.item()
+        marginals = network.marginals(plan, executor=pool)
+    for index, marginal in network.marginals().items():
+        assert_close(marginals[index], marginal)
+
+
+def test_inputs_are_sent_once_to_a_worker(job):
+    class Counting(ThreadPoolExecutor):
+        tasks = parcels = 0
+
+        def submit(self, *task):
+            self.tasks += 1
+            self.parcels += isinstance(task[-1], Parcel)
+            return super().submit(*pickle.loads(pickle.dumps(task)))
+
+    with Counting(1) as pool:
+        job[0].contract(job[1], executor=pool)
+    assert pool.parcels == 1 < pool.tasks
+
+
+def test_an_unsliced_job_is_shared_out():
+    network, expected = lattice(7, 8)
+    with ThreadPoolExecutor(2) as pool:
+        assert_close(network.contract(executor=pool), expected)
+        assert pool._threads
+
+
+def test_dask_with_a_worker_killed_midway(job, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    network, plan, _ = job
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        whole = network.contract(plan, executor=client).item()
+        victims, add = list(client.run(os.getpid).values())[:1], Totals.add
+
+        def add_and_kill(totals, piece):
+            if totals.done == 5:
+                os.kill(victims.pop(), signal.SIGKILL)
+            add(totals, piece)
+
+        monkeypatch.setattr(Totals, "add", add_and_kill)
+        assert network.contract(plan, executor=client).item() == whole and not victims
+    assert whole == pytest.approx(job[2])
+
+
+def count_slices(monkeypatch, interrupt_at=None):
+    """The numbers of the slices that are run."""
+    numbers, pieces = [], Schedule.pieces
+
+    def counted(schedule, values, wanted, spare):
+        for number in wanted:
+            if number == interrupt_at:
+                raise KeyboardInterrupt
+            numbers.append(number)
+            yield from pieces(schedule, values, [number], spare)
+
+    monkeypatch.setattr(Schedule, "pieces", counted)
+    return numbers
+
+
+def test_an_interrupted_run_repeats_nothing(job, tmp_path):
+    network, plan, expected = job
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        count_slices(patch, interrupt_at=20)
+        network.contract(plan, checkpoint=tmp_path / "run")
+    with pytest.MonkeyPatch.context() as patch:
+        numbers = count_slices(patch)
+        for _ in range(2):
+            assert_close(network.contract(checkpoint=tmp_path / "run"), expected)
+    assert numbers == list(range(20, plan.slices))
+
+
+def test_a_killed_run_resumes(job, tmp_path, monkeypatch):
+    network, plan, expected = job
+    tg.save([network, plan], tmp_path / "job")
+    code = """if True:
+        import sys, time, tngraph as tg
+        from tngraph.compiler.totals import Totals
+        add = Totals.add
+        Totals.add = lambda *arguments: (time.sleep(0.05), add(*arguments))
+        network, plan = tg.load(sys.argv[1] + "/job")
+        network.contract(plan, checkpoint=sys.argv[1] + "/run")
+    """
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path]) as child:
+        while not (tmp_path / "run").exists() and child.poll() is None:
+            time.sleep(0.01)
+        child.kill()
+    numbers = count_slices(monkeypatch)
+    assert_close(network.contract(plan, checkpoint=tmp_path / "run"), expected)
+    assert 0 < numbers[0] and numbers == list(range(numbers[0], plan.slices))
+
+
+def test_another_networks_checkpoint_is_refused_and_kept(job, tmp_path):
+    job[0].contract(job[1], checkpoint=tmp_path / "run")
+    before = (tmp_path / "run").read_bytes()
+    with pytest.raises(ValueError, match="not a checkpoint of this network"):
+        lattice(5, 4, seed=1)[0].contract(checkpoint=tmp_path / "run")
+    assert (tmp_path / "run").read_bytes() == before
