@@ -87,18 +87,18 @@ class DeviceArray:
     transpose = _lifted(np.ndarray.transpose, launch=False)
 
 
-for _name in "astype copy conj sum max min all any argmax cumsum mean clip".split():  # noqa: SIM905
+for _name in "astype copy conj sum max min all any argmax cumsum mean clip".split():
     setattr(DeviceArray, _name, _lifted(getattr(np.ndarray, _name)))
-for _name in "add sub mul truediv matmul pow and or".split():  # noqa: SIM905
+for _name in "add sub mul truediv matmul pow and or".split():
     _function = getattr(operator, f"__{_name}__")
     setattr(DeviceArray, f"__{_name}__", _lifted(_function))
     setattr(DeviceArray, f"__r{_name}__", _lifted(lambda a, b, f=_function: f(b, a)))
     setattr(DeviceArray, f"__i{_name}__", _lifted(getattr(operator, f"__i{_name}__")))
-for _name in "neg abs invert eq ne lt le gt ge".split():  # noqa: SIM905
+for _name in "neg abs invert eq ne lt le gt ge".split():
     setattr(DeviceArray, f"__{_name}__", _lifted(getattr(operator, f"__{_name}__")))
 
-_FUNCTIONS = """zeros empty zeros_like ones_like matmul diagonal where stack concatenate vdot isfinite
-    asarray sqrt exp log sign maximum minimum amax amin""".split()  # noqa: SIM905
+_FUNCTIONS = """zeros empty zeros_like ones_like matmul diagonal where stack concatenate vdot
+    isfinite asarray sqrt exp log sign maximum minimum amax amin""".split()
 
 
 class StandIn(tg.Backend):

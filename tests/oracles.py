@@ -54,7 +54,7 @@ def shapes(draw, most_tensors=7, sizes=(1, 2, 3)):
 def filled(inputs, output, sizes, dtype=float, positive=False):
     arrays = [values([sizes[i] for i in term], dtype, at) for at, term in enumerate(inputs)]
     arrays = map(abs, arrays) if positive else arrays
-    return tg.Network(list(map(tg.Tensor, arrays, map(list, inputs))), output)
+    return tg.Network(list(map(tg.Tensor, arrays, map(list, inputs))), list(output))
 
 
 def lattice(side, bond, dtype=float, seed=0):

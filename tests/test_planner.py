@@ -67,7 +67,8 @@ def test_plans_repeat_across_processes_and_leave_random_state_alone():
     code = (
         "from tests.test_planner import *; i, o, s = regular(60, 3);"
         "name = {k: str(sorted(k)) for k in s};"
-        "p = tg.plan([[name[x] for x in t] for t in i], o, {name[k]: 3 for k in s}, 'flops', '50kB');"
+        "i = [[name[x] for x in t] for t in i];"
+        "p = tg.plan(i, o, {name[k]: 3 for k in s}, 'flops', '50kB');"
         "print(p.path, p.sliced)"
     )
     printed = {

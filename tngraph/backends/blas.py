@@ -8,7 +8,7 @@ from tngraph.backends.kernels import Choice, Request, Strides, dense, innermost_
 
 
 class Gemm(NamedTuple):
-    """A method: out[batch, rows, columns] = left[batch, rows, depth] @ right[batch, depth, columns]."""
+    """A method: out = left[batch, rows, depth] @ right[batch, depth, columns]."""
 
     swapped: bool  # the left operand is the instruction's `b`
     batch: int

@@ -19,7 +19,7 @@ class CupyBackend(Backend):
     def __init__(self, device: int) -> None:
         self.name, self.device = f"cupy:{device}", device
 
-    def signature(self, array: Array) -> Hashable:  # type: ignore[override]
+    def signature(self, array: Array) -> Hashable:
         return array.shape, array.dtype, array.strides, array.data.device_id
 
     def owns(self, array: object) -> bool:

@@ -19,7 +19,7 @@ class NumpyBackend(Backend):
     transpose = staticmethod(np.ndarray.transpose)  # type: ignore[assignment]
     dot = staticmethod(np.ndarray.dot)  # type: ignore[assignment]
     matmul = staticmethod(np.matmul)  # type: ignore[assignment]
-    multiply = staticmethod(partial(np.multiply, order="C"))  # type: ignore[assignment]
+    multiply = staticmethod(partial(np.multiply, order="C"))
 
     def owns(self, array: object) -> bool:
         return type(array) is np.ndarray

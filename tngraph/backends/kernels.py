@@ -14,7 +14,7 @@ Loop = tuple[int, int, int, int]
 """A length, and the strides along it of the two operands and of the result."""
 ALIGNMENT = 256
 DRIFT = {4: 8, 8: 32}
-"""By the bytes of a real: how many bits a tensor's largest entry may stray before it is rescaled."""
+"""By the bytes of a real: how many bits a tensor's largest entry may stray unrescaled."""
 
 
 class Request(NamedTuple):

@@ -21,7 +21,7 @@ class TorchBackend(Backend):
         self.name = f"torch:{self.device}"
         self.speedup = 1.0 if self.device.type == "cpu" else 100.0
 
-    def signature(self, array: Array) -> Hashable:  # type: ignore[override]
+    def signature(self, array: Array) -> Hashable:
         return array.shape, array.dtype, array.stride(), array.device
 
     def owns(self, array: object) -> bool:

@@ -56,7 +56,7 @@ def place(buffers: Sequence[Buffer], start: int) -> tuple[list[int], int]:
 
 
 class Spare:
-    """Arenas kept for the next run, since fresh pages are written at half the speed of used ones."""
+    """Arenas kept for the next run, since fresh pages are written at half speed."""
 
     def __init__(self, most_bytes: float) -> None:
         self.most_bytes, self.lock = most_bytes, threading.Lock()

@@ -129,7 +129,7 @@ class EagerStage:
             return (slot, None if lying == shape else shape, None, None), shape
         if len(groups) <= 3 and (*sum(groups[:-2], ()), *groups[-1], *groups[-2]) == axes:
             turned = (*shape[:-2], shape[-1], shape[-2])  # BLAS reads a transpose as it lies
-            order = (0, 2, 1) if len(groups) == 3 else (1, 0)
+            order: Shape = (0, 2, 1) if len(groups) == 3 else (1, 0)
             return (slot, None if lying == turned else turned, order, None), shape
         self.copied += volume(axes, sizes)
         order, unfolded = tuple(map(axes.index, wanted)), tuple([sizes[index] for index in axes])

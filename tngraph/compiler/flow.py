@@ -104,19 +104,21 @@ def gradients(problem: Problem, pairs: Pairs) -> Flow:
     )
 
 
-def joints(problem: Problem, pairs: Pairs) -> Flow:
-    """Inputs times their gradients, for a few small inputs that between them hold every index."""
+def marginals(problem: Problem, pairs: Pairs) -> Flow:
+    """For each index in turn, the sum over all others: a small input times its gradient."""
     built = _Builder(problem, pairs)
-    gradient = built.reverse()
-    terms = [tuple(dict.fromkeys(term)) for term in problem.inputs]
-    outputs, covered = [], set[int]()
-    for leaf in sorted(range(len(terms)), key=lambda leaf: volume(terms[leaf], problem.sizes)):
-        if not covered.issuperset(terms[leaf]):
-            covered.update(terms[leaf])
-            legs = built.legs[leaf]
-            own = leaf if terms[leaf] == problem.inputs[leaf] else built.add(leaf, NONE, legs)
-            outputs.append((built.add(own, gradient[leaf], legs), terms[leaf]))
-    return built.flow(outputs)
+    gradient, found = built.reverse(), dict[int, Port]()
+    for leaf in sorted(
+        range(len(gradient)), key=lambda n: volume(problem.inputs[n], problem.sizes)
+    ):
+        term, legs, joint = problem.inputs[leaf], built.legs[leaf], NONE
+        for index in term:
+            if index not in found:
+                if joint == NONE:
+                    own = leaf if len(set(term)) == len(term) else built.add(leaf, NONE, legs)
+                    joint = built.add(own, gradient[leaf], legs)
+                found[index] = built.add(joint, NONE, legs & {index}), (index,)
+    return built.flow([found[index] for index in range(len(found))])
 
 
 def trail(problem: Problem, pairs: Pairs) -> Flow:

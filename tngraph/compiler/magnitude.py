@@ -36,7 +36,8 @@ class Goal(NamedTuple):
     normalised: bool
     """To a largest entry near 1. Otherwise an exponent is 0 unless its output is out of range."""
     entrywise: bool
-    """Every entry must be right to its own precision, not only to that of the largest."""
+    """Every entry must be right to its own precision. Otherwise the outputs are vectors of one
+    scale, which need only be right to the precision of the largest entry."""
     describe: Callable[[int], str]
     """Names the input at a position."""
 
@@ -59,6 +60,8 @@ def evaluate(
             )
             results = (attempt.plainly, attempt.rescaled, attempt.rescaled, attempt.widely)[tier]()
             if results is not None:
+                if attempt.dtype == dtype:
+                    return results
                 return [Scaled(backend.cast(array, dtype), exponent) for array, exponent in results]
     raise AssertionError("the last tier always answers")
 
@@ -90,6 +93,11 @@ class _Attempt:
             return None
         schedule, _ = routine.schedule(self.arrays, backend, self.dtype, self.reserved)
         outputs = run(routine, schedule, self.arrays, self.where).arrays
+        if not self.goal.entrywise:  # there is nothing to scale, unless it is near the range's end
+            least, most = ranges.extremes(backend.xp.concatenate(outputs), backend)
+            safe = abs(bounds.log2(most)) < 0.8 * self.final.maxexp
+            safe = safe and self._negligible(floor + gain, None, least, most)
+            return [Scaled(array, 0) for array in outputs] if safe else None
         found = ranges.all_extremes(outputs, backend)
         if not all(most < math.inf for _, most in found):
             return None

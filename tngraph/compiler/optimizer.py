@@ -10,7 +10,7 @@ from tngraph.compiler.plan import plan
 from tngraph.planner.cost import Objective
 
 
-class Optimizer(PathOptimizer):
+class Optimizer(PathOptimizer):  # type: ignore[misc]
     """Pass as `optimize=`. The arguments are those of `tngraph.plan`."""
 
     def __init__(

@@ -10,7 +10,7 @@ from tngraph.backends.cpu.kernels import LOADING_SECONDS
 from tngraph.compiler.eager import EagerStage
 from tngraph.compiler.flow import NONE, Flow
 from tngraph.compiler.schedule import Job, Layouts, Schedule, layouts_of
-from tngraph.planner.cost import Order, Widths, measure
+from tngraph.planner.cost import STEP_SECONDS, Order, Widths, measure
 from tngraph.planner.problem import Problem, node_legs, volume
 from tngraph.planner.slicing import Slicer, under_limit
 from tngraph.support import threads
@@ -100,6 +100,7 @@ class Routine:
             if kernels is not None and roomy:
                 loading = LOADING_SECONDS if cold else kernels.loading_seconds
                 saving = _eager_seconds(schedule) - self.seconds - _FUSED_CALL_SECONDS
+                saving += STEP_SECONDS * len(self.flow.steps)  # fused steps have no overhead
                 price = loading + _LOWERING_SECONDS * len(self.flow.steps)
                 patience = price / saving if saving > 0.2 * self.seconds else math.inf
                 if schedule.peak_bytes > TRIFLE and bounded:

@@ -41,20 +41,20 @@ class Totals:
             )
         if self.known is not None:
             self.tracker.follow(self.known, piece[len(outputs) :])
-        for at, (value, axes) in enumerate(outputs):
-            where, term = (*block(axes, spans), ...), piece[at]
+        for at, (value, axes) in enumerate(outputs if spans or self.known is not None else ()):
+            where, term = block(axes, spans), piece[at]
             if self.known is not None:
                 key = (
                     at,
                     *(
                         end
-                        for index, span in zip(axes, where, strict=False)
+                        for index, span in zip(axes, where, strict=True)
                         for end in span.indices(job.sizes[index])[:2]
                     ),
-                )  # type: ignore[union-attr]
+                )
                 term = self._aligned(key, term, self.known[value])
             if spans:
-                backend.accumulate(self.arrays[at][where], term)
+                backend.accumulate(self.arrays[at][(*where, ...)], term)
         self.done += 1
 
     def _aligned(self, key: BlockKey, term: Array, bound: Bound) -> Array:

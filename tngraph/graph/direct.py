@@ -71,7 +71,7 @@ class Split(NamedTuple):
 def factor(
     tensor: Tensor, left: Indices, factoriser: Factoriser = truncated_svd, bond: Index = None
 ) -> Split:
-    """Factor a tensor as a matrix whose rows are the indices `left`. The bond is new if not given."""
+    """Factor a tensor as a matrix whose rows are the indices `left`, over a new or given bond."""
     rows = as_indices(left)
     for index in rows:
         if index not in tensor.indices:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,20 +87,23 @@ class Evaluation:
         return found
 
     def marginals(self) -> dict[Index, Array]:
-        backend, found = self.backend, {}
+        backend, sizes = self.backend, self.problem.sizes
+        if not sizes:
+            return {}
         ones = checked_cotangent(None, self.problem, backend, self.dtype)
-        joints = self._evaluate(flow.joints, [*self.arrays, ones], normalised=True, entrywise=False)
-        ports = self.plan.routine(flow.joints).flow.outputs
-        with backend.active():
-            totals = [joint.sum() for joint, _ in joints]
-            if totals and not backend.to_host(backend.xp.stack(totals)).all():
-                raise ValueError("the network sums to zero, so it has no marginals")
-            for (joint, _), total, (_, axes) in zip(joints, totals, ports, strict=True):
-                for at, index in enumerate(axes):
-                    if index not in found:
-                        others = (*range(at), *range(at + 1, len(axes)))
-                        found[index] = (joint.sum(others) if others else joint) / total
-        return {label: found[index] for index, label in enumerate(self.labels)}
+        sums = self._evaluate(
+            flow.marginals, [*self.arrays, ones], normalised=True, entrywise=False
+        )
+        with backend.active():  # all at once, since there may be thousands
+            flat = backend.to_host(backend.xp.concatenate([array for array, _ in sums]))
+        starts = np.cumsum([0, *sizes])
+        if self.empty or not (totals := np.add.reduceat(flat, starts[:-1])).all():
+            raise ValueError("the network sums to zero, so it has no marginals")
+        shares = backend.from_host(flat / np.repeat(totals, sizes))
+        return {
+            label: shares[a:b]
+            for label, (a, b) in zip(self.labels, pairwise(starts.tolist()), strict=True)
+        }
 
     def _evaluate(
         self,

@@ -62,7 +62,7 @@ class Walker:
         self.least = math.inf
 
     def walk(self, beta: float, sweeps: int) -> None:
-        """Anneal at inverse temperature `beta`, which applies to the log2 of a move's cost ratio."""
+        """Anneal at inverse temperature `beta`, on the log2 of a move's cost ratio."""
         land, nodes = self.landscape, len(self.children)
         self.least = rotations.anneal(
             self.children,

@@ -1,7 +1,8 @@
-"""Quick orders in plain Python, in near-linear time: by pairs, or by eliminating indices."""
+"""Quick orders in plain Python, in near-linear time: by pairs, by elimination or by growth."""
 
 import heapq
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 
 from tngraph.planner.problem import Merger, Problem, volume
@@ -46,6 +47,16 @@ class Frontier(Merger):
             )
         found.pop(node, None)
         return iter(found)
+
+    def growth(self, node: int, other: int) -> float:
+        """By what factor merging `other` into `node` would grow it."""
+        legs, factor = self.legs[node], 1.0
+        for index in self.legs[other]:
+            if index not in legs:
+                factor *= self.sizes[index]
+            elif self.held[index] == 2:
+                factor /= self.sizes[index]
+        return factor
 
     def merge_all(self, nodes: Iterable[int]) -> None:
         """Merge the nodes into one, the two smallest first."""
@@ -107,6 +118,33 @@ def by_elimination(problem: Problem) -> Merger | None:
     return state
 
 
+def by_growth(problem: Problem, from_largest: bool) -> Merger | None:
+    """Grow one tensor, always by the neighbour that leaves it smallest, the longest known first.
+
+    This sweeps a lattice, and from the largest tensor it follows a batch through a model.
+    Returns None where it goes hopelessly wrong.
+    """
+    state = Frontier(problem)
+    output, elements, alive = frozenset(problem.output), state.elements, state.alive
+    starts = sorted(alive, key=lambda n: -elements[n] if from_largest else len(state.legs[n]))
+    for node in starts:
+        rim: dict[int, None] = {}
+        added = node
+        while node in alive:
+            for index in sorted(state.legs[added] - output):
+                rim.update(dict.fromkeys(islice(state.nodes_on[index], _MOST_PARTNERS)))
+            rim.pop(node, None)
+            if len(state.legs[node]) > _WIDEST:
+                return None
+            if not rim:
+                break
+            added = min(islice(rim, _WIDEST), key=partial(state.growth, node))
+            del rim[added]
+            node = state.merge(node, added)
+    state.merge_all(alive)
+    return state
+
+
 def absorb_small(problem: Problem, most_elements: int) -> Frontier:
     """Merge small neighbours wherever the result is no larger than the larger of the two."""
     state = Frontier(problem)
@@ -129,3 +167,11 @@ def absorb_small(problem: Problem, most_elements: int) -> Frontier:
             node = state.merge(node, other)
             heapq.heappush(waiting, (elements[node], node))
     return state
+
+
+OTHERS = (
+    by_elimination,
+    partial(by_growth, from_largest=False),
+    partial(by_growth, from_largest=True),
+)
+"""What to try after `by_pairs`."""

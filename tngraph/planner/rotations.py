@@ -13,10 +13,9 @@ share whole words, and a product of sizes is a population count and a look-up.
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from tngraph.support.jit import helper, jit
+from tngraph.support.jit import helper, intrinsic, jit
 
 Array = NDArray[Any]
 HUGE = 1e250  # products of sizes stop here, short of overflow

@@ -34,8 +34,10 @@ def first_order(
         best = measure(problem, state.pairs, legs=state.legs)
         worth = _avoidable(best) * runs if seconds is None else seconds
         if count > exact.MOST_TENSORS or exact.effort(count) > worth:
-            if worth > 2e-5 * count and (other := greedy.by_elimination(problem)):
-                best = _better(best, measure(problem, other.pairs, legs=other.legs), objective)
+            for tried, method in enumerate(greedy.OTHERS):
+                worth = _avoidable(best) * runs if seconds is None else seconds / 4
+                if worth > 2e-5 * count * (1 + tried) and (other := method(problem)):
+                    best = _better(best, measure(problem, other.pairs, legs=other.legs), objective)
             return best, 0 in problem.sizes
     return measure(problem, exact.exact(problem, objective)), True
 

@@ -19,7 +19,7 @@ def from_peers(problem: Problem, seed: int) -> Iterator[Pairs]:
     terms, count = problem.leaves(), len(problem.inputs)
     output = frozenset(problem.output) & frozenset().union(*terms)
     sizes = dict(enumerate(problem.sizes))
-    yield from_path(greedy(terms, output, sizes), count)  # type: ignore[arg-type]
+    yield from_path(greedy(terms, output, sizes), count)
     search = get_optimize_random_greedy_track_flops(accel=False)
     path, _ = search(
         [sorted(term) for term in terms],

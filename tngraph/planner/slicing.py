@@ -90,7 +90,7 @@ class Slicer:
         if self.timed:
             work = np.logaddexp2(work, held[: len(work)] + math.log2(cost.ELEMENT_PRICE["time"]))
         shares = np.exp2(work - work.max(initial=0))
-        return shares / max(float(shares.sum()), 1.0)
+        return np.asarray(shares / max(float(shares.sum()), 1.0))
 
 
 def under_cap(slicer: Slicer, cap: float, random: np.random.Generator | None = None) -> Widths:

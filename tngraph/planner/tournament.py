@@ -34,9 +34,8 @@ class Tournament:
         terms = tuple(tuple(self.absorbed.legs[node]) for node in self.absorbed.alive)
         self.core = Problem(terms, problem.output, problem.sizes)
         self.landscape = Landscape(self.core, self.price)
-        self.seeds = [greedy.by_pairs(self.core).pairs]
-        if eliminated := greedy.by_elimination(self.core):
-            self.seeds.append(eliminated.pairs)
+        self.seeds: list[Pairs] = [greedy.by_pairs(self.core).pairs]
+        self.seeds += [found.pairs for method in greedy.OTHERS if (found := method(self.core))]
         self.asked_peers = False
         self.leader: Pairs | None = None
 

@@ -23,3 +23,8 @@ def helper(function: F) -> F:
     Without reference counts, passing it an array costs no atomic operation.
     """
     return cast(F, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define an operation for compiled code by the LLVM instructions that it emits."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(definition))

@@ -23,7 +23,7 @@ def parse_bytes(amount: float | str) -> float:
 
 
 def as_float(number: float) -> float:
-    """Costs are exact integers of any length; estimates need them as floats that do not overflow."""
+    """Costs are exact integers of any length; estimates need floats that do not overflow."""
     return float(min(number, 1e280))
 
 

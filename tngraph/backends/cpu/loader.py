@@ -1,4 +1,4 @@
-"""Turns instructions into the machine's tables, shares them out as tasks, and starts the threads."""
+"""Turns instructions into the machine's tables and tasks, and starts the threads."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,7 +18,7 @@ _UNIT = Place(0, -1)  # the missing operand of a copy or a sum
 
 
 def _share(method: Tiling, seconds: float, threads: int, itemsize: int) -> tuple[int, ...]:
-    """Tiles of lanes, rows, depth and outer, then the numbers of tasks over lanes, rows and outer."""
+    """Tiles of lanes, rows, depth and outer, then the tasks over lanes, rows and outer."""
     lanes, rows, _, outer = method.spans
     lane_tile, row_tile, depth_tile = method.tiles
     panel = PANEL // itemsize

@@ -72,8 +72,9 @@ def work(
     scratch: int,
     caller: bool,
 ) -> None:
-    """Run tasks until number `stop`. `one` holds the unit of the dtype; the next three are types."""
-    counters = np.int64(state.ctypes.data)
+    """Run tasks until number `stop`.  `one` holds the dtype's unit; the next three are types."""
+    counters: Any = np.int64(state.ctypes.data)
+    unit: Any = np.int64(one.ctypes.data)
     at = 0
     while True:
         task = atomic_add(counters + 8 * TAKEN, 1)
@@ -97,7 +98,7 @@ def work(
                     step,
                     loops,
                     task - step.first_task,
-                    a if step.a_offset >= 0 else np.int64(one.ctypes.data),
+                    a if step.a_offset >= 0 else unit,
                     b,
                     out,
                     arena + scratch,

@@ -6,7 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from tngraph.support.jit import intrinsic
 
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 

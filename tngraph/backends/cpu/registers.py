@@ -11,9 +11,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
 
 from tngraph.backends.cpu.tiling import BROADCAST, REDUCED
+from tngraph.support.jit import intrinsic
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
@@ -229,7 +229,7 @@ def block(
 
 @intrinsic
 def block_shape(_typing: Any, like: Any) -> Any:
-    """The most lanes in a block, its most rows when broadcast and when paired, and a vector's lanes."""
+    """A block's most lanes, its most rows when broadcast and when paired, and a vector's lanes."""
 
     def emit(context: Any, build: Any, signature: Any, _arguments: Any) -> Any:
         v = Vectors(build, like)

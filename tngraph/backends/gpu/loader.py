@@ -39,7 +39,7 @@ class Loaded:
         self.table = cupy.asarray(np.array(table, np.int64))
         self.units = np.array([1, 0], dtype)
         self.seconds = sum(step.seconds for step in instructions)
-        # The last but one of a call's addresses is null, for the missing operand of a copy or a sum.
+        # A call's last address but one is null, for the missing operand of a copy or a sum.
         self.steps = [
             (
                 self._call(method, self.table.data.ptr + start),

@@ -1,0 +1,40 @@
+import argparse
+import os
+import platform
+from importlib import import_module
+from pathlib import Path
+
+SUITES = {
+    "planning": "planning.flops",
+    "sliced": "planning.sliced",
+    "paths": "running.given_paths",
+    "plans": "running.own_plans",
+    "calls": "latency.repeated_calls",
+    "first": "latency.first_calls",
+    "process": "latency.new_process",
+    "limits": "scale.memory_limits",
+    "inference": "scale.inference",
+    "workers": "scale.workers",
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m benchmarks")
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
+    add("--quick", action="store_true", help="only generated inputs, and shorter searches")
+    add("--backend", default="numpy", help="numpy or cupy")
+    add("--only", default="", help="only the inputs whose name matches this regular expression")
+    folder = Path(__file__).parents[2] / "shared"
+    add("--data", type=Path, default=folder, help="holds networks/ and data/, if it exists")
+    options = parser.parse_args()
+    if unknown := set(options.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {options.backend}")
+    for suite in options.suites or SUITES:
+        module, function = SUITES[suite].split(".")
+        getattr(import_module(f"benchmarks.{module}"), function)(options)
+
+
+if __name__ == "__main__":
+    main()
