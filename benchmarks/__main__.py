@@ -15,6 +15,8 @@ SUITES = {
     "limits": "scale.memory_limits",
     "inference": "scale.inference",
     "workers": "scale.workers",
+    "dmrg": "ground_states.heisenberg",
+    "length": "ground_states.length",
 }
 
 

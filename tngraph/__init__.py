@@ -9,22 +9,32 @@ from tngraph.compiler.plan import Plan, plan
 from tngraph.compiler.program import Program
 from tngraph.compiler.routine import TooLargeError
 from tngraph.graph import builders, rules
-from tngraph.graph.direct import bind, contract, factor
+from tngraph.graph.direct import Split, bind, contract, factor
 from tngraph.graph.einsum import einsum
 from tngraph.graph.network import Network
 from tngraph.graph.rewrite import Rewrite, fuse, rewrite, split
 from tngraph.graph.tensor import Bond, Tensor
 from tngraph.io import load, save
+from tngraph.trees import models, topologies
+from tngraph.trees.environments import Environments, Overlaps
+from tngraph.trees.iterations import Callback, Iterations
+from tngraph.trees.measures import entropy
+from tngraph.trees.messages import Messages, fold
+from tngraph.trees.opsum import OpSum
+from tngraph.trees.sweep import Block, sweep
+from tngraph.trees.topology import Topology
+from tngraph.trees.tree import Tree
 
 if TYPE_CHECKING:
     from tngraph.compiler.optimizer import Optimizer
 
 __version__ = "0.1.0"
 __all__ = [
-    "Array", "Backend", "Bond", "Network", "Optimizer", "Plan", "Program", "Rewrite", "Tensor",
-    "TooLargeError", "backend_of", "bind", "builders", "contract", "einsum", "factor", "fuse",
-    "get_backend", "io", "linalg", "load", "plan", "register_backend", "rewrite", "rules", "save",
-    "split",
+    "Array", "Backend", "Block", "Bond", "Callback", "Environments", "Iterations", "Messages",
+    "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Program", "Rewrite", "Split", "Tensor",
+    "TooLargeError", "Topology", "Tree", "backend_of", "bind", "builders", "contract", "einsum",
+    "entropy", "factor", "fold", "fuse", "get_backend", "io", "linalg", "load", "models", "plan",
+    "register_backend", "rewrite", "rules", "save", "split", "sweep", "topologies",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

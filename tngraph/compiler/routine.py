@@ -102,7 +102,11 @@ class Routine:
                 saving = _eager_seconds(schedule) - self.seconds - _FUSED_CALL_SECONDS
                 saving += STEP_SECONDS * len(self.flow.steps)  # fused steps have no overhead
                 price = loading + _LOWERING_SECONDS * len(self.flow.steps)
-                patience = price / saving if saving > 0.2 * self.seconds else math.inf
+                if saving > 0.2 * self.seconds:
+                    patience = price / saving
+                    if loading and not cold:  # what all eager runs lose counts towards loading
+                        kernels.loading_seconds = max(loading - 0.75 * saving * runs, 0.0)
+                        patience = min(patience, 4 * runs + 8)
                 if schedule.peak_bytes > TRIFLE and bounded:
                     patience = 0
             if runs < patience:

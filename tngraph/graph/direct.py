@@ -1,6 +1,5 @@
 """Contracts and factors a few tensors directly, with no network around them."""
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -66,6 +65,7 @@ class Split(NamedTuple):
     right: Tensor
     error: float
     values: np.ndarray | None
+    isometric: bool = True
 
 
 def factor(
@@ -77,15 +77,15 @@ def factor(
         if index not in tensor.indices:
             raise ValueError(f"index {index!r} is not one of {tensor.indices}")
     columns = tuple([index for index in tensor.indices if index not in rows])
-    array = tensor.transpose(rows + columns).data
-    above, below = array.shape[: len(rows)], array.shape[len(rows) :]
-    if 0 in array.shape:
+    if 0 in (sizes := tensor.sizes).values():
         raise ValueError(f"cannot factor {tensor!r}, which is empty")
-    found = factoriser(array.reshape(math.prod(above), math.prod(below)))
+    above, below = map(sizes.get, rows), map(sizes.get, columns)
+    found = factoriser(tensor.matrix(rows))
     bond = Bond() if bond is None else bond
     return Split(
         trusted(found.left.reshape(*above, -1), (*rows, bond)),
         trusted(found.right.reshape(-1, *below), (bond, *columns)),
         found.error,
         found.values,
+        found.isometric,
     )

@@ -1,5 +1,6 @@
 """An array with names for its axes."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import count
 from operator import index as as_integer
@@ -143,6 +144,16 @@ class Tensor:
             where.append(as_integer(values[index]) if index in values else slice(None))
         kept = tuple(index for index in self.indices if index not in values)
         return trusted(self.data[(*where, ...)], kept)
+
+    def matrix(self, rows: Indices) -> Array:
+        """The array as a matrix, with these indices on its rows and the others, in order, on its columns."""
+        first = as_indices(rows)
+        array = self.transpose((*first, *[i for i in self.indices if i not in first])).data
+        return array.reshape(math.prod(array.shape[: len(first)]), -1)
+
+    def norm(self) -> float:
+        flat = self.data.reshape(-1)
+        return float(self.backend.to_host(self.backend.xp.vdot(flat, flat)).real) ** 0.5
 
     def conj(self) -> "Tensor":
         if self.dtype.kind != "c":

@@ -13,10 +13,12 @@ from tngraph.planner.cost import measure
 from tngraph.planner.paths import from_path
 from tngraph.planner.problem import number_indices
 from tngraph.support import archive
+from tngraph.trees.topology import Topology
+from tngraph.trees.tree import Tree
 
 
 def save(value: Any, path: archive.File) -> None:
-    """Write a `Network`, `Plan` or `Tensor`, or lists and dicts of those, arrays and plain values.
+    """Write a `Network`, `Tree`, `Plan` or `Tensor`, or lists and dicts of those and of arrays.
 
     The file is replaced whole or not at all.
     """
@@ -70,6 +72,16 @@ def _parts(value: Any) -> tuple[str, Any]:
             return "tensor", (value.data, value.indices)
         case Network():
             return "network", (dict(value), value.output, value.exponent)
+        case Tree():
+            return "tree", (
+                value.tensors,
+                value.sites,
+                value.centre,
+                value.exponent,
+                value.orthogonal,
+            )
+        case Topology():
+            return "topology", (value.nodes, value.sites)
         case Plan():
             return "plan", (*value.shapes, value.path, value.sliced, value.memory, value.dtype.name)
     raise TypeError(
@@ -89,6 +101,12 @@ def _plan(
     return Plan(problem, labels, order, memory and float(memory), np.dtype(dtype))
 
 
+def _tree(tensors: Any, sites: Any, centre: int, exponent: int, orthogonal: bool) -> Tree:
+    tree = Tree(tensors, sites, centre, exponent)
+    tree.orthogonal = orthogonal
+    return tree
+
+
 _COLLECTIONS: dict[str, Any] = {"tuple": tuple, "list": list, "frozenset": frozenset}
 _MAKERS: dict[str, Any] = {
     "float": float,
@@ -98,6 +116,8 @@ _MAKERS: dict[str, Any] = {
     "tensor": Tensor,
     "network": Network,
     "plan": _plan,
+    "tree": _tree,
+    "topology": Topology,
 }
 
 

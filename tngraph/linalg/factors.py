@@ -1,17 +1,21 @@
 """QR, singular value and eigenvalue decompositions that never fail silently."""
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, backend_of
-from tngraph.linalg.truncation import truncate
+from tngraph.linalg.krylov import dot
+from tngraph.linalg.truncation import check_limits, truncate
 
+_GRAM_SIDE, _GRAM_TOLERANCE = 24, 1e-7
 _ROUNDING = 8  # units of precision, under which a singular value is noise
 
 
 class Factors(NamedTuple):
-    """A matrix as `left @ right`, of which `left` has orthonormal columns."""
+    """A matrix as `left @ right`."""
 
     left: Array
     right: Array
@@ -19,6 +23,8 @@ class Factors(NamedTuple):
     """What was discarded, relative to the matrix, in the Frobenius norm."""
     values: np.ndarray | None = None
     """The singular values, on the host, with those that were discarded."""
+    isometric: bool = True
+    """Whether `left` has orthonormal columns."""
 
 
 def _prepared(matrix: Array, host_side: int) -> tuple[Array, Backend, Backend]:
@@ -82,10 +88,46 @@ def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
 
 def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) -> Factors:
     """The best factors of least rank within `tol`. What is mere rounding is always dropped."""
+    check_limits(max_bond, tol)
+    side = min(matrix.shape)
+    coarse = tol >= _GRAM_TOLERANCE or (max_bond or side) < side
+    if coarse and side >= _GRAM_SIDE and (found := _by_gram(matrix, max_bond, tol)):
+        return found
     u, values, vh = svd(matrix)
     noise = _ROUNDING * float(np.finfo(values.dtype).eps) * len(values) ** 0.5
-    rank, error = truncate(values, max_bond, max(tol, noise) if tol >= 0 else tol)
+    rank, error = truncate(values, max_bond, max(tol, noise))
     backend = backend_of(u)
     with backend.active():
         right = backend.from_host(values[:rank, None]) * vh[:rank]
     return Factors(backend.copy(u[:, :rank]), right, error, values)
+
+
+def _by_gram(matrix: Array, max_bond: int | None, tol: float) -> Factors | None:
+    """From the eigenvectors of the smaller Gram matrix, at a third of an SVD's time.
+
+    That squares the singular values, so it declines where the small ones matter.
+    """
+    backend, wide = backend_of(matrix), matrix.shape[0] <= matrix.shape[1]
+    dtype = backend.dtype(matrix)
+    if dtype.char not in "dD" or not 1e-200 < dot(matrix, matrix) < 1e200:
+        return None
+    with backend.active():
+        squares, vectors = eigh(matrix @ matrix.conj().T if wide else matrix.conj().T @ matrix)
+        values = np.sqrt(np.maximum(squares[::-1], 0))
+        rank, error = truncate(values, max_bond, tol)
+        if tol < _GRAM_TOLERANCE and error < 100 * _GRAM_TOLERANCE:
+            return None
+        left = vectors[:, -rank:] if wide else qr(matrix @ vectors[:, -rank:]).left
+        return Factors(backend.copy(left), left.conj().T @ matrix, error, values)
+
+
+def expanded(
+    more: Array, share: float, factoriser: Callable[[Array], Factors], matrix: Array
+) -> Factors:
+    """Factor a matrix in a basis that also spans the columns of `more`, given that share of
+    its weight. The basis can then hold what the matrix does not need yet."""
+    backend, weights = backend_of(matrix), [dot(array, array) for array in (matrix, more)]
+    scale = math.sqrt(share * weights[0] / weights[1]) if weights[1] else 0.0
+    left = factoriser(backend.xp.concatenate([matrix, scale * more], 1)).left
+    right = left.conj().T @ matrix
+    return Factors(left, right, math.sqrt(max(1 - dot(right, right) / weights[0], 0.0)))

@@ -49,6 +49,11 @@ class Landscape:
             2e-8 + 6e-10 * words + 6e-9 * len(groups) + 3e-8 * bool(loose)
         )
 
+    def cost(self, pairs: Pairs) -> float:
+        walker = Walker(self, pairs, [0])
+        walker.walk(1.0, 0)
+        return walker.least
+
 
 class Walker:
     """One tree that moves through a landscape, and the best that it has been."""

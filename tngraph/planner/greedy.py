@@ -66,6 +66,14 @@ class Frontier(Merger):
             heapq.heappush(heap, (self.elements[node], node))
 
 
+def in_turn(problem: Problem) -> Merger:
+    """The inputs as they are listed, in a balanced tree."""
+    state = Merger(problem)
+    for node in range(0, 2 * len(problem.inputs) - 2, 2):
+        state.merge(node, node + 1)
+    return state
+
+
 def by_pairs(problem: Problem) -> Merger:
     """Always merge the two neighbours that free the most memory."""
     state = Frontier(problem)

@@ -11,6 +11,7 @@ from tngraph.support.units import YEAR
 _WORTH_ANNEALING = 0.1  # a shorter job is over before Numba has loaded
 _SHARE = 0.2  # of the predicted run, spent on search
 _MOST_SECONDS = 30.0
+_SEEDING_SECONDS, _MANY = 2e-3, 200  # with less time for each of so many tensors, time is tight
 _HOPELESS_SECONDS = 3.0  # for a job that would take years whatever is found
 _MOST_BITS = 2**31  # in the annealer's bit sets; larger problems keep their greedy order
 
@@ -30,12 +31,16 @@ def first_order(
     if count <= 2:
         return measure(problem, [(0, 1)][: count - 1]), True
     if count > (4 if objective == "time" and seconds is None else 10):
+        if seconds and seconds < _SEEDING_SECONDS * count and count > _MANY:
+            # The annealer needs the time, and it makes its own seeds from a smaller problem.
+            state = greedy.by_elimination(problem) or greedy.in_turn(problem)
+            return measure(problem, state.pairs, legs=state.legs), 0 in problem.sizes
         state = greedy.by_pairs(problem)
         best = measure(problem, state.pairs, legs=state.legs)
         worth = _avoidable(best) * runs if seconds is None else seconds
         if count > exact.MOST_TENSORS or exact.effort(count) > worth:
             for tried, method in enumerate(greedy.OTHERS):
-                worth = _avoidable(best) * runs if seconds is None else seconds / 4
+                worth = _avoidable(best) * runs if seconds is None else seconds / 20
                 if worth > 2e-5 * count * (1 + tried) and (other := method(problem)):
                     best = _better(best, measure(problem, other.pairs, legs=other.legs), objective)
             return best, 0 in problem.sizes
@@ -74,7 +79,7 @@ def improve(
 
     annealer.load()
     began += time.perf_counter() - paused
-    tournament = Tournament(problem, objective, seed, timed=seconds is not None)
+    tournament = Tournament(problem, objective, seed, seconds)
     if seconds is None:
         spent = 0.0
         while (budget := _next_budget(best, runs, spent, count)) > 0:

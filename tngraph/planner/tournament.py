@@ -17,12 +17,16 @@ _SMALL = 1024  # tensors of up to this many elements may be absorbed before the 
 _LEAST_SWEEPS = 600  # a shorter run says little about where a longer one would end
 _STARTS = (0.6, 4.0, 1.5, 2.5)  # from forgetting the seed to keeping its outline
 _END = 14.0
+_SEEDING = 0.15  # of the time, after which no further seed is made
 
 
 class Tournament:
-    """The search of one problem. With `timed`, seconds are the clock's; else they count work."""
+    """The search of one problem. Given `seconds`, it goes by the clock; else it counts work."""
 
-    def __init__(self, problem: Problem, objective: Objective, seed: int, timed: bool) -> None:
+    def __init__(
+        self, problem: Problem, objective: Objective, seed: int, seconds: float | None
+    ) -> None:
+        began, timed = time.perf_counter(), seconds is not None
         self.problem, self.objective, self.timed = problem, objective, timed
         self.random = np.random.default_rng(seed)
         self.price = ELEMENT_PRICE[objective]
@@ -34,8 +38,12 @@ class Tournament:
         terms = tuple(tuple(self.absorbed.legs[node]) for node in self.absorbed.alive)
         self.core = Problem(terms, problem.output, problem.sizes)
         self.landscape = Landscape(self.core, self.price)
-        self.seeds: list[Pairs] = [greedy.by_pairs(self.core).pairs]
-        self.seeds += [found.pairs for method in greedy.OTHERS if (found := method(self.core))]
+        self.seeds: list[Pairs] = []
+        for method in (greedy.OTHERS[0], greedy.by_pairs, *greedy.OTHERS[1:]):
+            if found := method(self.core):
+                self.seeds.append(found.pairs)
+            if seconds and self.seeds and time.perf_counter() - began > _SEEDING * seconds:
+                break
         self.asked_peers = False
         self.leader: Pairs | None = None
 
@@ -51,7 +59,7 @@ class Tournament:
 
         runs = seconds / (_LEAST_SWEEPS * self.landscape.sweep_seconds)
         rounds = int(np.clip(math.log2(max(runs, 1)) / 2 + 1, 1, 4))
-        self.seeds.sort(key=lambda pairs: measure(self.core, pairs).cost.rank(self.objective))
+        self.seeds.sort(key=self.landscape.cost)
         field = [
             self.seeds[at // 4 % len(self.seeds) if at % 4 else at // 8 % len(self.seeds)]
             for at in range(self.cores << (rounds - 1))

@@ -1,10 +1,12 @@
 """The one thread pool that the planner and the kernels share."""
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -28,6 +30,26 @@ def pool() -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(count(), thread_name_prefix="tngraph")
+
+
+_serial_runs: list[Any] = []
+_lock = threading.Lock()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread. Its idle threads spin, which halves the speed of our own."""
+    from threadpoolctl import threadpool_limits
+
+    with _lock:  # runs may overlap: the first sets the limit, and the last lifts it
+        _serial_runs.append(_serial_runs[0] if _serial_runs else threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            limits = _serial_runs.pop()
+            if not _serial_runs:
+                limits.restore_original_limits()
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

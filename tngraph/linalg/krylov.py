@@ -1,0 +1,80 @@
+"""Iterative solvers, for operators given as functions of bare arrays."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from tngraph.backends import Array, backend_of
+
+Operator = Callable[[Array], Array]
+
+
+def dot(a: Array, b: Array) -> float:
+    """The real part of <a|b>, on the host."""
+    backend = backend_of(a)
+    return float(backend.to_host(backend.xp.vdot(a.reshape(-1), b.reshape(-1))).real)
+
+
+def lanczos(
+    apply: Operator, start: Array, steps: int = 20, tol: float = 0.0, reduction: float = 0.0
+) -> tuple[float, Array]:
+    """The least eigenvalue of a Hermitian operator, and its unit vector, from a guess.
+
+    It stops after `steps` products, or once the residual is within `tol` or has fallen to
+    `reduction` times the guess's. The value is never under the true one.
+    """
+    backend, shape = backend_of(start), start.shape
+    dtype, size = backend.dtype(start), math.prod(shape)
+    steps, rounding = min(steps, size), 8 * float(np.finfo(dtype).eps)
+    basis, matrix = backend.zeros((steps, size), dtype), np.zeros((steps, steps))
+    vector, length = start.reshape(-1), math.sqrt(dot(start, start))
+    if not 0 < length < math.inf:
+        raise ValueError("the start vector is zero, or holds NaN or infinity")
+    for step in range(steps):
+        basis[step] = vector / length
+        known, vector = basis[: step + 1], apply(basis[step].reshape(shape)).reshape(-1)
+        # The recurrence first, and then all of the basis, against the loss of orthogonality.
+        matrix[step, step] = diagonal = dot(basis[step], vector)
+        vector = vector - diagonal * basis[step]
+        if step:
+            vector -= length * basis[step - 1]
+        vector -= (known @ vector.conj()).conj() @ known
+        length = math.sqrt(dot(vector, vector))
+        values, vectors = np.linalg.eigh(matrix[: step + 1, : step + 1])
+        tol = tol if step else max(tol, reduction * length)
+        if (
+            length * abs(vectors[-1, 0]) <= max(tol, rounding * abs(values).max())
+            or step + 1 == steps
+        ):
+            break
+        matrix[step + 1, step] = length
+    return float(values[0]), (backend.from_host(vectors[:, 0].astype(dtype)) @ known).reshape(shape)
+
+
+def conjugate_gradient(
+    apply: Operator,
+    target: Array,
+    steps: int = 20,
+    reduction: float = 0.0,
+    precondition: Operator | None = None,
+) -> Array:
+    """Solve apply(x) = target for a positive definite operator, starting from zero.
+
+    It stops after `steps` products, or once the residual has fallen by the factor `reduction`.
+    """
+    solution, residual, direction, before, goal = target * 0, target, None, 1.0, 0.0
+    reduction = max(reduction, float(np.finfo(backend_of(target).dtype(target)).eps))
+    for _ in range(steps):
+        better = residual if precondition is None else precondition(residual)
+        size = dot(residual, better)
+        goal = goal or reduction**2 * size
+        if not size > goal:
+            break
+        direction = better if direction is None else better + (size / before) * direction
+        image, before = apply(direction), size
+        if not (curvature := dot(direction, image)) > 0:
+            break
+        solution = solution + (size / curvature) * direction
+        residual = residual - (size / curvature) * image
+    return solution

@@ -1,0 +1,119 @@
+"""Compiles an `OpSum` along any tree, one node at a time, so the tree may change under it.
+
+Across a cut, the operator is a sum over channels of something inside times something outside.
+Channel 0 is the identity inside, and channel 1 all the terms that lie wholly inside. The others
+are a least basis for the inner parts of the terms that cross the cut.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tngraph.backends import Backend, DType
+from tngraph.graph.direct import contract
+from tngraph.graph.tensor import Bond, Index, Tensor
+from tngraph.support.cache import Cache
+from tngraph.trees.measures import primed
+from tngraph.trees.opsum import Factors, OpSum
+
+_RANK_TOLERANCE = 1e-14
+
+
+class Cut:
+    """The channels of a subtree or a site, and the tensor that makes them from its parts'."""
+
+    tensor: Tensor
+
+    def __init__(self, outside: dict[int, Factors], inside: np.ndarray, site: bool = False) -> None:
+        self.index, self.site = Bond(), site
+        self.outside = outside
+        """For each crossing term, its factors beyond the cut."""
+        self.inside = inside
+        """A row for each of those terms: its inner part, in channels."""
+        self.width = 2 + inside.shape[1]
+
+
+class Channels:
+    def __init__(
+        self, operator: OpSum, dims: dict[Index, int], backend: Backend, dtype: DType
+    ) -> None:
+        for site, size in operator.dims.items():
+            if dims.get(site) != size:
+                found = f"has size {dims[site]} in" if site in dims else "is not in"
+                raise ValueError(f"site {site!r} has matrices of size {size}, but {found} the tree")
+        self.operator, self.dims, self.backend = operator, dims, backend
+        self.exact = operator.dtype
+        self.dtype = np.promote_types(dtype, np.complex64) if self.exact.kind == "c" else dtype
+        self.products = list(operator.terms)
+        weights = np.array(list(operator.terms.values()), complex)
+        self.weights = weights if self.exact.kind == "c" else weights.real
+        self.constant = (
+            self.weights[self.products.index(frozenset())] if frozenset() in operator.terms else 0
+        )
+        self.on_site: dict[int | None, list[tuple[int, int]]] = {}
+        for term, product in enumerate(self.products):
+            for number, matrix in product:
+                self.on_site.setdefault(number, []).append((term, matrix))
+        self._sites: dict[Index, Cut] = {}
+        self._joined: Cache[Cut] = Cache(12 * len(dims) + 100)
+
+    def leaf(self, site: Index) -> Cut:
+        if site not in self._sites:
+            size, number = self.dims[site], self.operator.numbers.get(site)
+            held = self.on_site.get(number, [])
+            outside = {term: self.products[term] - {(number, matrix)} for term, matrix in held}
+            rows = np.array([self.operator.matrices[matrix] for _, matrix in held], self.exact)
+            identity = np.eye(size, dtype=self.exact).ravel()
+            cut, basis = self._reduced(outside, rows.reshape(-1, size**2), identity, 0 * identity)
+            cut.tensor = self._tensor(
+                basis.reshape(size, size, -1), (primed(site), site, cut.index)
+            )
+            cut.site, self._sites[site] = True, cut
+        return self._sites[site]
+
+    def join(self, parts: Sequence[Cut], closing: bool = False) -> Cut:
+        """The cut around several. Its tensor has the channels of each that is not a site, the
+        legs of each that is, and its own channels, unless it is `closing` the whole tree."""
+        if (found := self._joined.get(key := (closing, *parts))) is not None:
+            return found
+        outside: dict[int, Factors] = {}
+        for part in parts:
+            for term, factors in part.outside.items():
+                outside[term] = outside.get(term, factors) & factors
+        position, shape = {term: at for at, term in enumerate(outside)}, [p.width for p in parts]
+        rows = np.ones((len(outside), 1), self.exact)
+        identity, whole = np.zeros((2, *shape), self.exact)
+        for at, part in enumerate(parts):
+            own = np.zeros((len(outside), part.width), self.exact)
+            own[:, 0] = 1
+            own[[position[term] for term in part.outside]] = np.pad(part.inside, ((0, 0), (2, 0)))
+            rows = (rows[:, :, None] * own[:, None]).reshape(len(rows), math.prod(shape[: at + 1]))
+            whole[tuple(int(axis == at) for axis in range(len(parts)))] = 1
+        identity.flat[0], whole.flat[0] = 1, self.constant if closing else 0
+        cut, basis = self._reduced(outside, rows, identity.ravel(), whole.ravel())
+        legs = [part.index for part in parts]
+        core = self._tensor(basis.reshape(*shape, -1), (*legs, cut.index))
+        core = core.select({cut.index: 1}) if closing else core
+        cut.tensor = contract(core, *[part.tensor for part in parts if part.site])
+        return self._joined.put(key, cut)
+
+    def _reduced(
+        self, outside: dict[int, Factors], rows: np.ndarray, identity: np.ndarray, whole: np.ndarray
+    ) -> tuple[Cut, np.ndarray]:
+        """From each term's inner part, the cut and its channels as columns."""
+        groups: dict[Factors, int] = {frozenset(): 0}
+        group = np.array([groups.setdefault(rest, len(groups)) for rest in outside.values()], int)
+        sums = np.zeros((len(groups), rows.shape[1]), self.exact)
+        np.add.at(sums, group, self.weights[list(outside), None] * rows)
+        # Each part is scaled to 1, so that a weak coupling is not taken for rounding.
+        sizes = abs(sums[1:]).max(axis=1, keepdims=True)
+        _, values, basis = np.linalg.svd(sums[1:] / np.where(sizes, sizes, 1), full_matrices=False)
+        basis = basis[values > _RANK_TOLERANCE * values.max(initial=0)]
+        crossing = {term: rest for term, rest in outside.items() if rest}
+        cut = Cut(crossing, rows[group > 0] @ basis.conj().T)
+        return cut, np.vstack([identity, whole + sums[0], basis]).T
+
+    def _tensor(self, array: np.ndarray, legs: Sequence[Any]) -> Tensor:
+        return Tensor(np.ascontiguousarray(array, self.dtype), legs).to(self.backend)

@@ -1,0 +1,128 @@
+"""The tensors of new trees."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from tngraph.backends import Array, DType, as_array, backend_of
+from tngraph.graph.builders import Seed, random_array
+from tngraph.graph.direct import factor
+from tngraph.graph.tensor import Index, Tensor
+from tngraph.linalg import truncated_svd
+from tngraph.linalg.truncation import check_limits
+from tngraph.trees import topologies
+from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.topology import Topology
+
+Dims = Sequence[int] | Mapping[Any, int]
+"""The size of each site. In a sequence, the sites are 0, 1, 2 and so on."""
+
+
+def by_site(values: Iterable[Any]) -> dict[Index, Any]:
+    return dict(values if isinstance(values, Mapping) else enumerate(values))
+
+
+def as_dims(dims: Dims) -> dict[Index, int]:
+    sizes = by_site(dims)
+    for site, size in sizes.items():
+        if not isinstance(size, Integral) or size < 1:
+            raise ValueError(f"site {site!r} needs a size that is an integer >= 1, not {size!r}")
+    return {site: int(size) for site, size in sizes.items()}
+
+
+def floating(data: Any) -> Array:
+    array = as_array(data)
+    backend = backend_of(array)
+    return array if backend.dtype(array).char in "fdFD" else backend.copy(array, np.dtype(float))
+
+
+def random(
+    dims: Dims, bond: int, topology: Any, dtype: DType, seed: Seed
+) -> tuple[list[Tensor], Topology]:
+    check_limits(bond, 0.0)
+    sizes, generator = as_dims(dims), np.random.default_rng(seed)
+    shape = topologies.resolve(topology, list(sizes), generator)
+    sizes = shape.bond_limits(sizes, bond)
+    arrays = (random_array([sizes[leg] for leg in legs], dtype, generator) for legs in shape.nodes)
+    return list(map(Tensor, arrays, shape.nodes)), shape
+
+
+def product(vectors: Iterable[Any], topology: Any) -> tuple[list[Tensor], Topology]:
+    arrays = {site: floating(vector) for site, vector in by_site(vectors).items()}
+    shape = topologies.resolve(topology, list(arrays))
+    for site, array in arrays.items():
+        if array.ndim != 1 or not len(array):
+            raise ValueError(f"site {site!r} needs a vector, not the shape {tuple(array.shape)}")
+    backend, tensors = backend_of(array), []
+    for legs in shape.nodes:
+        data = backend.from_host(np.ones([1] * len(legs), backend.dtype(array)))
+        for leg in legs:
+            if leg in arrays:
+                data = data * arrays[leg].reshape([-1 if other is leg else 1 for other in legs])
+        tensors.append(Tensor(data, legs))
+    return tensors, shape
+
+
+def from_dense(
+    array: Any, topology: Any, max_bond: int | None, tol: float
+) -> tuple[list[Tensor], Topology]:
+    """Split off one leaf of the tree after another. The centre is node 0."""
+    check_limits(max_bond, tol)
+    sites = array.indices if isinstance(array, Tensor) else range(np.ndim(array))
+    rest = Tensor(floating(array.data if isinstance(array, Tensor) else array), sites)
+    shape = topologies.resolve(topology, rest.indices)
+    cut = partial(
+        truncated_svd, max_bond=max_bond, tol=tol / math.sqrt(max(len(shape.nodes) - 1, 1))
+    )
+    tensors = [rest] * len(shape.nodes)
+    for node, up in reversed(shape.downwards(0)[1:]):
+        rows = [leg for leg in shape.nodes[node] if leg is not up]
+        try:
+            tensors[node], rest, *_ = factor(rest, rows, cut, up)
+        except FloatingPointError as error:
+            raise ValueError("the array holds NaN or infinity") from error
+    return [rest, *tensors[1:]], shape
+
+
+def from_cores(
+    cores: Sequence[Any], sites: Iterable[Index] | None
+) -> tuple[list[Tensor], Topology]:
+    shape, tensors = topologies.chain(len(cores) if sites is None else sites), []
+    if len(shape.sites) != len(cores):
+        raise ValueError(f"there are {len(cores)} cores, but {len(shape.sites)} sites")
+    for at, (core, legs) in enumerate(zip(map(floating, cores), shape.nodes, strict=True)):
+        first, last = at == 0, at == len(cores) - 1
+        if (
+            core.ndim != 3
+            or 0 in core.shape
+            or (first and len(core) > 1)
+            or (last and core.shape[2] > 1)
+        ):
+            raise ValueError(
+                f"core {at} has the shape {tuple(core.shape)}; it must be (left, site, right), "
+                "with 1 at the chain's ends"
+            )
+        tensors.append(Tensor(core.reshape(core.shape[first : 3 - last]), legs))
+    return tensors, shape
+
+
+def to_cores(tree: Skeleton) -> list[Array]:
+    topology, position = tree.topology, {site: at for at, site in enumerate(tree.sites)}
+    held = [[leg for leg in legs if leg in position] for legs in topology.nodes]
+    if any(len(own) != 1 or len(legs) > 3 for own, legs in zip(held, topology.nodes, strict=True)):
+        raise ValueError("only a chain, with one site on each node, has a list of cores")
+    ends = [node for node, legs in enumerate(topology.nodes) if len(legs) < 3]
+    cores, backend = [], tree.backend
+    visits = topology.downwards(min(ends, key=lambda node: position[held[node][0]]))
+    for at, (node, up) in enumerate(visits):
+        tensor, (site,) = tree.tensors[node], held[node]
+        legs = sorted(tensor.indices, key=lambda leg: (leg is not up, leg not in position))
+        core = backend.copy(tensor.transpose(legs).data)
+        core = core.reshape(tensor.sizes.get(up, 1) if at else 1, tree.size(site), -1)
+        # The exponent is spread over all the cores, so that none overflows.
+        cores.append(backend.scale(core, (tree.exponent + at) // len(visits)))
+    return cores

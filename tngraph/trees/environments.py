@@ -1,0 +1,90 @@
+"""An operator as the centre of a tree sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from tngraph.backends import Array
+from tngraph.graph.direct import bind, contract
+from tngraph.graph.tensor import Index, Tensor
+from tngraph.trees import algebra
+from tngraph.trees.channels import Channels, Cut
+from tngraph.trees.measures import mirrored, primed
+from tngraph.trees.messages import Messages, fold
+from tngraph.trees.opsum import OpSum
+from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.sweep import Block
+
+
+class _Side(NamedTuple):
+    cut: Cut
+    tensors: tuple[Tensor, ...] = ()  # the bra, operator and ket behind a bond, contracted
+
+
+class Environments:
+    """The messages of <tree| operator |tree>. They follow the tree through sweeps and regrouping."""
+
+    def __init__(self, tree: Skeleton, operator: OpSum) -> None:
+        self.tree, self.channels = tree, Channels(operator, tree.dims, tree.backend, tree.dtype)
+        self.messages = Messages(tree, lambda site: _Side(self.channels.leaf(site)), self._combine)
+
+    def _gathered(self, sides: Sequence[_Side], closing: bool = False) -> _Side:
+        cut = self.channels.join([side.cut for side in sides], closing)
+        return _Side(cut, (*[tensor for side in sides for tensor in side.tensors], cut.tensor))
+
+    def _combine(self, node: int, incoming: list[_Side], bond: Any) -> _Side:
+        ket, (cut, tensors) = self.tree.tensors[node], self._gathered(incoming, bond is None)
+        legs = () if bond is None else (bond, cut.index, primed(bond))
+        return _Side(cut, (contract(ket, *tensors, mirrored(ket), output=legs),))
+
+    def expectation(self) -> Tensor:
+        """Without the tree's exponent, and not divided by its norm."""
+        centre = self.tree.centre
+        return self._combine(
+            centre, self.messages.into(self.tree.tensors[centre].indices), None
+        ).tensors[0]
+
+    def effective(self, block: Block) -> Callable[[Array], Array]:
+        """The operator on the block, as a function of arrays with the axes of `block.legs`."""
+        sides = self.messages.into(block.legs)
+        if len(block.nodes) == 2:
+            sides = [self._gathered(sides[: len(block.behind)]), *sides[len(block.behind) :]]
+        return bind(
+            block.tensor, *self._gathered(sides, True).tensors, output=map(primed, block.legs)
+        )
+
+    def half_applied(self, tensor: Tensor, behind: Sequence[Index]) -> Tensor:
+        """Each channel of the legs `behind` applied to a block's tensor: what a bond lacks."""
+        cut, tensors = self._gathered(self.messages.into(behind))
+        rest = [leg for leg in tensor.indices if leg not in behind]
+        applied = contract(tensor, *tensors, output=(*map(primed, behind), cut.index, *rest))
+        return Tensor(applied.data, (*behind, cut.index, *rest))
+
+
+def compiled(operator: OpSum, tree: Skeleton) -> list[Tensor]:
+    """The operator's tensor for each node of a tree. It takes each site to the `primed` one."""
+    channels = Channels(operator, tree.dims, tree.backend, tree.dtype)
+    tensors = tree.tensors.copy()
+
+    def combine(node: int, incoming: list[Cut], up: Any) -> Cut:
+        cut = channels.join(incoming, closing=up is None)
+        tensors[node] = cut.tensor
+        return cut
+
+    fold(tree, channels.leaf, combine)
+    return tensors
+
+
+class Overlaps:
+    """The messages of <tree|other>, for a fixed other tree of the same topology."""
+
+    def __init__(self, tree: Skeleton, other: Skeleton) -> None:
+        self.tree, self.others = tree, algebra.aligned(tree, other)[0]
+        self.messages: Messages[tuple[Tensor, ...]] = Messages(tree, lambda _: (), self._combine)
+
+    def _combine(self, node: int, incoming: list[tuple[Tensor, ...]], _: Any) -> tuple[Tensor]:
+        return (contract(self.tree.tensors[node].conj(), *sum(incoming, ()), self.others[node]),)
+
+    def projection(self, block: Block) -> Tensor:
+        """The other tree in the block's basis, without its exponent."""
+        around = sum(self.messages.into(block.legs), ())
+        return contract(*around, *[self.others[node] for node in block.nodes], output=block.legs)

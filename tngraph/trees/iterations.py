@@ -1,0 +1,65 @@
+"""The one convention of every iterative algorithm: progress, a callback, a history and Ctrl-C."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from numbers import Integral
+from typing import Any, Self
+
+from tngraph.support.progress import progress
+from tngraph.support.threads import serial_blas
+
+Record = dict[str, Any]
+Callback = Callable[[Record], Any]
+"""Called with each record of the history. A true value stops the run."""
+
+
+class Iterations:
+    """
+    with Iterations("name", most, callback) as run:
+        for number in run:
+            ...
+            run.record(converged=..., loss=...)
+
+    Ctrl-C ends the `with` block quietly, so the code after it returns the state reached.
+    """
+
+    def __init__(self, title: str, most: int, callback: Callback | None = None) -> None:
+        if not isinstance(most, Integral) or most < 0:
+            raise ValueError(f"the most sweeps must be an integer >= 0, not {most!r}")
+        self.title, self.most, self.callback = title, most, callback
+        self.history: list[Record] = []
+        self.reason = "limit"
+        """Why it ended: "converged", "limit", "callback" or "interrupted"."""
+
+    def __enter__(self) -> Self:
+        self._contexts, self._start = ExitStack(), time.perf_counter()
+        self._tick = self._contexts.enter_context(progress(self.title))
+        self._contexts.enter_context(serial_blas())
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
+        self._contexts.close()
+        if kind is KeyboardInterrupt:
+            self.reason = "interrupted"
+        return kind is KeyboardInterrupt
+
+    def __iter__(self) -> Iterator[int]:
+        while len(self.history) < self.most and self.reason == "limit":
+            yield len(self.history)
+
+    @property
+    def converged(self) -> bool:
+        return self.reason == "converged"
+
+    def record(self, converged: bool = False, **figures: Any) -> None:
+        """End an iteration. Its record also gets `sweep` and `seconds`."""
+        seconds = time.perf_counter() - self._start
+        self.history.append({"sweep": len(self.history) + 1, **figures, "seconds": seconds})
+        self._tick(
+            1 / self.most, ", ".join(f"{name} {value:.10g}" for name, value in figures.items())
+        )
+        if self.callback is not None and self.callback(self.history[-1]):
+            self.reason = "callback"
+        if converged:
+            self.reason = "converged"

@@ -1,0 +1,120 @@
+"""Exact samples of |psi|^2, at the cost of contracting the tree with them."""
+
+from collections.abc import Generator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tngraph.backends import Array, Backend
+from tngraph.graph.builders import Seed
+from tngraph.graph.direct import contract
+from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.trees import gauge
+from tngraph.trees.samples import SAMPLE, Vectors, chunks, join
+from tngraph.trees.skeleton import Skeleton
+
+Descent = Generator[Any, Any, Any]
+
+
+def descend(root: Descent) -> Any:
+    """Run a recursion of any depth: a generator yields another in place of calling itself."""
+    stack, result = [root], None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as stop:
+            stack.pop()
+            result = stop.value
+    return result
+
+
+def draw(weights: Array, backend: Backend, random: np.random.Generator) -> Array:
+    """One row for each column of weights >= 0. The numbers come from the host, on any back end."""
+    sums = weights.cumsum(0) if len(weights) > 2 else None
+    total = weights.sum(0) if sums is None else sums[-1]
+    cut = backend.from_host(1 - random.random(weights.shape[1], backend.dtype(weights))) * total
+    return ((weights[:-1] if sums is None else sums[:-1]) < cut).sum(0)
+
+
+def conditioned(tree: Skeleton, given: Mapping[Any, int]) -> Skeleton:
+    """The normalised tree of only those entries that agree with the given values."""
+    tensors = tree.tensors.copy()
+    for site, value in given.items():
+        if value not in range(tree.size(site)):
+            raise ValueError(f"site {site!r} has size {tree.size(site)}, so no value {value!r}")
+        mask = Tensor(np.arange(tree.size(site)) == value, [site]).to(tree.backend, tree.dtype)
+        node = tree.above[site]
+        tensors[node] = contract(tensors[node], mask, output=tensors[node].indices)
+    if given:
+        tree = gauge.canonical(Skeleton(tensors, tree.sites, tree.centre))
+        if not gauge.centre_norm(tree)[1]:
+            raise ValueError(f"the given values, {dict(given)}, have probability zero")
+    return gauge.normalised(tree)
+
+
+def sample(tree: Skeleton, count: int, seed: Seed) -> np.ndarray:
+    """Of a normalised tree."""
+    if count < 0:
+        raise ValueError(f"the number of samples must be >= 0, not {count}")
+    random = np.random.default_rng(seed)
+    table = np.empty((len(tree.sites), count), int)
+    widest = max(
+        int(np.prod(tensor.shape)) // (1 if up is None else tensor.sizes[up])
+        for tensor, up in zip(tree.tensors, tree.up, strict=True)
+    )
+    with tree.backend.active():
+        for rows in chunks(count, widest):
+            sampler = _Sampler(tree, random)
+            ones = Tensor(np.ones(len(table[0, rows]), tree.dtype), [SAMPLE]).to(tree.backend)
+            descend(sampler.visit(tree.centre, ones, False))
+            drawn = [sampler.drawn[site] for site in tree.sites]
+            table[:, rows] = tree.backend.to_host(tree.backend.xp.stack(drawn))
+    return table.T
+
+
+class _Sampler:
+    def __init__(self, tree: Skeleton, random: np.random.Generator) -> None:
+        self.tree, self.random, self.dtype = tree, random, tree.dtype
+        self.drawn: dict[Index, Array] = {}
+        self.states: dict[int, Array] = {}
+
+    def visit(self, node: int, vectors: Tensor, answer: bool) -> Descent:
+        """Draw the subtree's sites, given a vector for each sample on its bond.
+
+        With `answer`, returns the subtree's message at the drawn values.
+        """
+        tree, tensor, up = self.tree, self.tree.tensors[node], self.tree.up[node]
+        legs = sorted((leg for leg in tensor.indices if leg is not up), key=tree.below.__contains__)
+        state, incoming = contract(tensor, vectors, output=(*legs, SAMPLE)), []
+        del vectors
+        for at, leg in enumerate(legs):
+            later = legs[at + 1 :]
+            if leg not in tree.below:
+                self.drawn[leg], hot, state = self._measure(state, leg)
+                incoming.append(Vectors(hot))
+                continue
+            # Other branches are isometries, so drawing their bonds has the effect of summing them.
+            own = state
+            for other in later:
+                own = self._measure(own, other)[2]
+            child = self.visit(tree.below[leg], own, answer or bool(later))
+            del own
+            if not later:  # a long chain must not hold on to every node's state
+                del state
+            incoming.append(message := (yield child))
+            if later:
+                state = join(state, [message], *later).tensor
+        return join(tensor, incoming, up) if answer else None
+
+    def _measure(self, state: Tensor, leg: Index) -> tuple[Array, Tensor, Tensor]:
+        """A value for the leg, the same as a vector, and the normalised state that is left."""
+        backend = self.tree.backend
+        weights = contract(state.conj(), state, output=(leg, SAMPLE)).data.real
+        values = draw(weights, backend, self.random)
+        if len(weights) not in self.states:
+            self.states[len(weights)] = backend.from_host(np.arange(len(weights))[:, None])
+        hot = backend.cast(self.states[len(weights)] == values, backend.dtype(weights))
+        scaled = trusted(hot / backend.xp.sqrt((hot * weights).sum(0)), (leg, SAMPLE))
+        left = contract(state, scaled, output=[i for i in state.indices if i != leg])
+        return values, trusted(hot, (leg, SAMPLE)), left

@@ -1,0 +1,121 @@
+"""A tree's tensors, all pointing at a centre, and the one primitive that changes them."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
+from weakref import WeakMethod
+
+import numpy as np
+
+from tngraph.backends import Backend, DType, common_backend
+from tngraph.graph.tensor import Bond, Index, Tensor
+from tngraph.trees.topology import Topology, Visit
+
+
+class Skeleton:
+    """Nodes are numbered. A bond's name stands for all that lies behind it, seen from the centre:
+    whenever that changes, the bond is replaced by a new one. So what is cached by bond stays true.
+    """
+
+    def __init__(
+        self, tensors: Iterable[Tensor], sites: Iterable[Index], centre: int = 0, exponent: int = 0
+    ) -> None:
+        self.tensors = list(tensors)
+        self._topology: Topology | None = Topology([t.indices for t in self.tensors], sites)
+        self.sites, self.centre, self.exponent = self._topology.sites, centre, exponent
+        self.orthogonal = len(self.tensors) == 1
+        """Whether every tensor but the centre's is known to be an isometry towards it."""
+        self.backend: Backend = common_backend([t.data for t in self.tensors], "node {}".format)
+        self.up: list[Any] = [None] * len(self.tensors)
+        """Each node's bond towards the centre."""
+        self.below: dict[Index, int] = {}
+        """For each bond, the node on its far side from the centre."""
+        self.above: dict[Index, int] = {}
+        """For each site and bond, the node on its near side."""
+        self._watchers: list[WeakMethod[Callable[[Bond], None]]] = []
+        for node, up in self._topology.downwards(centre):
+            self._write(node, self.tensors[node], up)
+        for bond, node in self.below.items():
+            if self.tensors[node].sizes[bond] != self.size(bond):
+                raise ValueError(
+                    f"the bond between nodes {self.above[bond]} and {node} has the sizes "
+                    f"{self.size(bond)} and {self.tensors[node].sizes[bond]}"
+                )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_watchers": []}
+
+    def copy(self) -> Self:
+        """A tree that can be swept without changing this one. It shares the arrays."""
+        other = copy.copy(self)
+        other.tensors, other.up = self.tensors.copy(), self.up.copy()
+        other.below, other.above = self.below.copy(), self.above.copy()
+        return other
+
+    @property
+    def topology(self) -> Topology:
+        if self._topology is None:
+            self._topology = Topology([tensor.indices for tensor in self.tensors], self.sites)
+        return self._topology
+
+    @property
+    def dtype(self) -> DType:
+        return np.result_type(*{self.backend.dtype(tensor.data) for tensor in self.tensors})
+
+    def size(self, leg: Index) -> int:
+        if leg not in self.above:
+            raise ValueError(f"the tree has no site {leg!r}")
+        tensor = self.tensors[self.above[leg]]
+        return int(tensor.data.shape[tensor.indices.index(leg)])
+
+    @property
+    def dims(self) -> dict[Index, int]:
+        """The size of each site."""
+        return {site: self.size(site) for site in self.sites}
+
+    @property
+    def max_bond(self) -> int:
+        return max(map(self.size, self.below), default=1)
+
+    def downwards(self, start: int | None = None) -> Iterator[Visit]:
+        """The nodes from the centre (or `start`) outwards, depth first, each with its bond up."""
+        waiting, below = [self.centre if start is None else start], self.below
+        while waiting:
+            up = self.up[node := waiting.pop()]
+            waiting += [below[i] for i in self.tensors[node].indices if i is not up and i in below]
+            yield node, up
+
+    def watch(self, forget: Callable[[Bond], None]) -> None:
+        """Call this bound method with each bond that goes, for as long as its object lives."""
+        self._watchers = [*(w for w in self._watchers if w() is not None), WeakMethod(forget)]
+
+    def replace(self, new: Mapping[int, Tensor], centre: int) -> None:
+        """Put new tensors on the centre and perhaps one neighbour, with a new bond between two.
+
+        The sweep calls this. It is done whole, even if Ctrl-C comes in the middle.
+        """
+        other = next((node for node in new if node != centre), None)
+        gone = None if other is None else self.up[centre] or self.up[other]
+        try:
+            self._replace(new, centre, other, gone)
+        except KeyboardInterrupt:
+            self._replace(new, centre, other, gone)
+            raise
+
+    def _replace(
+        self, new: Mapping[int, Tensor], centre: int, other: int | None, gone: Any
+    ) -> None:
+        self.centre, self._topology = centre, None
+        self._write(centre, new[centre], None)
+        if other is not None:
+            self._write(other, new[other], new[other].indices[-1])
+            self.below.pop(gone, None)
+            self.above.pop(gone, None)
+            for watcher in self._watchers:
+                if forget := watcher():
+                    forget(gone)
+
+    def _write(self, node: int, tensor: Tensor, up: Any) -> None:
+        self.tensors[node], self.up[node] = tensor, up
+        for leg in tensor.indices:
+            (self.below if leg is up else self.above)[leg] = node

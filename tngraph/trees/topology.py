@@ -1,0 +1,135 @@
+"""The shape of a tree, without its tensors."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tngraph.graph.tensor import Bond, Index
+
+Visit = tuple[int, Any]
+"""A node, and the bond from it towards the root; None at the root."""
+
+
+class Topology:
+    """The legs of each node. A leg is a site, or a `Bond` that joins two nodes.
+
+    `sites` gives the order of the columns of points, and of the axes of dense arrays.
+    """
+
+    def __init__(self, nodes: Iterable[Iterable[Index]], sites: Iterable[Index]) -> None:
+        self.nodes, self.sites = tuple(map(tuple, nodes)), tuple(sites)
+        self.holders: dict[Index, list[int]] = {}
+        for node, legs in enumerate(self.nodes):
+            for leg in legs:
+                self.holders.setdefault(leg, []).append(node)
+        if not self.sites:
+            raise ValueError("a tree needs at least one site")
+        counts = Counter(self.sites)
+        for leg in (*self.sites, *self.holders):
+            held, wanted = len(self.holders.get(leg, ())), 1 if leg in counts else 2
+            if not (leg in counts or isinstance(leg, Bond)):
+                raise ValueError(f"the topology has the site {leg!r}, which is unknown here")
+            if held != wanted or counts[leg] > 1:
+                raise ValueError(
+                    f"the topology must hold {leg!r} once, but it holds it {held} times"
+                )
+        if len(self.holders) - len(self.sites) >= len(self.nodes):
+            raise ValueError("the topology has a cycle, so it is not a tree")
+        if len(self.downwards(0)) < len(self.nodes):
+            raise ValueError("the topology is not connected, so it is not a tree")
+
+    def __repr__(self) -> str:
+        return f"Topology of {len(self.sites)} sites on {len(self.nodes)} nodes"
+
+    def downwards(self, root: int) -> list[Visit]:
+        """Every node, each after its parent and with its whole subtree next."""
+        visits: list[Visit] = []
+        waiting: list[Visit] = [(root, None)]
+        while waiting and len(visits) <= len(self.nodes):
+            node, up = visit = waiting.pop()
+            visits.append(visit)
+            for leg in self.nodes[node]:
+                if leg is not up and len(ends := self.holders[leg]) == 2:
+                    waiting.append((ends[0] + ends[1] - node, leg))
+        return visits
+
+    def splits(self) -> list[frozenset[Index]]:
+        """For each bond, the sites on the side that lacks the first site."""
+        return list(self.sides().values())
+
+    def sides(self) -> dict[Bond, frozenset[Index]]:
+        found: dict[Bond, frozenset[Index]] = {}
+        for node, up in reversed(self.downwards(self.holders[self.sites[0]][0])[1:]):
+            parts = (found.get(leg) or [leg] for leg in self.nodes[node] if leg is not up)  # type: ignore[call-overload]
+            found[up] = frozenset().union(*parts)
+        return {leg: found[leg] for leg in self.holders if leg in found}  # type: ignore[index,misc]
+
+    def bond_limits(self, dims: Mapping[Any, int], max_bond: int) -> dict[Index, int]:
+        """The size of every leg: for a bond, the most that it can use, up to `max_bond`."""
+        sizes = {leg: dims.get(leg, max_bond) for leg in self.holders}
+        visits = self.downwards(0)
+        for node, _ in (*visits[::-1], *visits):
+            for leg in self.nodes[node]:
+                if leg not in dims:
+                    others = math.prod([sizes[o] for o in self.nodes[node] if o is not leg])
+                    sizes[leg] = min(sizes[leg], others)
+        return sizes
+
+    def binary(self) -> "Topology":
+        """The same tree with three legs on every node, which is what regrouping needs."""
+        subtrees: dict[Index, Any] = {}
+        builder = Builder()
+        for node, up in reversed(self.downwards(self.holders[self.sites[0]][0])):
+            legs = [subtrees.get(leg, leg) for leg in self.nodes[node] if leg is not up]
+            if up is not None:
+                subtrees[up] = builder.join_all(legs)
+        return builder.finish(legs, self.sites)
+
+    def matching(self, other: "Topology") -> tuple[list[int], dict[Index, Index]]:
+        """For each node here, the other's; and for each leg here, the other's."""
+        position = {site: at for at, site in enumerate(self.sites)}
+        ours, theirs = self._keyed(position), other._keyed(position)
+        if ours.keys() != theirs.keys():
+            raise ValueError("the trees have different topologies")
+        nodes, legs = [0] * len(self.nodes), dict(zip(self.sites, self.sites, strict=True))
+        for key, (node, up) in ours.items():
+            nodes[node], legs[up] = theirs[key]
+        return nodes, legs
+
+    def _keyed(self, position: Mapping[Index, int]) -> dict[Any, Visit]:
+        """The nodes, by keys that do not depend on their numbers or on the bonds' names."""
+        keys: dict[Index, tuple[int, int]] = {site: (at, 0) for site, at in position.items()}
+        found = {}
+        for node, up in reversed(self.downwards(self.holders[next(iter(position))][0])):
+            below = tuple(sorted(keys[leg] for leg in self.nodes[node] if leg is not up))
+            keys[up], found[below] = (below[0][0], below[0][1] + 1), (node, up)
+        return found
+
+
+class Builder:
+    """Makes a tree of three-leg nodes from the leaves up."""
+
+    def __init__(self) -> None:
+        self.nodes: list[tuple[Index, ...]] = []
+
+    def join(self, first: Index, second: Index) -> Bond:
+        self.nodes.append((first, second, bond := Bond()))
+        return bond
+
+    def join_all(self, legs: Sequence[Index]) -> Index:
+        if len(legs) == 1:
+            return legs[0]
+        middle = (len(legs) + 1) // 2
+        return self.join(self.join_all(legs[:middle]), self.join_all(legs[middle:]))
+
+    def finish(self, legs: Sequence[Index], sites: Iterable[Index]) -> Topology:
+        """Join the last legs. The top has no leg upwards, so it is dissolved into a child."""
+        top = self.join_all(legs)
+        if not self.nodes:
+            return Topology([(top,)], sites)
+        kept, other, _ = self.nodes.pop()
+        if not self.nodes:
+            return Topology([(kept, other)], sites)
+        kept, other = (other, kept) if kept is self.nodes[-1][2] else (kept, other)
+        return Topology([*self.nodes[:-1], (*self.nodes[-1][:2], kept)], sites)

@@ -1,0 +1,268 @@
+"""A tensor with many sites, held as an acyclic network. A matrix product state is a path."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from numbers import Number
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tngraph.backends import Array, Backend
+from tngraph.graph.builders import Seed
+from tngraph.graph.network import Network
+from tngraph.graph.tensor import Index, Tensor
+from tngraph.trees import algebra, construction, environments, gauge, measures, samples, sampling
+from tngraph.trees.construction import Dims
+from tngraph.trees.opsum import OpSum
+from tngraph.trees.skeleton import Skeleton
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from numpy.typing import DTypeLike
+
+
+class Tree(Skeleton):
+    """Its value is its tensors' contraction, times 2**exponent. Only `sweep` changes a tree.
+
+    A `topology` is "chain" (the default), "balanced", "random", one of `tngraph.topologies`,
+    a networkx tree, or the sites in the order of a chain.
+    """
+
+    __array_priority__ = 100
+
+    # Making one
+
+    @classmethod
+    def random(
+        cls, dims: Dims, bond: int, topology: Any = None, dtype: "DTypeLike" = float, seed: Seed = 0
+    ) -> "Tree":
+        """Of norm 1. `dims` lists the sites' sizes, or maps sites to them."""
+        tensors, shape = construction.random(dims, bond, topology, np.dtype(dtype), seed)
+        return cls(tensors, shape.sites).normalised()
+
+    @classmethod
+    def product(cls, vectors: Iterable[Any], topology: Any = None) -> "Tree":
+        """From a vector for each site: a list, or a mapping."""
+        tensors, shape = construction.product(vectors, topology)
+        return cls(tensors, shape.sites)
+
+    @classmethod
+    def from_dense(
+        cls, array: Any, topology: Any = None, max_bond: int | None = None, tol: float = 0.0
+    ) -> "Tree":
+        """From an array or a `Tensor`, within the relative error `tol` (TT-SVD, on any tree)."""
+        tensors, shape = construction.from_dense(array, topology, max_bond, tol)
+        tree = cls(tensors, shape.sites)
+        tree.orthogonal = True
+        return tree
+
+    @classmethod
+    def from_cores(cls, cores: Sequence[Any], sites: Iterable[Index] | None = None) -> "Tree":
+        """A chain, from arrays with the axes (left, site, right)."""
+        tensors, shape = construction.from_cores(cores, sites)
+        return cls(tensors, shape.sites)
+
+    # Other forms
+
+    def to_cores(self) -> list[Array]:
+        """A chain's arrays, along it, with the axes (left, site, right)."""
+        return construction.to_cores(self)
+
+    def to_network(self) -> Network:
+        return Network(self.tensors, self.sites, self.exponent)
+
+    def to_dense(self) -> Array:
+        """With an axis for each of `sites`."""
+        return self.to_network().contract().data
+
+    def to(self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None) -> "Tree":
+        """On another back end, or in another dtype."""
+        tree = Tree(
+            [t.to(backend, dtype) for t in self.tensors], self.sites, self.centre, self.exponent
+        )
+        # Isometries of single precision are not isometries to double.
+        tree.orthogonal = self.orthogonal and np.finfo(tree.dtype).eps >= np.finfo(self.dtype).eps
+        return tree
+
+    def splits(self) -> list[frozenset[Index]]:
+        """For each bond, the sites on the side that lacks the first site."""
+        return self.topology.splits()
+
+    def bond_sizes(self) -> list[int]:
+        """In the order of `splits`."""
+        return [self.size(leg) for leg in self.topology.holders if leg in self.below]
+
+    @property
+    def parameters(self) -> int:
+        return sum(math.prod(tensor.shape) for tensor in self.tensors)
+
+    def __repr__(self) -> str:
+        return (
+            f"Tree of {len(self.sites):,} sites on {len(self.tensors):,} nodes, bonds up to "
+            f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {self.backend}"
+        )
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
+    def draw(
+        self,
+        axes: "Axes | None" = None,
+        groups: Mapping[Any, Any] | None = None,
+        weights: Sequence[float] | None = None,
+        legend: str = "bond size",
+    ) -> "Figure":
+        """Sites are coloured by `groups`, and bonds by `weights`, in the order of `splits`."""
+        from tngraph.drawing.trees import draw_tree
+
+        return draw_tree(
+            self, axes, groups or {}, self.bond_sizes() if weights is None else weights, legend
+        )
+
+    # Gauge and size
+
+    def canonical(self, site: Index = None) -> "Tree":
+        """The same value, with every tensor an isometry towards the centre, or a site's node."""
+        return gauge.canonical(self, site)
+
+    def normalised(self) -> "Tree":
+        return gauge.normalised(self)
+
+    def log_norm(self) -> float:
+        """The logarithm of the norm, which never overflows."""
+        _, norm, exponent = gauge.centre_norm(self.canonical())
+        return math.log(norm) + exponent * math.log(2) if norm else -math.inf
+
+    def norm(self) -> float:
+        _, norm, exponent = gauge.centre_norm(self.canonical())
+        if norm and not -1074 < math.log2(norm) + exponent < 1024:
+            raise OverflowError("the norm is out of the range of float64; use log_norm()")
+        return math.ldexp(norm, exponent)
+
+    def compress(self, max_bond: int | None = None, tol: float = 0.0) -> tuple["Tree", float]:
+        """A smaller tree, and its error relative to this one's norm, which is within `tol`
+        unless `max_bond` prevents that."""
+        return gauge.compress(self, max_bond, tol)
+
+    # Algebra. The bonds of a sum add, and those of a product multiply; compress afterwards.
+
+    def __add__(self, other: "Tree") -> "Tree":
+        return algebra.add(self, other) if isinstance(other, Tree) else NotImplemented
+
+    def __mul__(self, other: "Tree | complex") -> "Tree":
+        """By a number, or entry by entry."""
+        if isinstance(other, Tree):
+            return algebra.zipped(self, *algebra.aligned(self, other), other.exponent)
+        if not isinstance(other, Number):
+            return NotImplemented
+        tree, shift = self.copy(), math.frexp(abs(other))[1] - 1
+        number = other.item() if isinstance(other, np.generic) else other
+        tree.replace({tree.centre: tree.tensors[tree.centre] * (number / 2.0**shift)}, tree.centre)
+        tree.exponent += shift
+        return tree
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, number: complex) -> "Tree":
+        return self * (1 / number)
+
+    def __neg__(self) -> "Tree":
+        return self * -1
+
+    def __sub__(self, other: "Tree") -> "Tree":
+        return self + -other
+
+    def conj(self) -> "Tree":
+        tree = Tree(map(Tensor.conj, self.tensors), self.sites, self.centre, self.exponent)
+        tree.orthogonal = self.orthogonal
+        return tree
+
+    def inner(self, other: "Tree") -> Any:
+        """<self|other>, as a number. The topologies may differ."""
+        return algebra.inner(self, other).contract().item()
+
+    def apply(self, operator: "OpSum | Tree") -> "Tree":
+        """An `OpSum` times this tree, or an operator of this topology, as `Tree.operator` makes."""
+        inputs: dict[Index, Index] = {site: ("input", site) for site in self.sites}
+        operator = self.operator(operator) if isinstance(operator, OpSum) else operator
+        return algebra.zipped(
+            self, *algebra.aligned(self, operator, inputs), operator.exponent, inputs
+        )
+
+    def operator(self, terms: OpSum) -> "Tree":
+        """An `OpSum` on this topology. It takes each site ("input", x) to the site x."""
+        names: dict[Index, Index] = {site: ("input", site) for site in self.sites}
+        sites = (*names, *names.values())
+        names.update({measures.primed(site): site for site in self.sites})
+        return Tree(
+            [t.rename(names) for t in environments.compiled(terms, self)], sites, self.centre
+        )
+
+    # Entries
+
+    def evaluate(self, points: Any) -> Array:
+        """The entries at rows of integers, with a column for each of `sites`."""
+        values, logs = self.log_evaluate(points)
+        with np.errstate(over="ignore"):
+            result = self.backend.cast(values * self.backend.xp.exp(logs), self.dtype)
+        if not self.backend.to_host(self.backend.xp.isfinite(result).all()):
+            self.canonical()  # it names a tensor that holds NaN
+            raise OverflowError(f"an entry is out of the range of {self.dtype}; use log_evaluate()")
+        return result
+
+    def log_evaluate(self, points: Any) -> tuple[Array, Array]:
+        """The same as values and logarithms of scales, for entries of any magnitude."""
+        values, logs = samples.amplitudes(self, points)
+        return values.data, logs
+
+    def sum(self, weights: Mapping[Any, Any] | None = None) -> Any:
+        """The sum of all entries, with a vector of weights on any of the sites."""
+        vectors = {site: np.ones(size, self.dtype) for site, size in self.dims.items()}
+        ends = [
+            Tensor(v, [site]).to(self.backend) for site, v in {**vectors, **(weights or {})}.items()
+        ]
+        return Network([*self.tensors, *ends], (), self.exponent).contract().item()
+
+    # As a quantum state. All of these are of the normalised tree.
+
+    def expectation(self, operator: OpSum | Mapping[Any, Any]) -> Any:
+        """Of an `OpSum`, or of one product, as a mapping from sites to matrices."""
+        terms = operator if isinstance(operator, OpSum) else OpSum([(1, operator)])
+        return environments.Environments(self.normalised(), terms).expectation().item()
+
+    def expectations(self, matrix: Any) -> np.ndarray:
+        """Of one matrix on each site in turn."""
+        density = self.densities()
+        return np.array(
+            [np.trace(density[site] @ measures.checked(self, site, matrix)) for site in density]
+        )
+
+    def correlations(self, first: Any, second: Any = None) -> np.ndarray:
+        """The table of <first_i second_j> over all pairs of sites."""
+        return measures.correlations(self.normalised(), first, first if second is None else second)
+
+    def densities(self) -> dict[Index, np.ndarray]:
+        """Each site's reduced density matrix."""
+        found = measures.densities(self.normalised())
+        return {site: np.asarray(found[site]) for site in self.sites}
+
+    def marginals(self, given: Mapping[Any, int] | None = None) -> dict[Index, np.ndarray]:
+        """Each site's probabilities under |psi|^2, given the values of any sites."""
+        found = measures.densities(sampling.conditioned(self, given or {}))
+        return {site: np.asarray(found[site]).diagonal().real.clip(0) for site in self.sites}
+
+    def entropies(self) -> dict[frozenset[Index], float]:
+        """The entanglement entropy, in nats, at each of `splits`."""
+        found = measures.densities(tree := self.normalised(), sites=False)
+        return {
+            side: measures.entropy(np.linalg.eigvalsh(np.asarray(found[bond])))
+            for bond, side in tree.topology.sides().items()
+        }
+
+    def sample(
+        self, count: int, given: Mapping[Any, int] | None = None, seed: Seed = None
+    ) -> np.ndarray:
+        """Rows drawn exactly from |psi|^2, given the values of any sites."""
+        return sampling.sample(sampling.conditioned(self, given or {}), count, seed)
