@@ -10,10 +10,11 @@ import numpy as np
 
 import tngraph as tg
 
-_FIRST_BOND = 16
-_DISCARD = 1e-7  # singular values under this share change an energy by less than its rounding
+_FIRST_BOND = 16  # up to which two nodes at a time are faster than one
+_DISCARD = 2e-7  # singular values under this share change an energy by less than its rounding
 _TIE = 1e-8  # of entropy, within which a grouping is kept
-_LARGEST_PAIR = 2**20  # entries; past that, two nodes are too costly to update together
+_MOST_AT_A_BOND = 12  # sweeps, after which the bond grows in any case
+_LARGEST_PAIR = 2**18  # entries; past that, two nodes are too costly to update together
 
 
 @dataclass(frozen=True)
@@ -53,33 +54,29 @@ def dmrg(
         nodes: 2 to update two nodes at a time, or 1 for one with subspace expansion.
             By default each sweep takes what suits it.
         regroup: also search for the tree of least entanglement (Hikihara and others, 2023).
-        tol: it has converged when a sweep changes the energy by this share of H's size.
+        tol: it has converged when a sweep changes the energy by this share of H's size, or by
+            far less than truncation does.
     """
     H.require_hermitian()
     tg.linalg.check_limits(max_bond, tol)
+    if nodes not in (None, 1, 2):
+        raise ValueError(f"nodes must be 1, 2 or None, not {nodes!r}")
     if regroup and (nodes == 1 or orthogonal_to):
         raise ValueError("regroup needs two-node updates, and no orthogonal_to")
     state = _first_state(H, max_bond, topology, seed, start, orthogonal_to, regroup, backend)
-    solver = _Solver(H, state, orthogonal_to, regroup)
-    goal = max(tol, 30 * float(np.finfo(state.dtype).eps)) * solver.scale
-    bond, change, energy = min(max(state.max_bond, _FIRST_BOND), max_bond), solver.scale, math.inf
+    solver, schedule = _Solver(H, state, orthogonal_to, regroup, seed), _Schedule(state, max_bond)
+    tol = max(tol, 30 * float(np.finfo(state.dtype).eps))
     with tg.Iterations("dmrg", max_sweeps, callback) as run:
-        for number in run:
-            pair = regroup or nodes == 2 or (nodes is None and _pairs_pay(state, bond))
-            noise = min(1e-3, (change / solver.scale) ** 1.5) if change > 30 * goal else 0.0
-            found = solver.sweep(2 if pair else 1, bond, noise, change)
-            change, energy = min(abs(energy - found), solver.scale), found
-            settled = change <= goal and not noise and not solver.moves
-            full = bond == max_bond or state.max_bond < bond
-            run.record(
-                settled and full and number > 0,
-                energy=energy,
-                bond=state.max_bond,
-                truncation_error=solver.discarded,
-            )
-            if not solver.moves or number >= 12:
-                bond = min(2 * bond, max_bond)
-    state = (state.compress(max_bond)[0] if state.max_bond > max_bond else state).normalised()
+        for _ in run:
+            bond, kept = schedule.bond, schedule.kept(state)
+            energy = solver.sweep(2 if regroup else nodes or schedule.nodes(state), bond, kept)
+            # No sweep can win back much of what truncation costs.
+            goal = solver.scale * max(tol, solver.discarded / 100)
+            done = schedule.advance(energy, goal, solver.rank, solver.moves, not kept)
+            run.record(done, energy=energy, bond=state.max_bond, truncation_error=solver.discarded)
+    if state.max_bond > max_bond or solver.rank < state.max_bond * 3 // 4:
+        state = state.compress(max_bond)[0]  # it has directions that were never used
+    state = state.normalised()
     return Eigenstate(
         float(state.expectation(H).real),
         state,
@@ -129,46 +126,80 @@ def _first_state(
     return start.to(backend, np.result_type(*dtypes)).normalised()
 
 
-def _pairs_pay(state: tg.Tree, bond: int) -> bool:
-    """Two nodes grow bonds fastest, but one is several times cheaper once they have grown."""
-    if bond <= 2 * _FIRST_BOND or state.max_bond < bond:
-        return (
-            max(math.prod(tensor.shape) for tensor in state.tensors) ** 2
-            <= _LARGEST_PAIR * state.max_bond**2
-        )
-    return False
+class _Schedule:
+    """The bond doubles whenever sweeps at it have stopped paying, since small bonds are cheap."""
+
+    def __init__(self, state: tg.Tree, max_bond: int) -> None:
+        self.bond, self.later = max_bond, list[int]()
+        while self.bond > max(_FIRST_BOND, state.max_bond):
+            self.later.append(self.bond)
+            self.bond = -(-self.bond // 2)
+        self.energies: list[float] = []
+        self.age = 0  # sweeps at this bond
+
+    def nodes(self, state: tg.Tree) -> int:
+        widest = max(math.prod(t.shape) // min(t.shape) for t in state.tensors)
+        return 2 if self.bond <= _FIRST_BOND and widest**2 <= _LARGEST_PAIR else 1
+
+    def kept(self, state: tg.Tree) -> int:
+        """How many directions of each bond stay; the rest are drawn anew. 0 changes no bond."""
+        if not self.later and self.age >= 2 and self.age % 4 != 1 and state.max_bond == self.bond:
+            return 0
+        return self.bond - self.bond // 8 if self.age else self.bond
+
+    def advance(self, energy: float, goal: float, rank: int, moves: int, fixed: bool) -> bool:
+        """Take in a sweep, and say whether the run has converged."""
+        self.energies.append(energy)
+        self.age += 1
+        change = abs(energy - self.energies[-2]) if self.energies[1:] else math.inf
+        gain = abs(energy - self.energies[-self.age - 1 :][0])
+        if fixed or rank < self.bond - self.bond // 8:  # no bond is to grow
+            return change <= goal and not moves and self.age > 1
+        slow = change <= max(goal, 0.3 * gain) and not moves
+        if self.later and (slow or self.age >= _MOST_AT_A_BOND):
+            self.bond, self.age = self.later.pop(), 0
+        return False
 
 
 class _Solver:
     def __init__(
-        self, H: tg.OpSum, state: tg.Tree, lower: Sequence[tg.Tree], regroup: bool
+        self, H: tg.OpSum, state: tg.Tree, lower: Sequence[tg.Tree], regroup: bool, seed: int | None
     ) -> None:
         self.H, self.state, self.regroup = H, state, regroup
         self.environments = tg.Environments(state, H)
         self.lower = [tg.Overlaps(state, tree.to(state.backend).normalised()) for tree in lower]
         self.scale = H.spread() / 2 or 1.0
-        self.discarded, self.moves = 0.0, 0
+        self.discarded, self.moves, self.rank = 0.0, 0, 0
+        self.random = np.random.default_rng(seed)
 
-    def sweep(self, nodes: int, bond: int, noise: float, change: float) -> float:
+    def sweep(self, nodes: int, bond: int, kept: int) -> float:
         """Returns the last block's energy."""
-        cut = partial(tg.linalg.truncated_svd, max_bond=bond, tol=_DISCARD)
-        errors, self.moves = [], 0
-        tol = TOL * math.sqrt(change * self.scale) / len(self.state.sites)
+        self.moves, cutting = 0, kept or nodes == 2
+        if cutting:
+            self.discarded, self.rank = 0.0, 0
+        steps = 8 if bond <= 2 * _FIRST_BOND else 4
         for block in tg.sweep(self.state, nodes):
             guess = block.tensor.transpose(block.legs).data
-            energy, array = tg.linalg.lanczos(self._operator(block), guess, STEPS, 0.0, RED)
+            energy, array = tg.linalg.lanczos(self._operator(block), guess, steps, reduction=0.1)
             tensor = tg.Tensor(array, block.legs)
             behind = self._least_entangled(block, tensor) if self.regroup else block.behind
-            if noise and block.splits:
-                more = self.environments.half_applied(tensor, behind)
-                expand = partial(tg.linalg.expanded, more.matrix(behind), noise)
-                errors.append(block.commit(tensor, partial(expand, cut), behind).error)
-            elif nodes == 2:
-                errors.append(block.commit(tensor, cut, behind).error)
-            else:
-                block.commit(tensor)
-        self.discarded = max(errors) ** 2 if errors else self.discarded
+            cut = partial(self._cut_and_widen, tensor, behind, kept or bond, bond)
+            block.commit(tensor, cut if cutting else tg.linalg.qr, behind)
         return energy
+
+    def _cut_and_widen(
+        self, tensor: tg.Tensor, behind: Sequence[Any], kept: int, bond: int, matrix: tg.Array
+    ) -> tg.linalg.Factors:
+        """Subspace expansion. The new directions start at weight zero, so they cost no energy."""
+        found = tg.linalg.truncated_svd(matrix, kept, _DISCARD)
+        rank = found.left.shape[1]
+        self.discarded, self.rank = max(self.discarded, found.error**2), max(self.rank, rank)
+        wanted = 2 + rank + (rank if rank == min(matrix.shape) else rank // 7)
+        if (count := min(wanted, bond, len(matrix)) - rank) <= 0:
+            return found
+        return tg.linalg.widened(
+            found, self.environments.lacking(tensor, behind, count, self.random)
+        )
 
     def _operator(self, block: tg.Block) -> Callable[[tg.Array], tg.Array]:
         """H on the block, with the lower states raised above all of its spectrum."""
@@ -187,6 +218,3 @@ class _Solver:
         best = int(np.argmin(entropies)) if min(entropies) < entropies[0] - _TIE else 0
         self.moves += best > 0
         return groupings[best]
-
-
-TOL, STEPS, RED = 0, 6, 0.1

@@ -16,6 +16,7 @@ SUITES = {
     "inference": "scale.inference",
     "workers": "scale.workers",
     "dmrg": "ground_states.heisenberg",
+    "trees": "trees.operations",
     "length": "ground_states.length",
 }
 

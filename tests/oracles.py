@@ -72,3 +72,43 @@ def lattice(side, bond, dtype=float, seed=0):
         front = np.tensordot(front, tensor.data, axes)
         held = [index for index in (*held, *tensor.indices) if index not in shared]
     return network, front
+
+
+def sparse_operator(terms, dims):
+    """A list of (coefficient, {site: matrix}) as a sum of Kronecker products."""
+    from scipy import sparse
+
+    total = 0
+    for coefficient, matrices in terms:
+        product = sparse.identity(1)
+        for site, size in dims.items():
+            product = sparse.kron(product, matrices.get(site, sparse.identity(size)), "csr")
+        total = total + coefficient * product
+    return total
+
+
+def tree_array(tree):
+    """A tree's entries, one tensor at a time with numpy.tensordot."""
+    front, held, waiting = np.ones(()), [], list(tree.tensors)
+    while waiting:
+        tensor = waiting.pop(
+            max(range(len(waiting)), key=lambda at: len({*held} & {*waiting[at].indices}))
+        )
+        shared = [index for index in tensor.indices if index in held]
+        axes = [held.index(i) for i in shared], [tensor.indices.index(i) for i in shared]
+        front = np.tensordot(front, np.asarray(tensor), axes)
+        held = [index for index in (*held, *tensor.indices) if index not in shared]
+    return front.transpose([held.index(site) for site in tree.sites]) * 2.0**tree.exponent
+
+
+def all_points(dims):
+    return np.indices(dims).reshape(len(dims), -1).T
+
+
+def assert_frequencies(counts, probabilities):
+    from scipy.stats import chi2
+
+    expected = np.sum(counts) * np.asarray(probabilities)
+    assert not np.any(counts[expected < 1e-9])
+    common = expected > 5
+    assert chi2.sf(((counts - expected)[common] ** 2 / expected[common]).sum(), common.sum()) > 1e-4

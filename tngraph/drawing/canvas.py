@@ -31,7 +31,7 @@ def blank(axes: Axes | None, side: float) -> tuple[Any, Axes]:
     return axes.figure, axes
 
 
-def write(axes: Axes, place: Any, name: Any, size: float, colour: str = INK, **style: Any) -> None:
+def write(axes: Axes, place: Any, name: Any, size: float, colour: Any = INK, **style: Any) -> None:
     """A user's name as plain text, never as markup."""
     text = " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
     text = text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "\N{HORIZONTAL ELLIPSIS}"

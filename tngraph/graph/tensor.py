@@ -146,14 +146,14 @@ class Tensor:
         return trusted(self.data[(*where, ...)], kept)
 
     def matrix(self, rows: Indices) -> Array:
-        """The array as a matrix, with these indices on its rows and the others, in order, on its columns."""
+        """A matrix with these indices on its rows, and the others, in order, on its columns."""
         first = as_indices(rows)
         array = self.transpose((*first, *[i for i in self.indices if i not in first])).data
         return array.reshape(math.prod(array.shape[: len(first)]), -1)
 
     def norm(self) -> float:
         flat = self.data.reshape(-1)
-        return float(self.backend.to_host(self.backend.xp.vdot(flat, flat)).real) ** 0.5
+        return math.sqrt(self.backend.to_host(self.backend.xp.vdot(flat, flat)).real)
 
     def conj(self) -> "Tensor":
         if self.dtype.kind != "c":

@@ -1,6 +1,6 @@
 """Factorisations and iterative solvers of bare arrays, on any back end."""
 
-from tngraph.linalg.factors import Factors, eigh, expanded, qr, svd, truncated_svd
+from tngraph.linalg.factors import Factors, eigh, qr, svd, truncated_svd, widened
 from tngraph.linalg.krylov import conjugate_gradient, dot, lanczos
 from tngraph.linalg.truncation import check_limits, truncate
 
@@ -10,7 +10,7 @@ __all__ = [
     "conjugate_gradient",
     "dot",
     "eigh",
-    "expanded",
+    "widened",
     "lanczos",
     "qr",
     "svd",

@@ -1,7 +1,5 @@
 """QR, singular value and eigenvalue decompositions that never fail silently."""
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -121,13 +119,9 @@ def _by_gram(matrix: Array, max_bond: int | None, tol: float) -> Factors | None:
         return Factors(backend.copy(left), left.conj().T @ matrix, error, values)
 
 
-def expanded(
-    more: Array, share: float, factoriser: Callable[[Array], Factors], matrix: Array
-) -> Factors:
-    """Factor a matrix in a basis that also spans the columns of `more`, given that share of
-    its weight. The basis can then hold what the matrix does not need yet."""
-    backend, weights = backend_of(matrix), [dot(array, array) for array in (matrix, more)]
-    scale = math.sqrt(share * weights[0] / weights[1]) if weights[1] else 0.0
-    left = factoriser(backend.xp.concatenate([matrix, scale * more], 1)).left
-    right = left.conj().T @ matrix
-    return Factors(left, right, math.sqrt(max(1 - dot(right, right) / weights[0], 0.0)))
+def widened(found: Factors, more: Array) -> Factors:
+    """The same product in a basis that also spans the columns of `more`. The basis can then hold
+    what the product does not need yet."""
+    backend, rank = backend_of(more), found.left.shape[1]
+    basis, triangle = qr(backend.xp.concatenate([found.left, more], 1))[:2]
+    return found._replace(left=basis, right=triangle[:, :rank] @ found.right, isometric=True)

@@ -1,9 +1,10 @@
 """Quick orders in plain Python, in near-linear time: by pairs, by elimination or by growth."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from tngraph.planner.problem import Merger, Problem, volume
 
@@ -177,7 +178,7 @@ def absorb_small(problem: Problem, most_elements: int) -> Frontier:
     return state
 
 
-OTHERS = (
+OTHERS: tuple[Callable[[Problem], Any], ...] = (
     by_elimination,
     partial(by_growth, from_largest=False),
     partial(by_growth, from_largest=True),

@@ -27,7 +27,8 @@ def _require_alike(tree: Skeleton, other: Skeleton, inputs: Mapping[Index, Index
     for site in () if ours == theirs else (*ours, *theirs):
         if ours.get(site) != theirs.get(site):
             raise ValueError(
-                f"site {site!r} has size {ours.get(site)} in one tree, and {theirs.get(site)} in the other"
+                f"site {site!r} has size {ours.get(site)} in one tree, "
+                f"and {theirs.get(site)} in the other"
             )
 
 
@@ -53,7 +54,8 @@ def add(first: T, second: Skeleton) -> T:
     scales = [gauge.centre_norm(tree) for tree in (first, second)]
     exponent = max((power for _, norm, power in scales if norm), default=0)
     backend, dtype = first.backend, np.result_type(first.dtype, second.dtype)
-    for tree, (centre, _, power) in zip((first, second), scales, strict=True):
+    terms: list[Skeleton] = [first, second]
+    for tree, (centre, _, power) in zip(terms, scales, strict=True):
         scaled = tree.backend.scale(tree.backend.copy(centre.data), power - exponent)
         tree.replace({tree.centre: trusted(scaled, centre.indices)}, tree.centre)
     others, legs = aligned(first, second)

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tngraph.backends import Array
 from tngraph.graph.direct import bind, contract
 from tngraph.graph.tensor import Index, Tensor
@@ -11,6 +13,7 @@ from tngraph.trees.channels import Channels, Cut
 from tngraph.trees.measures import mirrored, primed
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.opsum import OpSum
+from tngraph.trees.samples import SAMPLE
 from tngraph.trees.skeleton import Skeleton
 from tngraph.trees.sweep import Block
 
@@ -21,7 +24,7 @@ class _Side(NamedTuple):
 
 
 class Environments:
-    """The messages of <tree| operator |tree>. They follow the tree through sweeps and regrouping."""
+    """The messages of <tree| operator |tree>, which follow sweeps and regrouping."""
 
     def __init__(self, tree: Skeleton, operator: OpSum) -> None:
         self.tree, self.channels = tree, Channels(operator, tree.dims, tree.backend, tree.dtype)
@@ -52,12 +55,21 @@ class Environments:
             block.tensor, *self._gathered(sides, True).tensors, output=map(primed, block.legs)
         )
 
-    def half_applied(self, tensor: Tensor, behind: Sequence[Index]) -> Tensor:
-        """Each channel of the legs `behind` applied to a block's tensor: what a bond lacks."""
+    def lacking(
+        self, tensor: Tensor, behind: Sequence[Index], count: int, random: np.random.Generator
+    ) -> Array:
+        """Directions that the bond around the legs `behind` may lack, as columns: random
+        mixtures of the operator's channels there, applied to a block's tensor."""
         cut, tensors = self._gathered(self.messages.into(behind))
-        rest = [leg for leg in tensor.indices if leg not in behind]
-        applied = contract(tensor, *tensors, output=(*map(primed, behind), cut.index, *rest))
-        return Tensor(applied.data, (*behind, cut.index, *rest))
+        rest = {leg: size for leg, size in tensor.sizes.items() if leg not in behind}
+        # A product of two random factors costs far less to draw and to apply than a full one.
+        first, second = (
+            Tensor(random.random((*sizes.values(), count), "f") - 0.5, (*sizes, SAMPLE))
+            for sizes in ({cut.index: cut.width}, rest)
+        )
+        mixing = (factor.to(tensor.backend, tensor.dtype) for factor in (first, second))
+        applied = contract(tensor, *mixing, *tensors, output=(*map(primed, behind), SAMPLE))
+        return applied.data.reshape(-1, count)
 
 
 def compiled(operator: OpSum, tree: Skeleton) -> list[Tensor]:

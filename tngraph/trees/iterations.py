@@ -1,9 +1,9 @@
 """The one convention of every iterative algorithm: progress, a callback, a history and Ctrl-C."""
 
+import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from numbers import Integral
 from typing import Any, Self
 
 from tngraph.support.progress import progress
@@ -25,9 +25,10 @@ class Iterations:
     """
 
     def __init__(self, title: str, most: int, callback: Callback | None = None) -> None:
-        if not isinstance(most, Integral) or most < 0:
+        if not hasattr(most, "__index__") or most < 0:
             raise ValueError(f"the most sweeps must be an integer >= 0, not {most!r}")
-        self.title, self.most, self.callback = title, most, callback
+        self.title, self.callback = title, callback
+        self.most = operator.index(most)
         self.history: list[Record] = []
         self.reason = "limit"
         """Why it ended: "converged", "limit", "callback" or "interrupted"."""

@@ -64,7 +64,7 @@ class _Stacks(NamedTuple):
 
 
 def correlations(tree: Skeleton, first: Any, second: Any) -> np.ndarray:
-    """Of a normalised tree, in one pass: a pair of sites is measured at the node where they meet."""
+    """Of a normalised tree, in one pass: two sites are measured at the node where they meet."""
     density, backend = densities(tree), tree.backend
     position, rows = {site: at for at, site in enumerate(tree.sites)}, (Bond(), Bond())
     table = np.zeros(

@@ -87,7 +87,7 @@ class OpSum:
     def __mul__(self, number: complex) -> "OpSum":
         if not isinstance(number, Number):
             return NotImplemented
-        return OpSum((weight * complex(number), matrices) for weight, matrices in self)  # type: ignore[call-overload]
+        return OpSum((weight * complex(number), matrices) for weight, matrices in self)
 
     __rmul__ = __mul__
 
@@ -112,7 +112,7 @@ class OpSum:
         return np.dtype(float if real and not any(w.imag for w in self.terms.values()) else complex)
 
     def chain_order(self) -> list[Index]:
-        """The sites in an order in which few terms cross each bond; `sites`, unless one is better."""
+        """An order of the sites in which few terms cross each bond; `sites`, if none is better."""
         orders = [sites := self.sites]
         if all(isinstance(site, tuple) for site in sites):  # a lattice, the other way round
             with suppress(TypeError):

@@ -126,5 +126,5 @@ def amplitudes(tree: Skeleton, points: Any) -> Vectors:
         for rows in chunks(len(table), 2 * widest):
             columns = dict(zip(tree.sites, backend.from_host(table[rows].T.copy()), strict=True))
             found = fold(tree, lambda _: None, partial(combine, columns))
-            values[rows], scales[rows] = found.tensor.data, found.log_scale  # type: ignore[union-attr]
+            values[rows], scales[rows] = found.tensor.data, found.log_scale
         return Vectors(trusted(values, (SAMPLE,)), scales + tree.exponent * math.log(2))

@@ -43,7 +43,7 @@ class Block:
         return len(self.behind) < len(self.legs)
 
     def groupings(self) -> list[tuple[Index, ...]]:
-        """Each choice of `behind` for two nodes that keeps their numbers of legs, the present first."""
+        """Each choice of `behind` that keeps the nodes' numbers of legs, the present first."""
         movable = [leg for leg in self.legs if leg is not self.ahead]
         if len(self.nodes) == 1:
             return [self.behind]

@@ -63,7 +63,7 @@ class Topology:
         for node, up in reversed(self.downwards(self.holders[self.sites[0]][0])[1:]):
             parts = (found.get(leg) or [leg] for leg in self.nodes[node] if leg is not up)  # type: ignore[call-overload]
             found[up] = frozenset().union(*parts)
-        return {leg: found[leg] for leg in self.holders if leg in found}  # type: ignore[index,misc]
+        return {leg: found[leg] for leg in self.holders if leg in found}
 
     def bond_limits(self, dims: Mapping[Any, int], max_bond: int) -> dict[Index, int]:
         """The size of every leg: for a bond, the most that it can use, up to `max_bond`."""

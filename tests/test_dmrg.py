@@ -1,0 +1,130 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.sparse.linalg import eigsh
+
+import tngraph as tg
+from tests.oracles import sparse_operator, tree_array
+from tngraph.algorithms import dmrg, excited_states
+
+X, Y, Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]) / 2
+
+
+def exchange(edges):
+    return [(weight, {a: s, b: s}) for a, b, weight in edges for s in (X, Y, Z)]
+
+
+def on(graph):
+    return exchange((a, b, 1) for a, b in graph.edges)
+
+
+MODELS = {
+    "ring": on(nx.cycle_graph(12)),
+    "lattice": on(nx.grid_2d_graph(3, 4)),
+    "long range": exchange(
+        (a, b, (b - a) ** -1.5) for a, b in itertools.combinations(range(10), 2)
+    ),
+    "complex": on(nx.path_graph(10))
+    + [(0.7, {a: X, a + 1: Y, (a + 4) % 10: Z}) for a in range(9)]
+    + [(0.3, {a: Y}) for a in range(10)],
+    "distant pairs": exchange((a, a + 5, 1) for a in range(5)),
+}
+
+
+def spectrum(terms, count=1):
+    matrix = sparse_operator(terms, dims := tg.OpSum(terms).dims)
+    start = np.random.default_rng(0).random(2 ** len(dims))
+    return np.sort(eigsh(matrix, count, which="SA", v0=start)[0])
+
+
+@pytest.mark.parametrize(
+    ("topology", "nodes"), [(None, None), (None, 1), ("random", 2), ("random", 1)]
+)
+@pytest.mark.parametrize("name", MODELS)
+def test_against_exact_diagonalisation(name, topology, nodes):
+    result = dmrg(tg.OpSum(MODELS[name]), 64, topology, nodes=nodes)
+    assert result.converged
+    assert result.energy == pytest.approx(spectrum(MODELS[name])[0], rel=1e-9)
+    state = tree_array(result.state).ravel()
+    image = sparse_operator(MODELS[name], result.state.dims) @ state
+    assert result.energy == pytest.approx(np.vdot(state, image).real, rel=1e-12)
+
+
+def test_every_back_end(backend):
+    result = dmrg(tg.OpSum(MODELS["complex"]), 32, backend=backend)
+    assert result.state.backend is backend
+    assert result.energy == pytest.approx(spectrum(MODELS["complex"])[0], rel=1e-9)
+
+
+def test_sixteen_sites():
+    assert dmrg(tg.models.heisenberg(16)).energy == pytest.approx(-6.9117371456, rel=1e-9)
+    torus = tg.models.heisenberg(nx.grid_2d_graph(4, 4, periodic=True))
+    assert dmrg(torus, 256).energy == pytest.approx(-11.2284832084, rel=1e-9)
+
+
+def test_critical_ising_chain_against_its_closed_form():
+    exact = -np.linalg.svd(np.eye(100) + np.eye(100, k=1), compute_uv=False).sum()
+    assert dmrg(tg.models.ising(100)).energy == pytest.approx(exact, rel=1e-9)
+
+
+@pytest.mark.parametrize("sites", [1, 2, 3, 9])
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_product_ground_states(sites, nodes):
+    for seed in range(5):
+        for H, exact in [
+            (tg.models.ising(sites, 0), -sites),
+            (tg.models.ising(sites, 1, 0), 1 - sites),
+        ]:
+            result = dmrg(H, 8, seed=seed, nodes=nodes)
+            assert result.converged
+            assert result.energy == pytest.approx(exact, abs=1e-11)
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize("name", ["ring", "distant pairs"])
+def test_it_leaves_a_product_state(nodes, name):
+    H = tg.OpSum(MODELS[name])
+    start = tg.Tree.product([np.eye(2)[site % 2] for site in H.sites])
+    assert dmrg(H, start=start, nodes=nodes).energy == pytest.approx(
+        spectrum(MODELS[name])[0], rel=1e-9
+    )
+    assert start.max_bond == 1
+
+
+@pytest.mark.parametrize("shift", [0, 3.374932598688, 1000])  # the second makes the lowest zero
+def test_excited_states(shift):
+    terms = [*on(nx.path_graph(8)), (shift, {})]
+    exact = np.linalg.eigvalsh(sparse_operator(terms, dict.fromkeys(range(8), 2)).toarray())
+    found = excited_states(tg.OpSum(terms), 5, 16)
+    assert [result.energy for result in found] == pytest.approx(exact[:5], abs=1e-8)
+    for a, b in itertools.combinations(found, 2):
+        assert abs(a.state.inner(b.state)) < 1e-5
+
+
+def test_structure_search_finds_the_perfect_binary_tree():
+    H = tg.OpSum(exchange((i - 1, i, 1 / (i & -i)) for i in range(1, 64)))
+    result = dmrg(H, 16, regroup=True)
+    assert set(result.state.splits()) == set(tg.topologies.balanced(64).splits())
+
+
+def test_callback_and_ctrl_c():
+    H = tg.models.heisenberg(12)
+    stopped = dmrg(H, callback=lambda record: record["sweep"] == 2)
+    assert (len(stopped.history), stopped.reason, stopped.converged) == (2, "callback", False)
+
+    def interrupt(record):
+        if record["sweep"] == 2:
+            raise KeyboardInterrupt
+
+    result = dmrg(H, callback=interrupt)
+    assert result.reason == "interrupted"
+    assert result.energy == pytest.approx(stopped.energy, rel=1e-12)
+
+
+def test_bad_operators_are_named():
+    with pytest.raises(ValueError, match=r"not Hermitian.*\[2, 3\]"):
+        dmrg(tg.OpSum([*on(nx.path_graph(5)), (0.01, {2: X + 1j * Y, 3: Z})]))
+    with pytest.raises(ValueError, match="site 0 has shape"):
+        tg.OpSum([(1, {0: X}), (1, {0: np.eye(3)})])
