@@ -8,6 +8,17 @@ from benchmarks.harness import CORES, Table, agree, best, ratio, with_threads
 _SITES, _POINTS, _SAMPLES = 50, 2000, 200
 
 
+class _ScalarChoice:
+    """teneva's sampler needs a number where today's NumPy gives an array of one."""
+
+    def __init__(self):
+        self.random = np.random.default_rng(0)
+        self.shuffle = self.random.shuffle
+
+    def choice(self, count, size, **options):
+        return self.random.choice(count, None if size == 1 else size, **options)
+
+
 def _cores(bond, seed):
     """In no canonical form, so that no tool can skip that step."""
     cores = tg.Tree.random([2] * _SITES, bond, seed=seed).to_cores()
@@ -48,7 +59,7 @@ def _operations(bond, backend):
         f"draw {_SAMPLES} samples": (
             lambda: a.sample(_SAMPLES, seed=0),
             lambda: list(p.sample(_SAMPLES, seed=0)),
-            lambda: teneva.sample_square(cores[0], _SAMPLES, unique=False),
+            lambda: teneva.sample_square(cores[0], _SAMPLES, unique=False, seed=_ScalarChoice()),
         ),
     }
 

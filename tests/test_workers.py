@@ -128,7 +128,7 @@ def test_a_killed_run_resumes(job, tmp_path, monkeypatch):
         child.kill()
     numbers = count_slices(monkeypatch)
     assert_close(network.contract(plan, checkpoint=tmp_path / "run"), expected)
-    assert 0 < numbers[0] and numbers == list(range(numbers[0], plan.slices))
+    assert numbers[0] > 0 and numbers == list(range(numbers[0], plan.slices))
 
 
 def test_another_networks_checkpoint_is_refused_and_kept(job, tmp_path):

@@ -32,6 +32,8 @@ class Bond:
 
 
 def as_indices(indices: Indices) -> tuple[Index, ...]:
+    if type(indices) is tuple or type(indices) is list:
+        return tuple(indices)
     if isinstance(indices, str):
         return tuple(indices.replace(",", " ").split())
     if isinstance(indices, set | frozenset) and len(indices) > 1:

@@ -1,10 +1,12 @@
 """QR, singular value and eigenvalue decompositions that never fail silently."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, backend_of
+from tngraph.linalg import lapack
 from tngraph.linalg.krylov import dot
 from tngraph.linalg.truncation import check_limits, truncate
 
@@ -44,6 +46,8 @@ def _returned(array: Array, solver: Backend, home: Backend) -> Array:
 
 
 def _require_finite(matrix: Array, backend: Backend) -> None:
+    if backend is HOST and math.isfinite(np.vdot(flat := matrix.ravel("K"), flat).real):
+        return  # the quickest test, but squares can overflow
     if not backend.to_host(backend.xp.isfinite(matrix).all()):
         raise FloatingPointError("the matrix holds NaN or infinity")
 
@@ -52,7 +56,7 @@ def qr(matrix: Array) -> Factors:
     matrix, solver, home = _prepared(matrix, 48)
     with solver.active():
         _require_finite(matrix, solver)
-        q, r = solver.xp.linalg.qr(matrix)
+        q, r = lapack.qr(matrix) if solver is HOST else solver.xp.linalg.qr(matrix)
     return Factors(_returned(q, solver, home), _returned(r, solver, home))
 
 

@@ -1,13 +1,12 @@
 """The one rule by which every factorisation is cut."""
 
 import math
-from numbers import Integral
 
 import numpy as np
 
 
 def check_limits(max_bond: int | None, tol: float) -> None:
-    if max_bond is not None and not (isinstance(max_bond, Integral) and max_bond >= 1):
+    if max_bond is not None and not (hasattr(max_bond, "__index__") and max_bond >= 1):
         raise ValueError(f"max_bond must be an integer >= 1, not {max_bond!r}")
     if not 0 <= tol < math.inf:
         raise ValueError(f"tol must be a finite number >= 0, not {tol!r}")
@@ -21,7 +20,8 @@ def truncate(values: np.ndarray, max_bond: int | None, tol: float) -> tuple[int,
     check_limits(max_bond, tol)
     if not values[0]:
         return 1, 0.0
-    tails = np.cumsum((values[::-1].astype(float) / float(values[0])) ** 2)
-    rank = len(values) - int(np.searchsorted(tails, tol * tol * tails[-1], "right"))
+    shares = np.divide(values[::-1], values[0], dtype=float)
+    tails = (shares * shares).cumsum()
+    rank = len(values) - int(tails.searchsorted(tol * tol * tails[-1], "right"))
     rank = max(min(rank, max_bond or rank), 1)
     return rank, math.sqrt(tails[-rank - 1] / tails[-1]) if rank < len(values) else 0.0

@@ -36,13 +36,19 @@ _serial_runs: list[Any] = []
 _lock = threading.Lock()
 
 
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found too)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread. Its idle threads spin, which halves the speed of our own."""
-    from threadpoolctl import threadpool_limits
-
     with _lock:  # runs may overlap: the first sets the limit, and the last lifts it
-        _serial_runs.append(_serial_runs[0] if _serial_runs else threadpool_limits(1, "blas"))
+        _serial_runs.append(_serial_runs[0] if _serial_runs else _blas().limit(limits=1))
     try:
         yield
     finally:

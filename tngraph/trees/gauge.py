@@ -4,13 +4,12 @@ import math
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
 from tngraph.compiler import ranges
 from tngraph.graph.direct import contract, factor
 from tngraph.graph.tensor import Index, Tensor, trusted
 from tngraph.linalg import qr, truncated_svd
 from tngraph.linalg.truncation import check_limits
+from tngraph.support.threads import serial_blas
 from tngraph.trees.skeleton import Skeleton
 from tngraph.trees.sweep import Block, route, sweep
 
@@ -28,6 +27,7 @@ def in_range(tensor: Tensor, node: int) -> tuple[Tensor, int]:
     return trusted(backend.scale(backend.copy(array), -shift), tensor.indices), shift
 
 
+@serial_blas()
 def canonical(tree: T, site: Index = None) -> T:
     if site is not None:
         tree.size(site)
@@ -70,6 +70,7 @@ def normalised(tree: T) -> T:
     return tree
 
 
+@serial_blas()
 def compress(tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
     check_limits(max_bond, tol)
     tree, kept = canonical(tree), 0.0
@@ -77,5 +78,5 @@ def compress(tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
     for block in sweep(tree, 1):
         # Cut only where the sweep will not return: then the errors are orthogonal, and add exactly.
         if block.final:
-            kept += np.log1p(-(block.commit(block.tensor, cut).error ** 2))
+            kept += math.log1p(-(block.commit(block.tensor, cut).error ** 2))
     return tree, math.sqrt(abs(math.expm1(kept)))

@@ -1,0 +1,33 @@
+"""LAPACK on the host, called directly: NumPy's wrappers cost as much as a small factorisation."""
+
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+_RECURSIVE_SIDE = 48  # from which QR by recursive blocks is faster, by up to 2.5 times
+
+
+@cache
+def routine(name: str, letter: str) -> Any:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(name, dtype=np.dtype(letter))
+
+
+@lru_cache(64)
+def _upper(rows: int, columns: int) -> np.ndarray:
+    return np.triu(np.ones((rows, columns), np.float32))
+
+
+def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    (rows, columns), letter = matrix.shape, matrix.dtype.char
+    if (side := min(rows, columns)) < _RECURSIVE_SIDE:
+        packed, scales, *_ = routine("geqrf", letter)(matrix)
+        small = columns < _RECURSIVE_SIDE
+        triangle = packed[:side] * _upper(side, columns) if small else np.triu(packed[:side])
+        return routine("orgqr", letter)(packed[:, :side], scales)[0], triangle
+    packed, blocks, _ = routine("geqrt", letter)(32, matrix)
+    start = np.eye(rows, side, dtype=matrix.dtype, order="F")
+    basis = routine("gemqrt", letter)(packed[:, :side], blocks, start, overwrite_c=True)[0]
+    return basis, np.triu(packed[:side])
