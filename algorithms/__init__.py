@@ -1,5 +1,30 @@
 """Algorithms, written on the public names of `tngraph` alone."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from tngraph.algorithms.dmrg import Eigenstate, dmrg, excited_states
 
-__all__ = ["Eigenstate", "dmrg", "excited_states"]
+if TYPE_CHECKING:
+    from tngraph.algorithms.generative.born import AdaptiveTree, BornMachine
+    from tngraph.algorithms.generative.exact import ExactDMRG
+    from tngraph.algorithms.generative.sketching import SketchedDensity
+
+__all__ = [
+    "AdaptiveTree", "BornMachine", "Eigenstate", "ExactDMRG", "SketchedDensity", "dmrg",
+    "excited_states",
+]  # fmt: skip
+_ESTIMATORS = {
+    "AdaptiveTree": "generative.born",
+    "BornMachine": "generative.born",
+    "ExactDMRG": "generative.exact",
+    "SketchedDensity": "generative.sketching",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """The estimators are loaded on first use, since scikit-learn is slow to import."""
+        if name not in _ESTIMATORS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_ESTIMATORS[name]}"), name)

@@ -17,6 +17,11 @@ SUITES = {
     "workers": "scale.workers",
     "dmrg": "ground_states.heisenberg",
     "trees": "trees.operations",
+    "rules": "generative.rules",
+    "capacity": "generative.capacity",
+    "densities": "generative.densities",
+    "structure": "generative.structure",
+    "sketching": "generative.sketching",
     "length": "ground_states.length",
 }
 

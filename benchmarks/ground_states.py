@@ -60,7 +60,7 @@ def _quimb(case):
                 for at, t in enumerate(tensors)
             ]
         )
-    solver = qtn.DMRG2(operator, case.bond, 1e-13)
+    solver = qtn.DMRG2(operator, bond_dims=case.schedule, cutoffs=1e-13)
     for sweep in range(2 * _MOST_SWEEPS):
         bond = case.schedule[min(sweep, 5)]
         yield solver.sweep(

@@ -17,10 +17,12 @@ from tngraph.graph.tensor import Bond, Tensor
 from tngraph.io import load, save
 from tngraph.trees import models, topologies
 from tngraph.trees.environments import Environments, Overlaps
+from tngraph.trees.inference import Distribution
 from tngraph.trees.iterations import Callback, Iterations
 from tngraph.trees.measures import entropy
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.opsum import OpSum
+from tngraph.trees.samples import SAMPLE, Vectors, join, one_hot, sample_messages
 from tngraph.trees.sweep import Block, sweep
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
@@ -30,11 +32,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "Array", "Backend", "Block", "Bond", "Callback", "Environments", "Iterations", "Messages",
-    "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Program", "Rewrite", "Split", "Tensor",
-    "TooLargeError", "Topology", "Tree", "backend_of", "bind", "builders", "contract", "einsum",
-    "entropy", "factor", "fold", "fuse", "get_backend", "io", "linalg", "load", "models", "plan",
-    "register_backend", "rewrite", "rules", "save", "split", "sweep", "topologies",
+    "Array", "Backend", "Block", "Bond", "Callback", "Distribution", "Environments", "Iterations",
+    "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Program", "Rewrite", "SAMPLE",
+    "Split", "Tensor", "TooLargeError", "Topology", "Tree", "Vectors", "backend_of", "bind",
+    "builders", "contract", "einsum", "entropy", "factor", "fold", "fuse", "get_backend", "io",
+    "join", "linalg", "load", "models", "one_hot", "plan", "register_backend", "rewrite", "rules",
+    "sample_messages", "save", "split", "sweep", "topologies",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

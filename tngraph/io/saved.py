@@ -62,6 +62,8 @@ def _parts(value: Any) -> tuple[str, Any]:
     match value:
         case tuple() | list() | frozenset():
             return next(k for k in _COLLECTIONS if isinstance(value, _COLLECTIONS[k])), value
+        case np.ndarray():
+            return "objects", (value.shape, value.ravel().tolist())
         case dict():
             return "dict", [part for item in value.items() for part in item]
         case complex():
@@ -113,6 +115,7 @@ _MAKERS: dict[str, Any] = {
     "complex": complex,
     "bytes": bytes.fromhex,
     "dict": lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+    "objects": lambda shape, items: np.fromiter(items, object).reshape(shape),
     "tensor": Tensor,
     "network": Network,
     "plan": _plan,

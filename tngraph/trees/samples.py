@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, Backend, DType
+from tngraph.backends import HOST, Array
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.trees.messages import Messages, fold
@@ -39,7 +39,7 @@ def join(tensor: Tensor, incoming: Sequence[Vectors], *legs: Index) -> Vectors:
             )
     backend = product.backend
     squares = contract(product.conj(), product, output=[SAMPLE]).data.real
-    reach = 2.0 ** (2 * squares.dtype.itemsize**2)
+    reach = 16.0 ** (squares.dtype.itemsize // 4) ** 4  # so that products of several stay in range
     if backend is HOST and 1 / reach < squares.min() and squares.max() < reach:
         return Vectors(product, log_scale)
     xp = backend.xp
@@ -60,8 +60,12 @@ def sample_messages(tree: Skeleton, features: Features, samples: int) -> Message
     )
 
 
-def one_hot(values: Array, size: int, backend: Backend, dtype: DType) -> Array:
-    return backend.cast(backend.from_host(np.arange(size)[:, None]) == values, dtype)
+def one_hot(tree: Skeleton, points: Any) -> Features:
+    """The features of rows of integers."""
+    backend, dtype, table = tree.backend, tree.dtype, as_points(tree, points)
+    columns = dict(zip(tree.sites, backend.from_host(table.T.copy()), strict=True))
+    states = backend.from_host(np.arange(max(tree.dims.values()), dtype=table.dtype)[:, None])
+    return lambda site: backend.cast(states[: tree.size(site)] == columns[site], dtype)
 
 
 def as_points(tree: Skeleton, points: Any, least: int = 0) -> np.ndarray:

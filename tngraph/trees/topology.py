@@ -42,6 +42,10 @@ class Topology:
     def __repr__(self) -> str:
         return f"Topology of {len(self.sites)} sites on {len(self.nodes)} nodes"
 
+    def rename(self, sites: Mapping[Any, Index]) -> "Topology":
+        renamed = [[sites.get(leg, leg) for leg in legs] for legs in (self.sites, *self.nodes)]
+        return Topology(renamed[1:], renamed[0])
+
     def downwards(self, root: int) -> list[Visit]:
         """Every node, each after its parent and with its whole subtree next."""
         visits: list[Visit] = []

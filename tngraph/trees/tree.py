@@ -86,6 +86,12 @@ class Tree(Skeleton):
         tree.orthogonal = self.orthogonal and np.finfo(tree.dtype).eps >= np.finfo(self.dtype).eps
         return tree
 
+    def rename(self, sites: Mapping[Any, Index]) -> "Tree":
+        tensors = [tensor.rename(sites) for tensor in self.tensors]
+        tree = Tree(tensors, [sites.get(s, s) for s in self.sites], self.centre, self.exponent)
+        tree.orthogonal = self.orthogonal
+        return tree
+
     def splits(self) -> list[frozenset[Index]]:
         """For each bond, the sites on the side that lacks the first site."""
         return self.topology.splits()

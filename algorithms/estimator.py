@@ -1,0 +1,64 @@
+"""What the scikit-learn estimators share: seeds, held-out rows and files."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+import tngraph as tg
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    def _generator(self, random_state: Any = None) -> np.random.Generator:
+        state = self.random_state if random_state is None else random_state
+        if state is None or isinstance(state, np.random.Generator):
+            return np.random.default_rng(state)
+        return np.random.default_rng(check_random_state(state).randint(2**31))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings and the fit, without pickle. A callback is left out."""
+        check_is_fitted(self)
+        state = {name: _plain(name, value) for name, value in vars(self).items()}
+        tg.save({"estimator": type(self).__name__, "state": state}, path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """What `save` wrote, with its arrays on NumPy."""
+        saved = tg.load(path)
+        kind = saved.get("estimator") if isinstance(saved, dict) else None
+        if kind != cls.__name__:
+            raise ValueError(f"{path} holds a {kind or type(saved).__name__}, not a {cls.__name__}")
+        model = cls()
+        vars(model).update(saved["state"])
+        return model
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name in ("callback", "backend") or isinstance(
+        value, np.random.RandomState | np.random.Generator
+    ):
+        return None
+    if hasattr(value, "adj"):  # a networkx topology, which the fitted tree has taken on
+        return None
+    if callable(value) and not hasattr(value, "indices") and name in ("features",):
+        raise TypeError(f"{name} is a function, and a file holds no code: save tree_ with tg.save")
+    return value
+
+
+def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}, but there are {rows} rows")
+    if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        raise ValueError("sample weights must be finite and >= 0, with some weight above zero")
+    return weights
+
+
+def held_out(rows: int, share: float, random: np.random.Generator) -> np.ndarray:
+    """A mask of rows to validate on, which leaves some on each side."""
+    if not 0 < share < 1 or rows < 2:
+        raise ValueError(f"cannot hold out a share {share} of {rows} rows, with 1 sample a side")
+    return random.permutation(rows) < min(max(round(share * rows), 1), rows - 1)

@@ -1,0 +1,1 @@
+"""Distributions learned from samples."""

@@ -1,0 +1,84 @@
+"""Born machines (Han and others, 2018; Cheng and others, 2019) and adaptive tensor trees
+(Harada, Okubo and Kawashima, 2024)."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.generative.likelihood import improved, least_informative
+from tngraph.algorithms.generative.training import Rows, Sweeps, SweptDensity
+
+_STEPS = 3  # on each block; more would be undone by its neighbours' steps
+_FIRST_BOND, _GROWTH = 4, 1.3
+_MARGIN = 1e-3  # nats by which a new grouping must be better
+
+
+@dataclass(eq=False, repr=False)
+class BornMachine(SweptDensity):
+    """p(x) = tree(x)^2, by maximum likelihood. The options are those of `SweptDensity`."""
+
+    _regroups = False
+
+    def _start(self, rows: Rows, shape: tg.Topology, random: np.random.Generator) -> tg.Tree:
+        """Independent columns, and on each bond a second direction for the sweeps to grow from."""
+        shape = shape.binary() if self._regroups else shape
+        sizes = shape.bond_limits(dict(enumerate(map(len, self._alone))), min(2, self.max_bond))
+        tensors = []
+        for legs in shape.nodes:
+            array = 0.1 * random.random([sizes[leg] for leg in legs])
+            array[tuple(0 if isinstance(leg, tg.Bond) else slice(None) for leg in legs)] = 1
+            roots = (
+                tg.Tensor(self._alone[i] ** 0.5, [i]) for i in legs if not isinstance(i, tg.Bond)
+            )
+            tensors.append(tg.contract(tg.Tensor(array, legs), *roots, output=legs))
+        return tg.Tree(tensors, shape.sites)
+
+    def _sweeps(self, tree: tg.Tree, rows: Rows, cautious: bool, fresh: bool) -> Sweeps:
+        tree = tree.to(dtype=np.float32).normalised()
+        messages = tg.sample_messages(tree, tg.one_hot(tree, rows.codes), len(rows.codes))
+        weights = tg.Tensor(rows.weights, [tg.SAMPLE]).to(tree.backend, tree.dtype)
+        noise = 0.5 / math.sqrt(rows.observations) if cautious else 0.0
+        # A bond that grows slowly gives the held-out rows a choice, and the tree time to move.
+        bond: float = _FIRST_BOND if cautious or self._regroups else self.max_bond
+        bond = min(max(bond, tree.max_bond), self.max_bond) if fresh else tree.max_bond
+        nodes = 2 if fresh or bond < self.max_bond else 1
+        while True:
+            cut = partial(_significant, int(bond), noise) if nodes == 2 else tg.linalg.qr
+            for block in tg.sweep(tree, nodes):
+                incoming = messages.into(block.legs)
+                vectors = [message.tensor for message in incoming]
+                tensor, loss = improved(block.tensor, vectors, weights, _STEPS)
+                behind = block.behind
+                if self._regroups and len(block.nodes) == 2:
+                    behind = least_informative(tensor, vectors, weights, block.groupings(), _MARGIN)
+                block.commit(tensor, cut, behind)
+            scales = sum(message.log_scale for message in incoming) * weights.data
+            stalls = yield tree, loss - 2 * float(tree.backend.to_host(scales.sum()))
+            if stalls > self._regroups and bond == self.max_bond:
+                nodes = 1  # which truncates nothing, so it never raises the loss
+            bond = min(bond * _GROWTH, self.max_bond)
+
+
+def _significant(bond: int, noise: float, matrix: tg.Array) -> tg.linalg.Factors:
+    """Each entry is uncertain by `noise`, which sets a floor under which singular values mean
+    nothing. Directions of weight zero stay, since the neighbouring bonds grow through them."""
+    left, values, right = tg.linalg.svd(matrix)
+    floor = noise * (math.sqrt(matrix.shape[0]) + math.sqrt(matrix.shape[1]))
+    values[1:] = np.sqrt(np.maximum(values[1:] ** 2 - floor**2, 0))
+    rank = min(bond, int(np.count_nonzero(values)) + 1) if noise else bond
+    weights = tg.backend_of(left).from_host(values[:rank, None])
+    return tg.linalg.Factors(left[:, :rank], weights * right[:rank])
+
+
+@dataclass(eq=False, repr=False)
+class AdaptiveTree(BornMachine):
+    """A Born machine that also learns its tree: each split takes the grouping of least mutual
+    information. `topology` is where that search starts. The options are those of `SweptDensity`."""
+
+    topology: Any = "data"
+
+    _regroups = True

@@ -1,0 +1,145 @@
+"""The generative models on published tasks. Their references are not run here, but quoted."""
+
+import math
+import re
+
+import numpy as np
+
+import tngraph as tg
+from benchmarks.harness import Seconds, Table, once
+from examples.ising_sketch import chain_samples, chain_tree, lattice_samples
+from examples.rules import bars_and_stripes, bits_lost
+from tngraph.algorithms import AdaptiveTree, BornMachine, SketchedDensity
+
+# Test losses of a Chow-Liu tree, and of HCLT (Liu and Van den Broeck, 2021).
+DENSITIES = {
+    "nltcs": (6.759, 6.00),
+    "plants": (16.524, 14.26),
+    "baudio": (44.375, 39.77),
+    "bnetflix": (60.250, 56.28),
+    "pumsb_star": (30.807, 23.65),
+    "dna": (87.735, 79.06),
+    "bbc": (261.856, 251.05),
+}
+# Training losses in the logs of Han and others, and of Glasser and others' Born machine.
+HAN = {20: 77.1, 100: 39.9}
+GLASSER = {
+    "biofam": 5.6,
+    "lymphography": 9.0,
+    "spect": 8.1,
+    "votes": 7.7,
+    "tumor": 6.7,
+    "flare": 5.45,
+}
+
+
+def _file(options, name):
+    path = options.data / "data" / name
+    return path if path.exists() and not options.quick and re.search(options.only, name) else None
+
+
+def rules(options):
+    table = Table(
+        "Rules: the loss above the ideal, the worst of five seeds", "task", "loss", "time"
+    )
+    for name in ("parity", "sevens"):
+        taken, lost = once(lambda name=name: [bits_lost(name, seed)[0] for seed in range(5)])
+        table.row(name, f"{max(lost):.4f} bit", Seconds(taken / 5))
+    rows = bars_and_stripes()
+    taken, lost = once(
+        lambda: [-BornMachine(random_state=s).fit(rows).score(rows) for s in range(5)]
+    )
+    table.row("bars and stripes", f"{max(lost) - math.log(30):.1e} nat", Seconds(taken / 5))
+
+
+def capacity(options):
+    table = Table(
+        "Born machines on a chain: training loss",
+        "data",
+        "bond",
+        "tngraph",
+        "published",
+        "time",
+        "to 93.2",
+    )
+    for bond, published in HAN.items():
+        if path := _file(options, "mnist_han1000/mnist_han1000.npz"):
+            rows, model = np.load(path)["train"], BornMachine(bond, backend=options.backend)
+            if bond > 20:
+                model.set_params(max_sweeps=14)
+            taken = once(lambda model=model, rows=rows: model.fit(rows))[0]
+            early = next(Seconds(r["seconds"]) for r in model.history_ if r["loss"] <= 93.2)
+            table.row("1,000 digits", bond, f"{-model.score(rows):.2f}", published, taken, early)
+    for name, published in GLASSER.items():
+        if path := _file(options, f"glasser2019/{name}.csv"):
+            rows, model = (
+                np.loadtxt(path, int, delimiter=","),
+                BornMachine(12, early_stopping=False),
+            )
+            taken = once(lambda model=model, rows=rows: model.fit(rows))[0]
+            table.row(name, 12, f"{-model.score(rows):.2f}", published, taken, None)
+
+
+def densities(options):
+    table = Table(
+        "AdaptiveTree with defaults: test loss",
+        "data",
+        "tngraph",
+        "Chow-Liu",
+        "HCLT",
+        "share of the way",
+        "time",
+    )
+    for name, (tree, circuit) in DENSITIES.items():
+        if path := _file(options, f"debd/{name}.npz"):
+            data, model = np.load(path), AdaptiveTree(backend=options.backend)
+            taken = once(lambda model=model, data=data: model.fit(data["train"]))[0]
+            loss = -model.score(data["test"])
+            table.row(
+                name, f"{loss:.2f}", tree, circuit, f"{(tree - loss) / (tree - circuit):.0%}", taken
+            )
+
+
+def structure(options):
+    table = Table("Adaptive trees", "task", "result", "time")
+    if path := _file(options, "debd/plants.npz"):
+        rows = np.unique(np.load(path)["train"], axis=0)[:4000]
+        start = BornMachine(8, "balanced", early_stopping=False, max_sweeps=4).fit(rows)
+        model = AdaptiveTree(8, start=start, early_stopping=False, max_sweeps=2, tol=0).fit(rows)
+        taken = model.history_[1]["seconds"] - model.history_[0]["seconds"]
+        table.row(
+            "a move on 4,000 rows at bond 8, at most", "", Seconds(taken / len(model.tree_.below))
+        )
+    if path := _file(options, "mnist/mnist.npz"):
+        data, order = np.load(path), np.random.default_rng(0).permutation(784)
+        train, test = (data[name][:10_000].reshape(-1, 784) > 127 for name in ("x_train", "x_test"))
+        for name, model, columns in (
+            ("adaptive tree, shuffled pixels", AdaptiveTree(8), order),
+            ("fixed 2-D tree", BornMachine(8, tg.topologies.image(28, 28)), slice(None)),
+            ("fixed random tree", BornMachine(8, "random"), order),
+        ):
+            model.set_params(max_sweeps=8, backend=options.backend)
+            taken = once(lambda model=model, columns=columns: model.fit(train[:, columns]))[0]
+            table.row(
+                f"10,000 digits, {name}", f"test loss {-model.score(test[:, columns]):.2f}", taken
+            )
+
+
+def sketching(options):
+    table = Table("Sketching Ising models", "model", "samples", "error", "time")
+    random = np.random.default_rng(0)
+    exact = chain_tree(couplings := random.uniform(-1, 1, 99))
+    for count in (10**4, 10**5) if options.quick else (10**4, 10**5, 10**6):
+        rows, model = (
+            chain_samples(couplings, count, random),
+            SketchedDensity(backend=options.backend),
+        )
+        taken = once(lambda model=model, rows=rows: model.fit(rows))[0]
+        error = (model.tree_.to("numpy") - exact).norm() / exact.norm()
+        table.row("disordered chain of 100", count, f"{error:.3f} relative", taken)
+    rows, logs = lattice_samples(8, 0.3, 220_000, random)
+    for name, shape in (("hierarchical", tg.topologies.image(8, 8)), ("chain", "chain")):
+        model = SketchedDensity(16, shape)
+        taken = once(lambda model=model: model.fit(rows[20_000:]))[0]
+        lost = logs[:20_000].mean() - model.score(rows[:20_000])
+        table.row(f"8x8 lattice, {name}", 200_000, f"{lost:.3f} nat", taken)

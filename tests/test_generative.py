@@ -1,0 +1,185 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+
+import tngraph as tg
+from examples.rules import bits_lost
+from tests.oracles import all_points, assert_close, assert_frequencies, tree_array
+from tngraph.algorithms import AdaptiveTree, BornMachine, ExactDMRG, SketchedDensity
+
+MODELS = [BornMachine, AdaptiveTree, ExactDMRG, SketchedDensity]
+DIMS = [2, 3, 2, 3, 2]
+POINTS = all_points(DIMS)
+
+
+def markov_chain():
+    random = np.random.default_rng(0)
+    joint = np.ones(len(POINTS)) / 2
+    for at in range(4):
+        step = random.dirichlet(np.ones(DIMS[at + 1]) * 2, DIMS[at])
+        joint *= step[POINTS[:, at], POINTS[:, at + 1]]
+    return joint
+
+
+def drawn(count=3000):
+    return POINTS[np.random.default_rng(1).choice(len(POINTS), count, p=markov_chain())]
+
+
+def frame():
+    rows = drawn(400)
+    return pd.DataFrame(
+        {
+            "wet": rows[:, 0] == 1,
+            "sky": np.array(["grey", "blue", "red"])[rows[:, 1]],
+            "wind": 10 * rows[:, 2] - 3,
+            "day": pd.Categorical.from_codes(rows[:, 3], ["Mon", "Tue", "Wed", "Thu"]),
+        }
+    )
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_exact_weights_give_the_distribution_back(kind, backend):
+    model = kind(max_bond=4, backend=backend).fit(POINTS, sample_weight=markov_chain() * 1e4)
+    if kind is SketchedDensity:  # one light row says that the weights are not counts
+        rows, weights = np.r_[POINTS, POINTS[:1]], np.r_[markov_chain(), 1e-20]
+        assert_close(
+            tree_array(model.fit(rows, sample_weight=weights).tree_).ravel(), markov_chain()
+        )
+    assert model.tree_.backend is backend
+    assert_close(np.exp(model.score_samples(POINTS)), markov_chain(), 5e-3)
+
+
+@pytest.mark.parametrize("topology", ["chain", "random"])
+@pytest.mark.parametrize("kind", MODELS)
+def test_queries_agree_with_the_table_of_probabilities(kind, topology):
+    model = kind(max_bond=3, topology=topology).fit(drawn())
+    model.smoothing_ = 0.2
+    joint = np.exp(model.score_samples(POINTS)).reshape(DIMS)
+    assert joint.sum() == pytest.approx(1, abs=1e-12)
+    gaps = np.array([[1, np.nan, 0, np.nan, 1], [np.nan] * 5])
+    assert np.exp(model.score_samples(gaps)) == pytest.approx([joint[1, :, 0, :, 1].sum(), 1])
+    given = joint * (POINTS[:, 3] == 2).reshape(DIMS) / joint[:, :, :, 2].sum()
+    assert list(model.marginals({3: 2})[1].values()) == pytest.approx(given.sum((0, 2, 3, 4)))
+    assert model.impute(gaps)[0, 1] == joint[1, :, 0, :, 1].sum(1).argmax()
+    partial = np.tile([np.nan, np.nan, np.nan, 2, np.nan], (8000, 1))
+    for rows in (model.sample(8000, {3: 2}, 0), model.impute(partial, True, 0)):
+        assert_frequencies(
+            np.bincount(np.ravel_multi_index(rows.T, DIMS), minlength=72), given.ravel()
+        )
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_distributions_on_every_back_end(backend, power):
+    joint = np.random.default_rng(0).dirichlet(np.ones(72) * 5).reshape(DIMS)
+    tree = tg.Tree.from_dense(joint ** (1 / power), "random").to(backend)
+    distribution, rows = tg.Distribution(tree, power), np.array([[1, -1, 0, -1, 1]])
+    assert math.exp(distribution.log_probabilities(rows)[0]) == pytest.approx(
+        joint[1, :, 0, :, 1].sum()
+    )
+    assert (distribution.complete(rows, 0)[0, ::2] == [1, 0, 1]).all()
+    for side, found in zip(tree.splits(), distribution.bond_information(POINTS[5:9]), strict=True):
+        alone = [joint.sum(tuple(axes), keepdims=True) for axes in (side, set(range(5)) - side)]
+        assert found == pytest.approx(np.log(joint / alone[0] / alone[1]).ravel()[5:9].mean())
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_frames_files_and_searches(kind, tmp_path):
+    table = frame()
+    model = kind(max_bond=2).fit(table)
+    rows = model.sample(50, {"sky": "red"}, 0)
+    assert list(rows) == list(table) and set(rows.sky) == {"red"} and set(rows.wind) == {-3, 7}
+    assert np.isfinite(model.score_samples(table.assign(day="Thu"))).all()
+    assert (
+        model.impute(table.assign(sky=None))
+        .drop(columns=["sky", "day"])
+        .equals(table[["wet", "wind"]])
+    )
+    model.save(tmp_path / "model.tng")
+    assert_close(kind.load(tmp_path / "model.tng").score_samples(table), model.score_samples(table))
+    assert_close(clone(model).fit(table).score_samples(table), model.score_samples(table), 1e-5)
+    assert GridSearchCV(model, {"max_bond": [1, 3]}, cv=2).fit(table).best_score_ > -math.log(36)
+    assert set().union(*model.mutual_information(table)) < set(table)
+    assert {text.get_text() for text in model.draw({"sky": "air"}).axes[0].texts} == set(table)
+    with pytest.raises(ValueError, match="column 'sky' has the unknown category 'green'"):
+        model.score(table.assign(sky="green"))
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("sites", [1, 2, 3, 12])
+def test_unseen_rows_are_possible(kind, sites):
+    model = kind().fit(np.zeros((5, sites), int))
+    logs = model.score_samples(all_points([2] * sites))
+    assert np.isfinite(logs).all() and np.exp(logs).sum() == pytest.approx(1) and logs[0] > -0.01
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda table: table[:0], "empty"),
+        (lambda table: table.assign(wind=np.inf), "'wind' holds infinity"),
+        (lambda table: table.assign(wind=np.linspace(0, 1, 400)), "'wind' is continuous"),
+        (lambda table: table.assign(sky=table.sky.shift()), "'sky' has a missing value"),
+    ],
+)
+def test_bad_tables_are_named(change, message):
+    for kind in MODELS:
+        with pytest.raises(ValueError, match=message):
+            kind().fit(change(frame()))
+
+
+def test_parity():
+    lost, model = bits_lost("parity", 3)
+    assert lost < 0.05 and model.tree_.parameters <= 336
+
+
+def test_distant_patterns_are_joined():
+    rows = np.random.default_rng(0).integers(0, 2, (10, 128))
+    rows[:, 32:96] = 0
+    model = AdaptiveTree(topology="chain").fit(rows)
+    assert -model.score(rows) < math.log(10) + 0.01
+    # The middle, which began between the ends, now hangs from one bond.
+    middle = [side for side in model.tree_.splits() if not rows[:, list(side)].std(0).any()]
+    assert max(map(len, middle)) >= 60
+
+
+def test_a_hidden_chain_is_found():
+    random = np.random.default_rng(0)
+    rows = np.logical_xor.accumulate(random.random((4000, 12)) < [0.5] + [0.2] * 11, 1)
+    splits = AdaptiveTree(4, "random").fit(rows).tree_.splits()
+    assert set(splits) == {frozenset(range(cut, 12)) for cut in range(2, 11)}
+
+
+def test_thousands_of_sites():
+    rows = np.repeat(np.random.default_rng(0).integers(0, 2, (30, 512)), 8, 1)
+    rows[0], rows[1], rows[:, 100:200] = 0, 1, 0
+    assert -600 < BornMachine(2, max_sweeps=1).fit(rows).score(rows) < 0
+
+
+def test_early_stopping_and_warm_starts():
+    noise = np.random.default_rng(0).integers(0, 2, (2200, 24))
+    assert -BornMachine().fit(noise[:1200]).score(noise[1200:]) < 24 * math.log(2) + 0.1
+    model = BornMachine(4, max_sweeps=1, warm_start=True).fit(noise[:50])
+    assert model.score(noise[:50]) < model.fit(noise[:50]).score(noise[:50])
+
+
+def test_chunks_add_up():
+    rows = drawn()
+    streamed = SketchedDensity().partial_fit(rows[:1000]).partial_fit(rows[1000:])
+    assert_close(
+        streamed.score_samples(POINTS), SketchedDensity().fit(rows).score_samples(POINTS), 1e-6
+    )
+
+
+def test_continuous_columns():
+    from scipy.stats import multivariate_normal
+
+    truth = multivariate_normal(np.zeros(4), 0.6 ** abs(np.arange(4) - np.arange(4)[:, None]))
+    model = SketchedDensity(basis=12).fit(truth.rvs(100_000, 0))
+    fresh = truth.rvs(5000, 1)
+    assert 0 < truth.logpdf(fresh).mean() - model.score(fresh) < 0.1
+    assert_close(np.cov(model.sample(5000, random_state=0).T), truth.cov, 0.15)
+    assert np.isfinite(model.score_samples([[50.0, 0, np.nan, 0]]))
