@@ -32,18 +32,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if kind != cls.__name__:
             raise ValueError(f"{path} holds a {kind or type(saved).__name__}, not a {cls.__name__}")
         model = cls()
-        vars(model).update(saved["state"])
+        model.__dict__.update(saved["state"])
         return model
 
 
 def _plain(name: str, value: Any) -> Any:
-    if name in ("callback", "backend") or isinstance(
-        value, np.random.RandomState | np.random.Generator
-    ):
+    """A fit is whole without its callback, back end, generator and networkx topology."""
+    generator = isinstance(value, np.random.RandomState | np.random.Generator)
+    if name in ("callback", "backend", "start") or generator or hasattr(value, "adj"):
         return None
-    if hasattr(value, "adj"):  # a networkx topology, which the fitted tree has taken on
-        return None
-    if callable(value) and not hasattr(value, "indices") and name in ("features",):
+    if callable(value):
         raise TypeError(f"{name} is a function, and a file holds no code: save tree_ with tg.save")
     return value
 

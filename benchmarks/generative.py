@@ -2,11 +2,14 @@
 
 import math
 import re
+from functools import partial
+from graphlib import TopologicalSorter
 
 import numpy as np
 
 import tngraph as tg
 from benchmarks.harness import Seconds, Table, once
+from examples import bayesian_networks
 from examples.ising_sketch import chain_samples, chain_tree, lattice_samples
 from examples.rules import bars_and_stripes, bits_lost
 from tngraph.algorithms import AdaptiveTree, BornMachine, SketchedDensity
@@ -100,8 +103,39 @@ def densities(options):
             )
 
 
+def _bif_samples(text, count):
+    """Rows of a Bayesian network in the interchange format, and their log-probabilities."""
+    names = partial(re.findall, r"[^\s,|]+")
+    declared = re.findall(r"variable (\S+) \{[^{]*\{([^}]*)", text)
+    states, tables = {name: names(values) for name, values in declared}, {}
+    for head, body in re.findall(r"probability \(([^)]*)\) \{([^}]*)", text):
+        child, *parents = names(head)
+        chances = np.zeros([len(states[name]) for name in (*parents, child)])
+        for given, numbers in re.findall(r"(?:table|\(([^)]*)\))([^;]*);", body):
+            where = (states[p].index(v) for p, v in zip(parents, names(given), strict=True))
+            chances[tuple(where)] = list(map(float, names(numbers)))
+        tables[child] = parents, chances / chances.sum(-1, keepdims=True)
+    random, columns, logs = np.random.default_rng(0), {}, 0
+    for name in TopologicalSorter({k: table[0] for k, table in tables.items()}).static_order():
+        parents, chances = tables[name]
+        chances = chances[tuple(columns[p] for p in parents)] * np.ones((count, 1))
+        columns[name] = (chances.cumsum(1) < random.random((count, 1))).sum(1)
+        logs += np.log(chances[np.arange(count), columns[name]])
+    return np.stack([columns[name] for name in states], 1), logs
+
+
 def structure(options):
     table = Table("Adaptive trees", "task", "result", "time")
+    for kind in bayesian_networks.PARENTS if re.search(options.only, "networks") else ():
+        taken, missed = once(lambda k=kind: [bayesian_networks.missed(k, s) for s in range(10)])
+        table.row(kind, f"the true splits in {missed.count(0)} of 10 seeds", Seconds(taken / 10))
+    for name in ("asia", "sachs", "child", "insurance", "alarm", "hailfinder", "win95pts"):
+        if path := _file(options, f"bnlearn/{name}.bif"):
+            rows, logs = _bif_samples(path.read_text(), 22_000)
+            model = AdaptiveTree(categories=[range(top + 1) for top in rows.max(0)])
+            taken = once(lambda model=model, rows=rows: model.fit(rows[2000:]))[0]
+            lost = logs[:2000].mean() - model.score(rows[:2000])
+            table.row(f"{name}, 20,000 rows", f"{lost:.3f} nat above the true network", taken)
     if path := _file(options, "debd/plants.npz"):
         rows = np.unique(np.load(path)["train"], axis=0)[:4000]
         start = BornMachine(8, "balanced", early_stopping=False, max_sweeps=4).fit(rows)

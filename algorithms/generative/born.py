@@ -48,6 +48,7 @@ class BornMachine(SweptDensity):
         nodes = 2 if fresh or bond < self.max_bond else 1
         while True:
             cut = partial(_significant, int(bond), noise) if nodes == 2 else tg.linalg.qr
+            moved = False
             for block in tg.sweep(tree, nodes):
                 incoming = messages.into(block.legs)
                 vectors = [message.tensor for message in incoming]
@@ -55,9 +56,10 @@ class BornMachine(SweptDensity):
                 behind = block.behind
                 if self._regroups and len(block.nodes) == 2:
                     behind = least_informative(tensor, vectors, weights, block.groupings(), _MARGIN)
+                moved |= behind != block.behind
                 block.commit(tensor, cut, behind)
             scales = sum(message.log_scale for message in incoming) * weights.data
-            stalls = yield tree, loss - 2 * float(tree.backend.to_host(scales.sum()))
+            stalls = yield tree, loss - 2 * float(tree.backend.to_host(scales.sum())), moved
             if stalls > self._regroups and bond == self.max_bond:
                 nodes = 1  # which truncates nothing, so it never raises the loss
             bond = min(bond * _GROWTH, self.max_bond)

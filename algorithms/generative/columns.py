@@ -38,7 +38,7 @@ class Column(NamedTuple):
                     f"column {self.name!r} has the unknown category {value!r}; "
                     "if it can occur, list it in categories= before fitting"
                 )
-        return np.array([number.get(value, -1) for value in distinct], np.int16)[places]
+        return np.take(np.array([number.get(value, -1) for value in distinct], np.int16), places)
 
     def decode(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
         """A continuous value is drawn within its cell, or without `random` is the cell's middle."""
@@ -107,7 +107,7 @@ def _inferred(name: Any, values: np.ndarray, dtype: Any, continuous: bool) -> Co
             f"column {name!r} has {len(seen):,} categories; at most {MOST_CATEGORIES:,}"
         )
     if len(seen) == 1 and isinstance(seen[0], Real) and seen[0] in (0, 1):
-        seen = [type(seen[0])(0), type(seen[0])(1)]  # a bit that happened to be constant
+        seen = np.array([0, 1], type(seen[0])).tolist()  # a bit that happened to be constant
     return Column(
         name, _array(seen) if dtype is None or dtype.kind == "O" else np.array(seen, dtype)
     )

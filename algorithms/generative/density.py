@@ -114,9 +114,8 @@ class Density(DensityMixin, Estimator):  # type: ignore[misc]
         check_is_fitted(self)
         distribution = self._distribution()
         codes = distribution.sample(2000, 0) if X is None else self._codes(X, complete=True)[0]
-        sides = (
-            frozenset(self._columns[site].name for site in side) for side in self.tree_.splits()
-        )
+        names: dict[Any, Any] = {site: column.name for site, column in enumerate(self._columns)}
+        sides = (frozenset(map(names.get, side)) for side in self.tree_.splits())
         return dict(zip(sides, distribution.bond_information(codes).tolist(), strict=True))
 
     def draw(self, groups: Mapping[Any, Any] | None = None, axes: "Axes | None" = None) -> "Figure":
@@ -143,9 +142,11 @@ class Density(DensityMixin, Estimator):  # type: ignore[misc]
 
     def _first_codes(self, X: Any, continuous: bool = False) -> np.ndarray:
         """Learn the columns, and encode them."""
-        vars(self).pop("tree_", None)
+        self.__dict__.pop("tree_", None)
         table = self._checked(X, reset=True)
-        self._layout = list(map(tuple, columns.learn(table, self.categories, continuous)))
+        self._layout: list[Any] = list(
+            map(tuple, columns.learn(table, self.categories, continuous))
+        )
         self._frame = hasattr(table, "iloc")
         return self._codes(X, complete=True)[0]
 
@@ -157,7 +158,7 @@ class Density(DensityMixin, Estimator):  # type: ignore[misc]
             own[:] = column.encode(values)
             if complete and own.min() < 0:
                 raise ValueError(
-                    f"column {column.name!r} has a missing value (NaN or None) in row {own.argmin()}"
+                    f"column {column.name!r} has a missing value (NaN) in row {own.argmin()}"
                 )
         return codes, table
 
@@ -192,7 +193,7 @@ class Density(DensityMixin, Estimator):  # type: ignore[misc]
             np.bincount(own, weights, c.size) + 0.5
             for c, own in zip(self._columns, codes.T, strict=True)
         )
-        self._alone = [count / count.sum() for count in counts]
+        self._alone: Any = [count / count.sum() for count in counts]
         self.smoothing_ = LEAST_SMOOTHING
 
     def _parts(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

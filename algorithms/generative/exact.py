@@ -60,7 +60,7 @@ class ExactDMRG(SweptDensity):
                 best = tg.contract(*_weighted(incoming, weights), output=block.legs)
                 block.commit(best / best.norm())
             scale = tree.backend.to_host(_log_scales(incoming, weights).max())
-            yield tree, -2 * (math.log(best.norm()) + float(scale))  # of the squared overlap
+            yield tree, -2 * (math.log(best.norm()) + float(scale)), False  # of the squared overlap
 
 
 def _log_scales(incoming: list[tg.Vectors], weights: tg.Array) -> tg.Array:

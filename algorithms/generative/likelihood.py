@@ -24,7 +24,7 @@ def improved(
     amplitudes_of = tg.bind(tensor, *vectors, output=[tg.SAMPLE])
     sum_of_rows = tg.bind(weights, *vectors, output=tensor.indices)
     point = tensor.data / tensor.norm()
-    amplitudes, direction, previous, before = amplitudes_of(point), None, None, 1.0
+    amplitudes, direction, previous, before = amplitudes_of(point), point, None, 1.0
     for _ in range(steps):
         inverses = amplitudes / (amplitudes * amplitudes + _TINY**0.5)
         downhill = sum_of_rows(w * inverses) - point
@@ -64,7 +64,7 @@ def least_informative(
         open_ = tg.contract(tensor, *[on[leg] for leg in side], output=(*rest, tg.SAMPLE))
         return -dot(log(tg.contract(open_, open_, output=[tg.SAMPLE]).data + _TINY), weights.data)
 
-    costs = []
+    costs: list[float] = []
     for side in groupings:
         rest = [leg for leg in on if leg not in side]
         costs.append(surprise(side, rest) + surprise(rest, side) + margin * bool(costs))

@@ -99,7 +99,7 @@ class SketchedDensity(Density):
         shapes: dict[Any, list[int]] = {
             node: [
                 spans[i][i is up] if i in spans else len(self._alone[i]) for i in shape.nodes[node]
-            ]  # type: ignore[index]
+            ]
             for node, up in shape.downwards(0)
         }
         if (need := 24 * sum(map(math.prod, shapes.values()))) > tg.get_backend(

@@ -13,8 +13,9 @@ from tngraph.algorithms.generative.density import LEAST_SMOOTHING, Density
 
 _ENOUGH_ROWS = 1000  # above which some can be spared for validation
 _PATIENCE = 3
-Sweeps = Generator[tuple[tg.Tree, float], Any, None]
-"""Gives the tree and its training loss after each sweep, and is told how many in a row have not paid."""
+Sweeps = Generator[tuple[tg.Tree, float, bool], Any, None]
+"""After each sweep: the tree, its training loss, and whether its topology has changed.
+It is told how many sweeps have not paid."""
 
 
 class Rows(NamedTuple):
@@ -69,7 +70,7 @@ class SweptDensity(Density):
         raise NotImplementedError
 
     def _sweeps(self, tree: tg.Tree, rows: Rows, cautious: bool, fresh: bool) -> Sweeps:
-        """If `cautious`, the fit is to hold on new rows. Unless `fresh`, the tree is near its end."""
+        """If `cautious`, the fit is to hold on new rows. Unless `fresh`, it is near its end."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
@@ -102,30 +103,35 @@ class SweptDensity(Density):
         return self
 
     def _train(self, run: tg.Iterations, sweeps: Sweeps, check: Rows | None) -> None:
-        best, best_tree, stalls = math.inf, self.tree_, 0
+        best, best_tree, best_logs, stalls = math.inf, self.tree_, np.zeros(1), 0.0
         try:
             for number in run:
-                tree, loss = sweeps.send(stalls if number else None)
+                tree, loss, moved = sweeps.send(stalls if number else None)
                 self.tree_, figures = _finished(tree), {"loss": loss, "bond": tree.max_bond}
+                margin = tie = self.tol * max(abs(loss), 1)
                 if check is not None:
-                    figures["validation_loss"] = loss = self._validate(check)
-                margin = self.tol * max(abs(loss), 1)
-                stalls = stalls + 1 if loss > best - margin else 0
-                if loss < best + margin / 2:  # of equals, the later has the better topology
+                    logs = self._validate(check)
+                    figures["validation_loss"] = loss = float(-logs @ check.weights)
+                    best_logs = logs if loss < best else best_logs
+                    # Of trees that the rows cannot tell apart, the later has the better topology.
+                    spread = (logs - best_logs) ** 2 @ check.weights
+                    tie += moved * 3 * math.sqrt(spread / check.observations)
+                stalls = stalls + (0.5 if moved else 1) if loss > best - margin else 0
+                if loss < best + tie / 2:
                     best, best_tree, smoothing = min(loss, best), self.tree_, self.smoothing_
                 run.record(stalls >= _PATIENCE, **figures)
         finally:
             if best < math.inf:
                 self.tree_, self.smoothing_ = best_tree, smoothing
 
-    def _validate(self, check: Rows) -> float:
-        """The loss of held-out rows, with the smoothing that suits them best."""
+    def _validate(self, check: Rows) -> np.ndarray:
+        """The log-probabilities of held-out rows, with the smoothing that suits them best."""
         self.smoothing_ = 0.5
         ours, alone = (logs + math.log(2) for logs in self._parts(check.codes))
         shares = np.geomspace(LEAST_SMOOTHING, 0.3, 20)[:, None]
-        losses = -np.logaddexp(ours + np.log1p(-shares), alone + np.log(shares)) @ check.weights
-        self.smoothing_ = float(shares[losses.argmin(), 0])
-        return float(losses.min())
+        logs = np.logaddexp(ours + np.log1p(-shares), alone + np.log(shares))
+        self.smoothing_ = float(shares[best := (logs @ check.weights).argmax(), 0])
+        return np.asarray(logs[best])
 
     def _adopted(self, start: Any, rows: Rows, random: np.random.Generator) -> tg.Tree:
         """Amplitudes from a tree or a fitted model."""

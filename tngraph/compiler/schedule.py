@@ -119,7 +119,7 @@ class Schedule:
             spans, views = self.spans(number), list(values)
             for at, axes in self.cut:
                 views[at] = views[at][block(axes, spans)]
-            return self._body(tuple(s.stop - s.start for s in spans.values()))(views, spare)
+            return self._body(tuple([s.stop - s.start for s in spans.values()]))(views, spare)
 
         return threads.ordered_map(piece, numbers) if self.job.chunked else map(piece, numbers)
 

@@ -109,9 +109,8 @@ class Distribution:
                     )
                 )
                 totals[bond] = totals.get(bond, 0) + (joint - first - second + total).sum()
-        return np.array([totals[leg] for leg in self.tree.topology.holders if leg in totals]) / len(
-            table
-        )
+        bonds = (leg for leg in self.tree.topology.holders if leg in totals)
+        return np.array([totals[bond] / len(table) for bond in bonds])
 
     def _paired(self, first: Vectors, second: Vectors) -> Tensor:
         pair = sorted((first.tensor, second.tensor), key=lambda tensor: tensor.shape[-1])
