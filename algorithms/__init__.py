@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tngraph.algorithms.cross.black_box import BlackBox
+from tngraph.algorithms.cross.functions import GridFunction
+from tngraph.algorithms.cross.integration import Integral, integrate
+from tngraph.algorithms.cross.interpolation import Cross, tci
+from tngraph.algorithms.cross.optimisation import Optimum, extremes, maximise, minimise
+from tngraph.algorithms.cross.quantics import Quantics
 from tngraph.algorithms.dmrg import Eigenstate, dmrg, excited_states
+from tngraph.algorithms.matrices import TTMatrix
 
 if TYPE_CHECKING:
     from tngraph.algorithms.generative.born import AdaptiveTree, BornMachine
@@ -11,8 +18,9 @@ if TYPE_CHECKING:
     from tngraph.algorithms.generative.sketching import SketchedDensity
 
 __all__ = [
-    "AdaptiveTree", "BornMachine", "Eigenstate", "ExactDMRG", "SketchedDensity", "dmrg",
-    "excited_states",
+    "AdaptiveTree", "BlackBox", "BornMachine", "Cross", "Eigenstate", "ExactDMRG", "GridFunction",
+    "Integral", "Optimum", "Quantics", "SketchedDensity", "TTMatrix", "dmrg", "excited_states",
+    "extremes", "integrate", "maximise", "minimise", "tci",
 ]  # fmt: skip
 _ESTIMATORS = {
     "AdaptiveTree": "generative.born",

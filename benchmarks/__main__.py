@@ -23,6 +23,9 @@ SUITES = {
     "structure": "generative.structure",
     "sketching": "generative.sketching",
     "length": "ground_states.length",
+    "cross": "cross.interpolation",
+    "integrals": "cross.integrals",
+    "optima": "cross.optima",
 }
 
 

@@ -94,6 +94,10 @@ for _name in "add sub mul truediv matmul pow and or".split():
     setattr(DeviceArray, f"__{_name}__", _lifted(_function))
     setattr(DeviceArray, f"__r{_name}__", _lifted(lambda a, b, f=_function: f(b, a)))
     setattr(DeviceArray, f"__i{_name}__", _lifted(getattr(operator, f"__i{_name}__")))
+_product = DeviceArray.__matmul__
+DeviceArray.__matmul__ = lambda a, b: (  # CuPy defers to what asks for that
+    NotImplemented if getattr(b, "__array_ufunc__", True) is None else _product(a, b)
+)
 for _name in "neg abs invert eq ne lt le gt ge".split():
     setattr(DeviceArray, f"__{_name}__", _lifted(getattr(operator, f"__{_name}__")))
 

@@ -23,12 +23,13 @@ from tngraph.trees.measures import entropy
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.opsum import OpSum
 from tngraph.trees.samples import SAMPLE, Vectors, join, one_hot, sample_messages
-from tngraph.trees.sweep import Block, sweep
+from tngraph.trees.sweep import Block, sweep, walk
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
 
 if TYPE_CHECKING:
     from tngraph.compiler.optimizer import Optimizer
+    from tngraph.drawing.canvas import new_axes as new_axes
 
 __version__ = "0.1.0"
 __all__ = [
@@ -37,7 +38,7 @@ __all__ = [
     "Split", "Tensor", "TooLargeError", "Topology", "Tree", "Vectors", "backend_of", "bind",
     "builders", "contract", "einsum", "entropy", "factor", "fold", "fuse", "get_backend", "io",
     "join", "linalg", "load", "models", "one_hot", "plan", "register_backend", "rewrite", "rules",
-    "sample_messages", "save", "split", "sweep", "topologies",
+    "sample_messages", "save", "split", "sweep", "topologies", "walk",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:
@@ -46,6 +47,8 @@ if not TYPE_CHECKING:
         """What imports a large library is loaded on first use."""
         if name == "Optimizer":
             return import_module("tngraph.compiler.optimizer").Optimizer
+        if name == "new_axes":
+            return import_module("tngraph.drawing.canvas").new_axes
         if name == "algorithms":
             return import_module("tngraph.algorithms")
         raise AttributeError(f"module 'tngraph' has no attribute {name!r}")

@@ -23,9 +23,13 @@ class Picture(Figure):
         return f'<img src="data:image/png;base64,{base64.b64encode(self._repr_png_()).decode()}">'
 
 
+def new_axes(width: float = 6.4, height: float = 4.8) -> Axes:
+    """Matplotlib axes on a figure of their own, which a notebook shows."""
+    return Picture((width, height), layout="constrained").add_subplot()
+
+
 def blank(axes: Axes | None, side: float) -> tuple[Any, Axes]:
-    if axes is None:
-        axes = Picture((side, side * 0.8), layout="constrained").add_subplot()
+    axes = axes or new_axes(side, side * 0.8)
     axes.set_axis_off()
     axes.set_aspect("equal", adjustable="datalim")
     return axes.figure, axes

@@ -2,18 +2,10 @@
 
 from tngraph.linalg.factors import Factors, eigh, qr, svd, truncated_svd, widened
 from tngraph.linalg.krylov import conjugate_gradient, dot, lanczos
+from tngraph.linalg.pivoting import Interpolation, maxvol, pivoted_lu, rook
 from tngraph.linalg.truncation import check_limits, truncate
 
 __all__ = [
-    "Factors",
-    "check_limits",
-    "conjugate_gradient",
-    "dot",
-    "eigh",
-    "widened",
-    "lanczos",
-    "qr",
-    "svd",
-    "truncate",
-    "truncated_svd",
-]
+    "Factors", "Interpolation", "check_limits", "conjugate_gradient", "dot", "eigh", "lanczos",
+    "maxvol", "pivoted_lu", "qr", "rook", "svd", "truncate", "truncated_svd", "widened",
+]  # fmt: skip

@@ -31,3 +31,10 @@ def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     start = np.eye(rows, side, dtype=matrix.dtype, order="F")
     basis = routine("gemqrt", letter)(packed[:, :side], blocks, start, overwrite_c=True)[0]
     return basis, np.triu(packed[:side])
+
+
+@cache
+def blas(name: str) -> Any:
+    from scipy.linalg import blas
+
+    return getattr(blas, name)

@@ -11,7 +11,7 @@ from tngraph.linalg import qr, truncated_svd
 from tngraph.linalg.truncation import check_limits
 from tngraph.support.threads import serial_blas
 from tngraph.trees.skeleton import Skeleton
-from tngraph.trees.sweep import Block, route, sweep
+from tngraph.trees.sweep import sweep, walk
 
 T = TypeVar("T", bound=Skeleton)
 
@@ -34,8 +34,7 @@ def canonical(tree: T, site: Index = None) -> T:
     centre = tree.centre if site is None else tree.above[site]
     if tree.orthogonal:
         tree = tree.copy()
-        for bond in route(tree, site, [tree.centre])[:0:-1] if site is not None else ():
-            block = Block(tree, (tree.centre,), bond)
+        for block in walk(tree, site) if site is not None else ():
             block.commit(block.tensor)
         return tree
     tensors, exponent, topology = tree.tensors.copy(), tree.exponent, tree.topology

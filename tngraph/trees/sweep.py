@@ -130,6 +130,15 @@ def sweep(tree: Skeleton, nodes: int = 2) -> Iterator[Block]:
             _pass(block)
 
 
+def walk(tree: Skeleton, site: Index) -> Iterator[Block]:
+    """Blocks of one node, until the centre holds this site. They are passed as in a sweep."""
+    tree.size(site)
+    for bond in route(tree, site, [tree.centre])[:0:-1]:
+        yield (block := Block(tree, (tree.centre,), bond))
+        if not block.committed:
+            _pass(block)
+
+
 def _pass(block: Block) -> None:
     tree = block.tree
     if len(block.nodes) == 2 and block.nodes[0] == tree.centre:

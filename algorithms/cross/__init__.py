@@ -1,0 +1,1 @@
+"""Functions learned, integrated and optimised by calling them."""

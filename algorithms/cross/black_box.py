@@ -1,0 +1,120 @@
+"""A function on a grid that is called in batches, and never twice at a point."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate, repeat
+from numbers import Integral
+from operator import mul
+from typing import Any
+
+import numpy as np
+
+Function = Callable[[np.ndarray], Any]
+_MOST_ENTRIES = 2**21  # in the points of one call
+_SHARES = 32  # into which an executor's batch is cut
+
+
+class BudgetSpent(Exception):
+    """The next batch would pass the budget, so it was not evaluated."""
+
+
+class BlackBox:
+    """`f` takes (n, sites) integers to (n,) values. Give this object in place of `f` to use again
+    all the values that it holds. `executor` is a `concurrent.futures.Executor` or a Dask client.
+    `describe` turns a point into what messages should show."""
+
+    def __init__(
+        self, f: Function, dims: Sequence[int], executor: Any = None, describe: Function = list
+    ) -> None:
+        if not len(dims) or not all(isinstance(size, Integral) and size >= 1 for size in dims):
+            raise ValueError(f"dims must list each site's size, an integer >= 1, not {dims!r}")
+        self.f, self.dims, self.executor = f, list(map(int, dims)), executor
+        self.describe, self.size = describe, math.prod(self.dims)
+        # A point's key is its exact position in the grid, so the keys of its parts add up to it.
+        strides = list(accumulate(self.dims[:-1], mul, initial=1))
+        self._strides = np.array(strides, np.int64 if self.size < 2**63 else object)
+        self._known: dict[int, Any] = {}
+        self.dtype, self.budget = np.dtype(float), math.inf
+        self.largest = 0.0
+        """Of the magnitudes seen."""
+
+    def __len__(self) -> int:
+        """The number of points evaluated."""
+        return len(self._known)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        keys, first, places = np.unique(self.keys(points), return_index=True, return_inverse=True)
+        return self.at(keys, lambda missing: points[first[missing]])[places]
+
+    def keys(self, points: np.ndarray) -> np.ndarray:
+        used = points.any(axis=0) if self._strides.dtype == object else slice(None)
+        return np.asarray(points[:, used] @ self._strides[used], self._strides.dtype)
+
+    def random(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        return generator.integers(self.dims, size=(count, len(self.dims)))
+
+    def at(self, keys: np.ndarray, points: Function) -> np.ndarray:
+        """The values at distinct keys. `points` makes those at the positions that it is given."""
+        found = map(self._known.get, keys.tolist(), repeat(math.nan))
+        values = np.fromiter(found, self.dtype, len(keys))
+        if len(missing := np.flatnonzero(np.isnan(values))) + len(self) > self.budget:
+            raise BudgetSpent
+        step = max(_MOST_ENTRIES // len(self.dims), 1)
+        if self.executor is not None:
+            step = min(step, len(missing) // _SHARES + 1)
+        parts = [missing[start : start + step] for start in range(0, len(missing), step)]
+        results = self._results(map(points, parts))
+        for part, result in zip(parts, results, strict=True):
+            new = self._kept(keys, part, result, points)
+            values = values.astype(self.dtype, copy=False)
+            values[part] = new
+        return values
+
+    def _results(self, batches: Iterator[np.ndarray]) -> Iterator[Any]:
+        if self.executor is None:
+            yield from map(self.f, batches)
+            return
+        futures = [self.executor.submit(self.f, batch) for batch in batches]
+        try:
+            yield from (future.result() for future in futures)
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def _kept(self, keys: np.ndarray, part: np.ndarray, result: Any, points: Function) -> Any:
+        values = np.asarray(result)
+        if values.shape != part.shape or values.dtype.kind not in "biufc":
+            raise ValueError(
+                f"the function must give {len(part)} numbers for {len(part)} points, the first of "
+                f"which is {self.describe(points(part[:1])[0].tolist())}; it gave {values.dtype} "
+                f"of shape {values.shape}"
+            )
+        self.dtype = np.dtype(complex) if values.dtype.kind == "c" else self.dtype
+        values = values.astype(self.dtype, copy=False)
+        finite = np.isfinite(values)
+        self._known.update(zip(keys[part[finite]].tolist(), values[finite].tolist(), strict=True))
+        self.largest = float(abs(values[finite]).max(initial=self.largest))
+        if not finite.all():
+            point = self.describe(points(part[~finite][:1])[0].tolist())
+            raise ValueError(f"the function gave {values[~finite][0]} at the point {point}")
+        return values
+
+
+@contextmanager
+def opened(f: Any, dims: Sequence[int], executor: Any, budget: float) -> Iterator[BlackBox]:
+    """The box for one run, which may evaluate `budget` more points. An error carries it out."""
+    box = f if isinstance(f, BlackBox) else BlackBox(f, dims)
+    if box.dims != list(dims):
+        raise ValueError(f"the black box has the dims {box.dims}, not {list(dims)}")
+    if not budget >= 1:
+        raise ValueError(f"max_evaluations must be at least 1, not {budget!r}")
+    box.executor, box.budget = box.executor if executor is None else executor, len(box) + budget
+    try:
+        yield box
+    except Exception as error:
+        error.__dict__["black_box"] = box
+        error.add_note(f"To use the {len(box):,} values so far, give this error's black_box as f.")
+        raise
+    finally:
+        box.budget = math.inf

@@ -1,0 +1,166 @@
+"""A function of real variables, held as a tree on a quantics grid."""
+
+import math
+import os
+from dataclasses import dataclass
+from fractions import Fraction
+from numbers import Number
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.cross.fourier import transformed
+from tngraph.algorithms.cross.interpolation import Cross
+from tngraph.algorithms.cross.optimisation import Optimum, extremes
+from tngraph.algorithms.cross.quantics import Quantics
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_TOL = 1e-13  # to which the results of arithmetic are compressed
+_MOST_PRODUCT_BOND = 256  # past which a product is interpolated, since its exact form is too large
+
+
+@dataclass(frozen=True, eq=False)
+class GridFunction:
+    grid: Quantics
+    tree: tg.Tree
+    cross: Cross | None = None
+    """How it was learned, with its error, unless it was derived or loaded."""
+
+    __array_priority__ = 100
+
+    def __call__(self, *coordinates: Any) -> Any:
+        """At the nearest points of the grid. The arguments broadcast."""
+        values = self.tree.backend.to_host(self.tree.evaluate(self.grid.points(*coordinates)))
+        return values.reshape(np.broadcast(*coordinates).shape)[()]
+
+    def integrate(self) -> Any:
+        """The sum over the grid, times a cell's volume."""
+        means = {site: np.full(size, 1 / size) for site, size in self.tree.dims.items()}
+        return self.tree.sum(means) * math.prod(np.diff(self.grid.bounds)[:, 0].tolist())
+
+    def extremes(self, beam: int = 4096) -> tuple[Optimum, Optimum]:
+        """The least value and the greatest, with their coordinates."""
+        least, greatest = (
+            found._replace(point=self.grid.coordinates(found.point)[:, 0])
+            for found in extremes(self.tree, beam)
+        )
+        return least, greatest
+
+    # Arithmetic
+
+    def __add__(self, other: Any) -> "GridFunction":
+        return GridFunction(self.grid, (self.tree + self._alike(other)).compress(tol=_TOL)[0])
+
+    def __mul__(self, other: Any) -> "GridFunction":
+        if isinstance(other, Number):
+            return GridFunction(self.grid, self.tree * other)  # type: ignore[operator]
+        tree = self._alike(other)
+        if self.tree.max_bond * tree.max_bond <= _MOST_PRODUCT_BOND:
+            return GridFunction(self.grid, (self.tree * tree).compress(tol=_TOL)[0])
+        tol = max(f.cross.error if f.cross else 0 for f in (self, other))
+        return self.grid.interpolate(
+            lambda *at: self(*at) * other(*at), min(max(tol, 1e-12), 1e-6), start=self + other
+        )
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "GridFunction":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "GridFunction":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "GridFunction":
+        return -self + other
+
+    def _alike(self, other: Any) -> tg.Tree:
+        if not isinstance(other, GridFunction):
+            return self._waves(np.zeros(len(self.grid.bounds))) * other  # type: ignore[no-any-return]
+        ours, theirs = self.grid, other.grid
+        same = (ours.bits, ours.layout, ours.dims) == (theirs.bits, theirs.layout, theirs.dims)
+        if not (same and (abs(ours.bounds - theirs.bounds).T <= ours.steps / 4).all()):
+            raise ValueError(f"the functions are on different grids: {ours} and {theirs}")
+        return other.tree
+
+    # Fourier transforms
+
+    def fft(self, inverse: bool = False) -> "GridFunction":
+        """What `numpy.fft.fftn` or `ifftn` gives, as a function of the integer frequencies."""
+        count, size = len(self.grid.bounds), 2**self.grid.bits
+        found = self._summed([(0, size)] * count, 1 if inverse else -1)
+        return found * float(size) ** -count if inverse else found
+
+    def fourier(self, inverse: bool = False) -> "GridFunction":
+        """The integral of f(x) exp(-2 pi i k x), as a function of k, on a grid centred on 0.
+
+        With `inverse` the sign is +, and a transform returns to the grid that it came from.
+        """
+        grid, sign = self.grid, 1 if inverse else -1
+        ours, theirs = grid.bounds[:, 0] / np.diff(grid.bounds)[:, 0], grid.dual
+        shifted = GridFunction(grid, self.tree * self._waves(sign * theirs))
+        found = shifted._summed((theirs[:, None] + [0, 1]) / grid.steps[:, None], sign)
+        found.grid.dual = ours
+        turns = sum(Fraction(a) * Fraction(b) for a, b in zip(ours, theirs, strict=True))
+        phase = np.exp(sign * 2j * np.pi * float(turns * 2**grid.bits % 1))
+        tree = found.tree * found._waves(sign * ours) * phase
+        for step in grid.steps:
+            tree = tree * step
+        return GridFunction(found.grid, tree)
+
+    def _summed(self, bounds: Any, sign: int) -> "GridFunction":
+        tree, grid = self.tree, Quantics(bounds, self.grid.bits, self.grid.layout)
+        for sites, shifts in zip(grid.sites.tolist(), grid.shifts.tolist(), strict=True):
+            tree = transformed(tree, sites, shifts[0], sign, _TOL)
+        reverse = dict(
+            zip(*(s.ravel().tolist() for s in (grid.sites, grid.sites[:, ::-1])), strict=True)
+        )
+        tensors = [tensor.rename(reverse) for tensor in tree.tensors]
+        tree = tg.Tree(tensors, tree.sites, tree.centre, tree.exponent)
+        grid.topology = tree.topology
+        return GridFunction(grid, tree)
+
+    def _waves(self, turns: np.ndarray) -> tg.Tree:
+        """exp(2 pi i turns . j), where j counts the grid's points along each variable."""
+        vectors: list[Any] = [np.ones(size) for size in self.grid.dims]
+        for rate, sites, shifts in zip(turns, self.grid.sites, self.grid.shifts, strict=True):
+            for bit, site in enumerate(sites[::-1] if rate else ()):
+                ones = np.arange(len(vectors[site])) >> shifts[0] & 1
+                vectors[site] = vectors[site] * np.exp(2j * np.pi * (rate * 2**bit % 1) * ones)
+        return tg.Tree.product(vectors, self.tree.topology).to(self.tree.backend)
+
+    # Pictures and files
+
+    def plot(self, axes: "Axes | None" = None, bounds: Any = None) -> "Figure":
+        """A curve or a map of the real part, over `bounds` or the whole grid."""
+        window = self.grid.bounds if bounds is None else np.atleast_2d(bounds)
+        if len(window) > 2:
+            raise ValueError(f"a plot shows one or two variables, not {len(window)}")
+        axes = axes or tg.new_axes()
+        lines = [np.linspace(*ends, 4096 if len(window) == 1 else 400) for ends in window]
+        values = self(*np.meshgrid(*lines)).real
+        if len(window) == 1:
+            axes.plot(lines[0], values)
+        else:
+            extent = tuple(window.ravel())
+            image = axes.imshow(values, origin="lower", extent=extent, aspect="auto")
+            axes.figure.colorbar(image, ax=axes)
+        return axes.figure  # type: ignore[return-value]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        grid = self.grid
+        tg.save(
+            {"grid": [grid.bounds, grid.bits, grid.layout], "dual": grid.dual, "tree": self.tree},
+            path,
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "GridFunction":
+        if not isinstance(saved := tg.load(path), dict) or "grid" not in saved:
+            raise ValueError(f"{path} does not hold a GridFunction")
+        grid = Quantics(*saved["grid"])
+        grid.dual, grid.topology = saved["dual"], saved["tree"].topology
+        return cls(grid, saved["tree"])

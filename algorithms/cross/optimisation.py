@@ -1,0 +1,160 @@
+"""Global optima on a grid: of a black box by TTOpt, and of a stored tree by beam search."""
+
+import math
+from collections.abc import Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.cross.black_box import BlackBox, BudgetSpent, Function, opened
+from tngraph.algorithms.cross.pivots import Pivots, entries, product
+
+_DEVIATIONS = 4.0  # above its mean, at which a part of the grid is hoped to peak
+_MOST_CANDIDATES = 2**17
+
+
+class Optimum(NamedTuple):
+    point: np.ndarray
+    value: float
+    evaluations: int = 0
+    history: Sequence[dict[str, Any]] = ()
+
+
+def maximise(f: Function, dims: Sequence[int], *more: Any, **options: Any) -> Optimum:
+    """The arguments are those of `minimise`."""
+    return minimise(f, dims, *more, sign=-1, **options)
+
+
+def minimise(
+    f: Function,
+    dims: Sequence[int],
+    max_evaluations: int = 100_000,
+    seed: int | None = 0,
+    *,
+    max_bond: int = 4,
+    topology: Any = None,
+    executor: Any = None,
+    callback: tg.Callback | None = None,
+    sign: int = 1,
+) -> Optimum:
+    """The least value of `sign * f` that TTOpt meets. `f` is as `tci` takes it."""
+    tg.linalg.check_limits(max_bond, 0.0)
+    with opened(f, dims, executor, max_evaluations) as box:
+        before, search = len(box), _Search(box, sign, max_bond, topology, seed)
+        with tg.Iterations("minimise", max_evaluations, callback) as run:
+            idle = 0
+            for _ in run:
+                known, best = len(box), search.best
+                try:
+                    search.sweep()
+                except BudgetSpent:
+                    break
+                idle = idle + 1 if len(box) == known else 0
+                if search.best == best:
+                    search.scatter()
+                run.record(idle > 20, value=sign * search.best, evaluations=len(box) - before)
+    return Optimum(search.point, sign * search.best, len(box) - before, run.history)
+
+
+class _Search:
+    def __init__(self, box: BlackBox, sign: int, rank: int, topology: Any, seed: Any) -> None:
+        self.box, self.sign, self.rank, self.random = box, sign, rank, np.random.default_rng(seed)
+        # Only the pivots matter, so the tree is a bare frame for them.
+        self.frame = tg.Tree.product([np.ones(1)] * len(box.dims), topology)
+        self.leaf, self.best = cache(partial(Pivots.leaf, box)), math.inf
+        self._see(box(points := box.random(1, self.random))[0], points[0])
+        self.scatter()
+
+    def scatter(self) -> None:
+        """Begin again, from random points and the best."""
+
+        def combine(node: int, incoming: list[Pivots], bond: Any) -> Pivots:
+            rows = product(incoming)
+            drawn = rows.take(self.random.permutation(len(rows.keys))[: self.rank - 1])
+            return Pivots.of(self.box, self.point[None], rows.sites).extended(drawn)
+
+        self.pivots = tg.Messages(self.frame, self.leaf, combine)
+
+    def sweep(self) -> None:
+        for block in tg.sweep(self.frame, 1):
+            rows = product(self.pivots.into(block.behind))
+            nothing = Pivots.of(self.box, self.point[None], rows.sites & False)
+            columns = nothing if block.ahead is None else self.pivots[block.ahead]
+            values = entries(self.box, rows, columns)
+            row, column = divmod(int((self.sign * values).argmin()), values.shape[1])
+            self._see(values[row, column], rows.points[row] + columns.points[column])
+            if block.splits:
+                bond = block.commit(block.tensor).left.indices[-1]
+                self.pivots[bond] = rows.take(self._promising(self.sign * values))
+
+    def _promising(self, values: np.ndarray) -> np.ndarray:
+        """Rows that span the block, once it is mapped so that its least values are its largest."""
+        if len(values) <= self.rank:
+            return np.arange(len(values))
+        gaps = values - values.min()
+        unit = np.partition(gaps.ravel(), self.rank)[self.rank] or gaps.max() or 1.0
+        basis = tg.linalg.qr(np.exp(-gaps / unit) + 1e-100).left
+        best = np.argsort(gaps.min(1))[: self.rank].tolist()
+        rows = [best[0], *tg.linalg.maxvol(basis).rows.tolist(), *best]
+        return np.array(list(dict.fromkeys(rows))[: self.rank])
+
+    def _see(self, value: Any, point: np.ndarray) -> None:
+        if self.box.dtype.kind == "c":
+            raise TypeError("the function is complex, so it has no least value")
+        if self.sign * value < self.best:
+            self.best, self.point = float(self.sign * value), point
+
+
+def extremes(tree: tg.Tree, beam: int = 4096) -> tuple[Optimum, Optimum]:
+    """The least and the greatest entry of a real tree, as far as a beam of this width finds."""
+    if tree.dtype.kind == "c":
+        raise TypeError("the tree is complex, so it has no least entry")
+    tg.linalg.check_limits(beam, 0.0)
+    tree = tree.to("numpy").canonical()
+    least, greatest = (_greatest(tree * sign, beam) for sign in (-1, 1))
+    values = tree.evaluate([least, greatest]).tolist()
+    return Optimum(least, values[0]), Optimum(greatest, values[1])
+
+
+def _greatest(tree: tg.Tree, beam: int) -> np.ndarray:
+    """Fix more and more sites, keeping those values under which the rest has most promise."""
+    column = {site: at for at, site in enumerate(tree.sites)}
+    uniform = {site: np.full(size, size**-0.5) for site, size in tree.dims.items()}
+    means = tg.Overlaps(tree, tg.Tree.product(uniform, tree.topology))
+    beams: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
+
+    def candidates(tensor: tg.Tensor, legs: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
+        bonds = [leg for leg in legs if leg in beams]
+        most = max(int(_MOST_CANDIDATES ** (1 / max(len(bonds), 1))), 1) if bonds[1:] else beam
+        parts, vectors = [], []
+        for leg in legs:
+            if leg in beams:
+                points, values = beams.pop(leg)
+                vectors.append(tg.Tensor(values[:most], [("row", leg), leg]))
+            else:
+                points = np.outer(range(tree.size(leg)), np.arange(len(column)) == column[leg])
+            parts.append(points[:most] if leg in bonds else points)
+        rows = [("row", leg) if leg in bonds else leg for leg in legs]
+        rest = [leg for leg in tensor.indices if leg not in legs]
+        return parts, tg.contract(tensor, *vectors, output=rows + rest).matrix(rows)
+
+    def joined(parts: list[np.ndarray], rows: Any) -> Any:
+        places = np.unravel_index(rows, list(map(len, parts)))
+        return sum(part[at] for part, at in zip(parts, places, strict=True))
+
+    for block in tg.sweep(tree, 1):
+        if block.final and block.splits:
+            (ahead,) = means.messages[block.ahead]
+            split = block.commit(block.tensor)
+            parts, vectors = candidates(split.left, block.behind)
+            values = vectors @ split.right.data
+            mean = values @ ahead.matrix([block.ahead])[:, 0]
+            spread = np.sqrt(np.maximum((values**2).sum(1) - mean**2, 0))
+            kept = np.argsort(-mean - _DEVIATIONS * spread)[:beam]
+            vectors = vectors[kept] / (abs(vectors[kept]).max() or 1)
+            beams[split.left.indices[-1]] = joined(parts, kept), vectors
+    centre = tree.tensors[tree.centre]
+    parts, values = candidates(centre, centre.indices)
+    return np.asarray(joined(parts, values.argmax()))
