@@ -16,15 +16,22 @@ if TYPE_CHECKING:
     from tngraph.algorithms.generative.born import AdaptiveTree, BornMachine
     from tngraph.algorithms.generative.exact import ExactDMRG
     from tngraph.algorithms.generative.sketching import SketchedDensity
+    from tngraph.algorithms.supervised import features
+    from tngraph.algorithms.supervised.models import Classifier, Regressor
+    from tngraph.algorithms.supervised.overlaps import OverlapClassifier
 
 __all__ = [
-    "AdaptiveTree", "BlackBox", "BornMachine", "Cross", "Eigenstate", "ExactDMRG", "GridFunction",
-    "Integral", "Optimum", "Quantics", "SketchedDensity", "TTMatrix", "dmrg", "excited_states",
-    "extremes", "integrate", "maximise", "minimise", "tci",
+    "AdaptiveTree", "BlackBox", "BornMachine", "Classifier", "Cross", "Eigenstate", "ExactDMRG",
+    "GridFunction", "Integral", "Optimum", "OverlapClassifier", "Quantics", "Regressor",
+    "SketchedDensity", "TTMatrix", "dmrg", "excited_states", "extremes", "features", "integrate",
+    "maximise", "minimise", "tci",
 ]  # fmt: skip
 _ESTIMATORS = {
     "AdaptiveTree": "generative.born",
     "BornMachine": "generative.born",
+    "Classifier": "supervised.models",
+    "OverlapClassifier": "supervised.overlaps",
+    "Regressor": "supervised.models",
     "ExactDMRG": "generative.exact",
     "SketchedDensity": "generative.sketching",
 }
@@ -33,6 +40,8 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         """The estimators are loaded on first use, since scikit-learn is slow to import."""
+        if name == "features":
+            return import_module(f"{__name__}.supervised.features")
         if name not in _ESTIMATORS:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_ESTIMATORS[name]}"), name)

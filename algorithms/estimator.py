@@ -10,8 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
 
+_KINDS: dict[str, Any] = {}
+
 
 class Estimator(BaseEstimator):  # type: ignore[misc]
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        _KINDS[cls.__name__] = cls
+
     def _generator(self, random_state: Any = None) -> np.random.Generator:
         state = self.random_state if random_state is None else random_state
         if state is None or isinstance(state, np.random.Generator):
@@ -19,31 +25,39 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return np.random.default_rng(check_random_state(state).randint(2**31))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the settings and the fit, without pickle. A callback is left out."""
+        """Write the settings and the fit, without pickle. A callback or start is left out."""
         check_is_fitted(self)
-        state = {name: _plain(name, value) for name, value in vars(self).items()}
-        tg.save({"estimator": type(self).__name__, "state": state}, path)
+        tg.save(_plain("model", self), path)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """What `save` wrote, with its arrays on NumPy."""
-        saved = tg.load(path)
-        kind = saved.get("estimator") if isinstance(saved, dict) else None
-        if kind != cls.__name__:
-            raise ValueError(f"{path} holds a {kind or type(saved).__name__}, not a {cls.__name__}")
-        model = cls()
-        model.__dict__.update(saved["state"])
+        if not isinstance(model := _restored(tg.load(path)), cls):
+            raise ValueError(f"{path} holds a {type(model).__name__}, not a {cls.__name__}")
         return model
 
 
 def _plain(name: str, value: Any) -> Any:
-    """A fit is whole without its callback, back end, generator and networkx topology."""
+    """A fit is whole without its callback, back end, start, generator and networkx topology."""
     generator = isinstance(value, np.random.RandomState | np.random.Generator)
     if name in ("callback", "backend", "start") or generator or hasattr(value, "adj"):
         return None
+    if isinstance(value, Estimator):
+        state = {key: _plain(key, part) for key, part in vars(value).items()}
+        return {"estimator": type(value).__name__, "state": state}
     if callable(value):
         raise TypeError(f"{name} is a function, and a file holds no code: save tree_ with tg.save")
     return value
+
+
+def _restored(value: Any) -> Any:
+    if not isinstance(value, dict) or value.keys() != {"estimator", "state"}:
+        return value
+    if value["estimator"] not in _KINDS:
+        raise ValueError(f"the file holds a {value['estimator']}: load it with that class")
+    model = _KINDS[value["estimator"]]()
+    vars(model).update({key: _restored(part) for key, part in value["state"].items()})
+    return model
 
 
 def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:

@@ -82,7 +82,7 @@ class GridFunction:
             return self._waves(np.zeros(len(self.grid.bounds))) * other  # type: ignore[no-any-return]
         ours, theirs = self.grid, other.grid
         same = (ours.bits, ours.layout, ours.dims) == (theirs.bits, theirs.layout, theirs.dims)
-        if not (same and (abs(ours.bounds - theirs.bounds).T <= ours.steps / 4).all()):
+        if not (same and (ours.steps / 4 >= abs(ours.bounds - theirs.bounds).T).all()):
             raise ValueError(f"the functions are on different grids: {ours} and {theirs}")
         return other.tree
 

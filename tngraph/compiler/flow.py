@@ -93,15 +93,14 @@ def forward(problem: Problem, pairs: Pairs) -> Flow:
     return Flow(built.inputs, built.steps, [(built.root, problem.output)], built.legs)
 
 
-def gradients(problem: Problem, pairs: Pairs) -> Flow:
-    """Each input's gradient, over those of its indices that it shares, once each."""
+def gradients(problem: Problem, pairs: Pairs, of: Iterable[int] | None = None) -> Flow:
+    """Each input's gradient, or only these, over those of its indices that it shares, once each."""
     built = _Builder(problem, pairs)
-    return built.flow(
-        [
-            (value, tuple(i for i in dict.fromkeys(term) if i in built.legs[value]))
-            for value, term in zip(built.reverse(), problem.inputs, strict=True)
-        ]
-    )
+    ports = [
+        (value, tuple(i for i in dict.fromkeys(term) if i in built.legs[value]))
+        for value, term in zip(built.reverse(), problem.inputs, strict=True)
+    ]
+    return built.flow(ports if of is None else [ports[at] for at in of])
 
 
 def marginals(problem: Problem, pairs: Pairs) -> Flow:

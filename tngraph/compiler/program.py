@@ -10,7 +10,7 @@ from tngraph.backends import Array, Backend, DType, as_array, backend_of
 from tngraph.compiler import flow
 from tngraph.compiler.routine import Routine
 from tngraph.compiler.running import BRIEF, run
-from tngraph.compiler.schedule import addressable
+from tngraph.compiler.schedule import Schedule, addressable
 from tngraph.planner.problem import Problem
 from tngraph.support.cache import Cache
 
@@ -45,6 +45,7 @@ class Program:
         self._runs, self._signature = runs, backend.signature
         self._routine = plan.routine(flow.forward)
         self._shortcuts: Cache[_Shortcut] = Cache(16)
+        self._reverse: Cache[Routine] = Cache(4)
         self._count = len(plan.problem.inputs)
         self._variables = [at for at in range(self._count) if at not in constants]
         self._constants = {
@@ -67,31 +68,47 @@ class Program:
     def __reduce__(self) -> tuple[object, ...]:
         return Program, (self.plan, self.dtype, self.backend, self._constants, self._runs)
 
-    def gradients(self, *arrays: Array, cotangent: Array = None) -> list[Array]:
+    def gradients(
+        self, *arrays: Array, cotangent: Array = None, of: Sequence[int] | None = None
+    ) -> list[Array]:
         """The derivative of sum(cotangent * result) by each array, from one reverse pass.
 
-        The cotangent is all ones unless given. Nothing is conjugated.
+        The cotangent is all ones unless given. Nothing is conjugated. `of` picks among the
+        arrays by position, which saves the work for the others.
         """
-        given = {
-            **dict(zip(self._variables, self._all_checked(arrays), strict=True)),
-            **self._constants,
-        }
         problem, backend = self.plan.problem, self.backend
-        inputs = [
-            *(given[at] for at in range(self._count)),
-            checked_cotangent(cotangent, problem, backend, self.dtype),
-        ]
+        cotangent = checked_cotangent(cotangent, problem, backend, self.dtype)
+        wanted = tuple(self._variables if of is None else [self._variables[at] for at in of])
+        try:
+            shortcut = self._shortcuts[wanted, *map(self._signature, (*arrays, cotangent))]
+        except (KeyError, AttributeError):
+            shortcut = None
+        if shortcut is not None and shortcut.calls <= shortcut.patience:
+            shortcut.calls += 1
+            return shortcut.run((*arrays, cotangent))
+        given = dict(zip(self._variables, self._all_checked(arrays), strict=True)) | self._constants
         if 0 in problem.sizes:
-            return [backend.zeros(given[at].shape, self.dtype) for at in self._variables]
-        routine = self.plan.routine(flow.gradients)
-        inputs, copied = addressable(inputs, backend, self.dtype)
-        schedule, _ = routine.schedule(inputs, backend, self.dtype, copied, self._runs)
-        shared = run(routine, schedule, inputs).arrays
+            return [backend.zeros(given[at].shape, self.dtype) for at in wanted]
+        if wanted not in self._reverse:
+            steps = flow.gradients(problem, self.plan.order.pairs, wanted)
+            self._reverse.put(wanted, Routine(problem, self.plan.order, steps, self.plan.memory))
+        routine = self._reverse[wanted]
+        inputs, copied = addressable(
+            [*map(given.get, range(self._count)), cotangent], backend, self.dtype
+        )
+        runs = self._runs + (shortcut.calls if shortcut else 0)
+        schedule, patience = routine.schedule(inputs, backend, self.dtype, copied, runs)
+        shapes = [
+            (port[1], problem.inputs[at])
+            for port, at in zip(routine.flow.outputs, wanted, strict=True)
+        ]
+        whole = all(len(axes) == len(term) for axes, term in shapes) and not self._constants
+        if whole and _simple(routine, schedule, copied) and all(map(backend.owns, arrays)):
+            key = wanted, *map(self._signature, (*arrays, cotangent))
+            self._shortcuts.put(key, _Shortcut(schedule.whole, patience))
         return [
-            full_gradient(
-                shared[at], routine.flow.outputs[at][1], problem.inputs[at], problem.sizes, backend
-            )
-            for at in self._variables
+            full_gradient(shared, *shape, problem.sizes, backend)
+            for shared, shape in zip(run(routine, schedule, inputs).arrays, shapes, strict=True)
         ]
 
     def _first_call(self, given: Sequence[Array], calls_since: int) -> Array:
@@ -109,13 +126,7 @@ class Program:
             ready, _ = addressable([*arrays, *fixed], backend, dtype)
             return run(routine, schedule, ready).arrays
 
-        simple = not (
-            copied
-            or fixed
-            or schedule.widths
-            or routine.seconds > BRIEF
-            or routine.memory not in (None, math.inf)
-        )
+        simple = not fixed and _simple(routine, schedule, copied)
         if all(map(backend.owns, given)):
             self._shortcuts.put(
                 tuple(map(self._signature, given)),
@@ -168,6 +179,12 @@ class Program:
                 f"input {at} is {dtype}, which a program for {self.dtype} would not keep"
             )
         return array
+
+
+def _simple(routine: Routine, schedule: Schedule, copied: int) -> bool:
+    """Whether a call needs nothing but the schedule's one stage."""
+    bounded = routine.memory not in (None, math.inf)
+    return not (copied or schedule.widths or routine.seconds > BRIEF or bounded)
 
 
 def checked_cotangent(cotangent: Array, problem: Problem, backend: Backend, dtype: DType) -> Array:

@@ -1,0 +1,225 @@
+"""Feature maps and encodings: each row of a table as a vector on each site."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.estimator import Estimator
+
+_SURVEYED_ROWS, _OUTLYING = 5000, 0.002
+_MOST_CATEGORIES = 256
+
+
+class Features(Estimator):
+    """After `fit(X)`, calling it on (n, columns) rows gives an array of (sites, size, n)."""
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        return self
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        raise NotImplementedError
+
+    def grid(self) -> tuple[int, int] | None:
+        """The rows and columns of the sites, if they lie in an image."""
+        return None
+
+
+class _Scaled(Features):
+    """Columns are centred, and scaled by their ranges, so that their variances sum to `spread`.
+
+    The product of the sites' kernels is then near exp(-|x - x'|^2 / 2).
+    """
+
+    spread: float
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        if not 0 < self.spread < math.inf:
+            raise ValueError(f"spread must be a number above 0, not {self.spread!r}")
+        rows = X[:: len(X) // _SURVEYED_ROWS + 1].astype(float)
+        low, high = np.quantile(rows, [_OUTLYING, 1 - _OUTLYING], axis=0)
+        span = np.where(high > low, high - low, X.max(0).astype(float) - X.min(0))
+        self.limits_ = np.array([low - span, high + span])
+        self.centre_ = (rows := rows.clip(*self.limits_)).mean(0)
+        units = 1 / np.where(span > 0, span, np.inf)
+        variance = ((rows - self.centre_) * units).var(0).sum()
+        self.scale_ = units * math.sqrt(self.spread / max(variance, 1e-3))
+        return self
+
+    def _scaled(self, X: np.ndarray, dtype: Any) -> np.ndarray:
+        """With a row for each column of X."""
+        exact = np.result_type(X.dtype, dtype)
+        bounds = (self.limits_ - self.centre_).astype(exact)
+        scaled = X - self.centre_.astype(exact)
+        np.minimum(np.maximum(scaled, bounds[0], out=scaled), bounds[1], out=scaled)
+        return np.multiply(scaled.T, self.scale_.astype(exact)[:, None], order="C").astype(
+            dtype, copy=False
+        )
+
+
+def _dimension(given: int | None, columns: int) -> int:
+    if given is not None and not (hasattr(given, "__index__") and given >= 2):
+        raise ValueError(f"dimension must be an integer >= 2, not {given!r}")
+    return given or min(2 + 10 // columns, 8)
+
+
+@dataclass(eq=False, repr=False)
+class Cosine(_Scaled):
+    """cos^(d-1-s) sin^s of an angle, for each s under the `dimension` d, normalised to length 1.
+
+    By default d is 2, or more if there are few columns.
+    """
+
+    dimension: int | None = None
+    spread: float = 2.0
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        top = _dimension(self.dimension, X.shape[1]) - 1
+        angles = (self._scaled(X, dtype) / math.sqrt(top)).clip(-math.pi / 2, math.pi / 2)
+        cos, sin = np.cos(angles), np.sin(angles)
+        parts = [math.comb(top, s) ** 0.5 * cos ** (top - s) * sin**s for s in range(top + 1)]
+        return np.stack([cos, sin] if top == 1 else parts, 1)
+
+
+@dataclass(eq=False, repr=False)
+class Polynomial(_Scaled):
+    """x^s / sqrt(s!), for each s under the `dimension`."""
+
+    dimension: int | None = None
+    spread: float = 2.0
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        scaled = self._scaled(X, dtype)
+        vectors = np.ones((len(scaled), _dimension(self.dimension, X.shape[1]), len(X)), dtype)
+        for power in range(1, vectors.shape[1]):
+            np.multiply(vectors[:, power - 1], scaled / math.sqrt(power), vectors[:, power])
+        return vectors
+
+
+@dataclass(eq=False, repr=False)
+class OneHot(Features):
+    """The basis encoding: a direction for each value of a column, beside a constant one.
+
+    A value that `fit` never saw has the constant alone.
+    """
+
+    spread: float = 2.0
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        seen = [np.unique(column) for column in X.T]
+        if (most := max(map(len, seen))) > _MOST_CATEGORIES:
+            column = np.argmax(list(map(len, seen)))
+            raise ValueError(f"column {column} has {most:,} values; at most {_MOST_CATEGORIES}")
+        self.values_, self.shares_ = np.full((len(seen), most, 1), np.nan), np.zeros(())
+        for own, values in zip(self.values_, seen, strict=True):
+            own[: len(values), 0] = values
+        self.shares_ = (self.values_ == X[:_SURVEYED_ROWS].T[:, None]).mean(2, keepdims=True)
+        return self
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        hot = self.values_ == X.T[:, None]
+        scale = math.sqrt(self.spread / max((self.shares_ * (1 - self.shares_)).sum(), 1))
+        return _with_constant(
+            ((hot - self.shares_) * hot.any(1, keepdims=True) * scale).astype(dtype)
+        )
+
+
+@dataclass(eq=False, repr=False)
+class Stacked(_Scaled):
+    """The whole row beside a constant, on each of `copies` sites: all monomials to that degree."""
+
+    copies: int = 2
+    spread: float = 2.0
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        vectors = _with_constant(self._scaled(X, dtype)[None] / math.sqrt(self.copies))
+        return np.broadcast_to(vectors, (self.copies, *vectors.shape[1:]))
+
+
+@dataclass(eq=False, repr=False)
+class Amplitude(Features):
+    """The row as one unit vector, compressed as an MPS over the bits of a column's number.
+
+    With `copies`, that many sites hold it. A row of zeros stays zero.
+    """
+
+    max_bond: int | None = None
+    copies: int = 1
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        vectors = compressed(X.astype(dtype), self.max_bond).T.copy()
+        return np.broadcast_to(vectors, (self.copies, *vectors.shape))
+
+
+@dataclass(eq=False, repr=False)
+class Patches(_Scaled):
+    """Square patches of an image of this `shape`, each on one site (after Dilip and others, 2022).
+
+    A patch is the amplitude encoding of its pixels' places, each times the cosine and sine of that
+    pixel. With `max_bond`, it is compressed as an MPS. Patches that pass the edge are padded.
+    """
+
+    shape: tuple[int, int] = (28, 28)
+    side: int = 4
+    max_bond: int | None = None
+    spread: float = 8.0
+
+    def grid(self) -> tuple[int, int]:
+        return -(-self.shape[0] // self.side), -(-self.shape[1] // self.side)
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        if X.shape[1] != math.prod(self.shape):
+            raise ValueError(f"an image of {self.shape} does not have {X.shape[1]} pixels")
+        (rows, columns), side, count = self.grid(), self.side, len(X)
+        image = np.zeros((rows * side, columns * side, count), dtype)
+        image[: self.shape[0], : self.shape[1]] = self._scaled(X, dtype).reshape(*self.shape, -1)
+        angles = image.reshape(rows, side, columns, side, count).swapaxes(1, 2) * side
+        angles = angles.reshape(rows * columns, side**2, count)
+        vectors = np.stack([np.cos(angles), np.sin(angles)], 2).reshape(len(angles), -1, count)
+        if self.max_bond is None:
+            return vectors / side
+        flat = compressed(vectors.mT.reshape(-1, vectors.shape[1]), self.max_bond)
+        return flat.reshape(len(angles), count, -1).mT.copy()
+
+
+@dataclass(eq=False, repr=False)
+class Custom(Features):
+    """Your function from (n, columns) rows to (n, sites, size) vectors."""
+
+    function: Callable[[np.ndarray], Any] | None = None
+
+    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+        vectors = np.asarray(self.function(X) if self.function else None, dtype)
+        if vectors.ndim != 3 or len(vectors) != len(X) or not np.isfinite(vectors).all():
+            raise ValueError(
+                f"features must give finite numbers in the shape ({len(X)}, sites, size); "
+                f"it gave the shape {vectors.shape}"
+            )
+        return vectors.transpose(1, 2, 0).copy()
+
+
+def _with_constant(vectors: np.ndarray) -> np.ndarray:
+    return np.concatenate([np.ones_like(vectors[:, :1]), vectors], 1)
+
+
+def compressed(rows: np.ndarray, max_bond: int | None) -> np.ndarray:
+    """Each row padded to a power of two, cut by TT-SVD over its bits, and normalised."""
+    tg.linalg.check_limits(max_bond, 0.0)
+    length = 1 << (rows.shape[1] - 1).bit_length()
+    rest = np.pad(rows, ((0, 0), (0, length - rows.shape[1])))[:, None]
+    bases = []
+    while max_bond and rest.shape[2] > 2 * max_bond:
+        rest = rest.reshape(len(rows), 2 * rest.shape[1], -1)
+        bases.append(np.linalg.eigh(rest @ rest.mT)[1][:, :, -max_bond:])
+        rest = bases[-1].mT @ rest
+    for basis in bases[::-1]:
+        rest = basis @ rest.reshape(len(rows), basis.shape[2], -1)
+    rest = rest.reshape(len(rows), length)
+    norms = np.linalg.norm(rest, axis=1, keepdims=True)
+    return np.asarray(rest / np.where(norms > 0, norms, 1))
+
+
+NAMED = {"cosine": Cosine, "polynomial": Polynomial, "one-hot": OneHot, "amplitude": Amplitude}

@@ -1,0 +1,268 @@
+"""The classifier and the regressor."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import tngraph as tg
+from tngraph.algorithms.estimator import Estimator, held_out
+from tngraph.algorithms.supervised import descent, losses, sweeping, weights
+from tngraph.algorithms.supervised.features import NAMED, Custom, Features
+
+_MANY_ROWS = 5000  # from which descent is the better for its time, and rows can be held out
+_SURVEYED_ROWS, _CHUNK_ENTRIES = 600, 2**22
+_PATIENCE, _QUANTILES = 2, 32
+
+
+@dataclass(eq=False, repr=False)
+class Supervised(Estimator):
+    """The options of `Classifier` and `Regressor`.
+
+    Args:
+        topology: as `Tree` takes it, over the features' sites; or "image", for `Patches`.
+        features: "cosine", "polynomial", "one-hot", "amplitude", one of `features`, or a function
+            from (n, columns) rows to (n, sites, size) vectors.
+        solver: "sweeps", "descent", or "auto" for descent from 5,000 rows on.
+        alpha: the sweeps' penalty on the tree's squared norm, as in kernel ridge regression.
+        early_stopping: hold out `validation_fraction` of the rows, and keep the tree that is best
+            on them. "auto" does so for sweeps from 5,000 rows on.
+        max_sweeps: of sweeps, or of descent's passes over the rows.
+        tol: sweeps stop after two that improve the loss by less than this share.
+        warm_start: `fit` goes on from the last fit.
+    """
+
+    max_bond: int = 20
+    topology: Any = "chain"
+    features: Any = "cosine"
+    solver: str = "auto"
+    alpha: float | None = None
+    early_stopping: bool | str = "auto"
+    validation_fraction: float = 0.1
+    max_sweeps: int = 20
+    tol: float = 1e-2
+    warm_start: bool = False
+    random_state: Any = 0
+    backend: Any = None
+    callback: tg.Callback | None = None
+
+    def _default_alpha(self, vectors: np.ndarray, targets: np.ndarray, rows: int) -> float:
+        raise NotImplementedError
+
+    @property
+    def _warm(self) -> bool:
+        return self.warm_start and hasattr(self, "tree_")
+
+    def _fit(self, X: np.ndarray, targets: np.ndarray, loss: losses.Loss) -> Self:
+        tg.linalg.check_limits(self.max_bond, self.tol)
+        if self.solver not in ("auto", "sweeps", "descent"):
+            raise ValueError(f"solver must be 'auto', 'sweeps' or 'descent', not {self.solver!r}")
+        if not 0 <= (self.alpha or 0) < math.inf:
+            raise ValueError(f"alpha must be a finite number >= 0, not {self.alpha!r}")
+        random, many = self._generator(), len(X) >= _MANY_ROWS
+        sweeps = self.solver == "sweeps" or (self.solver == "auto" and not many)
+        out = np.zeros(len(X), bool)
+        if self.early_stopping is True or (self.early_stopping == "auto" and many and sweeps):
+            out = held_out(len(X), self.validation_fraction, random)
+        rows = np.flatnonzero(~out)
+        if not self._warm:
+            self.features_ = self._features().fit(X)
+        surveyed = random.permutation(rows)[:_SURVEYED_ROWS]
+        some = self.features_(X[surveyed])
+        if self._warm:
+            tree = self.tree_
+        else:
+            tree = weights.start(
+                self._shape(len(some), random), some, len(targets), self.max_bond, random
+            )
+        # Single precision is twice as fast, which matters only for a large problem.
+        dtype = np.dtype(np.float32 if len(X) * tree.parameters > 1e7 or not sweeps else float)
+        tree, backend = (tree := tree.to(self.backend, dtype)), tree.backend
+        wanted = targets[:, rows].astype(dtype, order="C")
+        if sweeps:
+            alpha = self.alpha
+            if alpha is None:
+                alpha = self._default_alpha(some, targets[:, surveyed], len(rows))
+            self.alpha_, vectors = alpha, self._all_vectors(X, rows, some, dtype, backend)
+            passes = sweeping.sweeps(
+                tree, vectors, backend.from_host(wanted), loss, alpha, self.max_bond
+            )
+        else:
+            passes = descent.epochs(
+                tree,
+                lambda at: self.features_(X[rows[at]], dtype),
+                wanted,
+                loss,
+                self.max_sweeps,
+                random,
+            )
+        self.tree_ = tree.to(dtype=float)
+        self._train(passes, sweeps, X[out], targets[:, out], loss)
+        return self
+
+    def _train(
+        self, passes: Iterator[Any], sweeps: bool, X: np.ndarray, targets: Any, loss: losses.Loss
+    ) -> None:
+        best, best_tree, stalls = math.inf, self.tree_, 0
+        with tg.Iterations(type(self).__name__, self.max_sweeps, self.callback) as run:
+            for _ in run:
+                tree, value = next(passes)
+                if not math.isfinite(value):
+                    raise ValueError("the loss overflowed: the features are too large")
+                self.tree_, figures = tree.to(dtype=float), {"loss": value, "bond": tree.max_bond}
+                if len(X):
+                    value = loss(self._scores(X, tree), targets).value() / len(X)
+                    figures["validation_loss"] = value
+                stalls = stalls + 1 if value > best * (1 - self.tol) else 0
+                if value < best or not len(X):
+                    best, best_tree = min(value, best), self.tree_
+                # Descent gains most at its end, as its rate falls.
+                patience = _PATIENCE if sweeps else self.max_sweeps // 2 if len(X) else math.inf
+                run.record(stalls >= max(patience, 1), **figures)
+        self.tree_, self.history_, self.converged_ = best_tree, run.history, run.converged
+
+    def _features(self) -> Features:
+        if isinstance(self.features, Features):
+            return clone(self.features)  # type: ignore[no-any-return]
+        if callable(self.features):
+            return Custom(self.features)
+        if self.features not in NAMED:
+            raise ValueError(f"unknown features {self.features!r}: use one of {[*NAMED]}")
+        return NAMED[self.features]()
+
+    def _shape(self, sites: int, random: np.random.Generator) -> tg.Topology:
+        shape = self.topology
+        if isinstance(shape, str) and shape == "image":
+            if (grid := self.features_.grid()) is None:
+                raise ValueError("give topologies.image(rows, columns), or features with a shape")
+            shape = tg.topologies.image(*grid)
+        return tg.topologies.resolve(shape, range(sites), random)
+
+    def _all_vectors(
+        self, X: np.ndarray, rows: np.ndarray, some: np.ndarray, dtype: Any, backend: tg.Backend
+    ) -> tg.Array:
+        shape = (*some.shape[:2], len(rows))
+        if (need := math.prod(shape) * dtype.itemsize) > backend.free_bytes() / 2:
+            raise tg.TooLargeError(
+                f"the rows' vectors need {need:,} bytes, over half of what is free: "
+                "use solver='descent', which holds one batch at a time"
+            )
+        vectors = backend.zeros(shape, dtype)
+        for part in self._chunks(len(rows)):
+            vectors[:, :, part] = backend.from_host(self.features_(X[rows[part]], dtype))
+        return vectors
+
+    def _chunks(self, rows: int) -> Iterator[slice]:
+        step = max(min(_CHUNK_ENTRIES // self.n_features_in_, 4096), 1)
+        return (slice(start, start + step) for start in range(0, rows, step))
+
+    def _scores(self, X: np.ndarray, tree: tg.Tree) -> np.ndarray:
+        parts = (self.features_(X[part], tree.dtype) for part in self._chunks(len(X)))
+        return np.concatenate([weights.scores(tree, vectors) for vectors in parts], 1)
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "tree_")
+        return self._scores(validate_data(self, X, reset=False), self.tree_).T
+
+
+@dataclass(eq=False, repr=False)
+class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
+    """A softmax of the tree's scores. The options are those of `Supervised`."""
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, reset=not self._warm)
+        check_classification_targets(y)
+        if not self._warm:
+            self.classes_ = np.unique(y)
+            if len(self.classes_) < 2:
+                raise ValueError(f"a classifier needs 2 classes, but got 1 class: {y[0]!r}")
+            levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+            members = (X[np.flatnonzero(y == label)[:500]] for label in self.classes_)
+            self._typical = np.array(
+                [np.sort(own, 0)[(levels * len(own)).astype(int)] for own in members]
+            )
+        targets = self.classes_[:, None] == y
+        if not (known := targets.any(0)).all():
+            raise ValueError(f"a warm start cannot add the class {y[~known][0]!r}")
+        return self._fit(X, targets, losses.CrossEntropy)
+
+    def _default_alpha(self, vectors: np.ndarray, targets: np.ndarray, rows: int) -> float:
+        return 0.01
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        scores = self._outputs(X)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return np.asarray(log_softmax(self._outputs(X), 1))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.exp(self.predict_log_proba(X))
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._outputs(X).argmax(1)
+        return np.asarray(self.classes_[best])
+
+    def sample(self, label: Any, n_samples: int = 1, random_state: Any = None) -> np.ndarray:
+        """Inputs for a label, by Metropolis steps. Their distribution is that of independent
+        columns with the label's own marginals, times the label's probability to the 8th power."""
+        check_is_fitted(self, "tree_")
+        if label not in self.classes_.tolist():
+            raise ValueError(f"{label!r} is not one of the classes {self.classes_.tolist()}")
+        at, shape = self.classes_.tolist().index(label), (n_samples, self.n_features_in_)
+        random = np.random.default_rng() if random_state is None else self._generator(random_state)
+        rows, logs = np.zeros(shape, self._typical.dtype), np.full(n_samples, -np.inf)
+        for step in range(100 * bool(n_samples)):
+            drawn = np.take_along_axis(
+                self._typical[at], random.integers(_QUANTILES, size=shape), 0
+            )
+            changed = random.random(shape) < (max(0.1, 1 / shape[1]) if step else 1)
+            tried = np.where(changed, drawn, rows)
+            found = 8 * log_softmax(self._scores(tried, self.tree_), 0)[at]
+            taken = found + random.exponential(size=n_samples) > logs
+            rows[taken], logs[taken] = tried[taken], found[taken]
+        return rows
+
+
+@dataclass(eq=False, repr=False)
+class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
+    """Least squares, of one or several targets. The options are those of `Supervised`."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, reset=not self._warm, multi_output=True, y_numeric=True)
+        y = np.asarray(y, float)
+        if not self._warm:
+            self.intercept_, self._unit = y.mean(0), np.where(y.std(0) > 0, y.std(0), 1.0)
+        elif y.shape[1:] != self._unit.shape:
+            raise ValueError(f"a warm start cannot change the targets' shape, to {y.shape}")
+        targets = ((y - self.intercept_) / self._unit).reshape(len(y), -1).T
+        return self._fit(X, targets, losses.Squared)
+
+    def _default_alpha(self, vectors: np.ndarray, targets: np.ndarray, rows: int) -> float:
+        """What is best for kernel ridge regression on these samples, leaving each out in turn."""
+        kernel = np.ones((vectors.shape[2],) * 2)
+        for own in vectors:
+            kernel *= own.T @ own
+        values, axes = np.linalg.eigh(kernel)
+        alphas = np.geomspace(1e-6, 30, 22) * max(values.mean(), 1e-30)
+
+        def left_out(alpha: float) -> float:
+            inverse = 1 / (values.clip(0) + alpha)
+            return float((((targets @ axes * inverse) @ axes.T / (axes**2 @ inverse)) ** 2).sum())
+
+        return float(min(alphas, key=left_out))
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = self._outputs(X).reshape(-1, *self._unit.shape)
+        return np.asarray(scores * self._unit + self.intercept_)

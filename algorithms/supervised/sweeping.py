@@ -1,0 +1,140 @@
+"""Training by sweeps, with a label that moves with the centre (Stoudenmire and Schwab, 2016)."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.supervised.losses import Loss
+from tngraph.algorithms.supervised.weights import LABEL
+from tngraph.linalg import dot
+
+_LARGEST_PAIR = 2**17  # entries; past that, nodes are updated one at a time
+_WORK = 3e7  # multiplications that a block may take for granted, for further steps
+
+
+def sweeps(
+    tree: tg.Tree, vectors: tg.Array, targets: tg.Array, loss: Loss, alpha: float, max_bond: int
+) -> Iterator[tuple[tg.Tree, float]]:
+    """After each sweep, the tree and the mean of loss + alpha |tree|^2 / 2."""
+    tree, samples = tree.canonical(), targets.shape[1]
+    messages = tg.sample_messages(tree, lambda site: vectors[site], samples)
+    bonds = max(sum(isinstance(leg, tg.Bond) for leg in legs) for legs in tree.topology.nodes)
+    pair = len(targets) * (max_bond * (max_bond if bonds > 2 else vectors.shape[1])) ** 2
+    nodes = 2 if min(pair, len(targets) * vectors.shape[1] ** len(vectors)) <= _LARGEST_PAIR else 1
+    while True:
+        for block in tg.sweep(tree, nodes):
+            legs = [leg for leg in block.legs if leg != LABEL]
+            local = _Local(messages.into(legs), tree.exponent, alpha)
+            tensor, value = local.improved(block.tensor, targets, loss)
+            behind = [leg for leg in block.behind if leg != LABEL]
+            if block.splits and (len(block.nodes) == 2 or block.ahead is not None):
+                block.commit(local.split(tensor, behind, max_bond))
+            else:
+                block.commit(tensor)
+        yield tree, value / samples
+
+
+class _Local:
+    """The problem of one block. Each leg is turned to the principal axes of its samples, in which
+    the loss's curvature is nearly diagonal: that serves both the solver and the truncation."""
+
+    def __init__(self, incoming: Sequence[tg.Vectors], exponent: int, alpha: float) -> None:
+        self.vectors = [message.tensor for message in incoming]
+        self.backend, self.dtype = self.vectors[0].backend, self.vectors[0].dtype
+        ones = self.backend.xp.ones_like(self.vectors[0].data[0])
+        logs = sum((message.log_scale for message in incoming), ones * 0)
+        self.scales = self.backend.cast(self.backend.xp.exp(logs.clip(-30, 30)), self.dtype)
+        self.unit, self.alpha = 2.0**exponent, alpha
+
+    def improved(self, tensor: tg.Tensor, targets: tg.Array, loss: Loss) -> tuple[tg.Tensor, float]:
+        """Conjugate gradients. Scores are linear along a direction, so a stride costs little."""
+        scores_of = tg.bind(tensor, *self.vectors, output=(LABEL, tg.SAMPLE))
+        like = tg.Tensor(targets, (LABEL, tg.SAMPLE))
+        sum_of_rows = tg.bind(like, *self.vectors, output=tensor.indices)
+        point, alpha, scales = tensor.data * self.unit, self.alpha, self.scales
+        at = loss(scores := scores_of(point) * scales, targets)
+        value = first = at.value() + alpha * dot(point, point) / 2
+        precondition = self._preconditioner(tensor, at.weights())
+        direction, previous, before = point, None, 1.0
+        steps = int(np.clip(_WORK / math.prod(tensor.shape) / len(scales), 4, 12))
+        for _ in range(steps):
+            uphill = sum_of_rows(at.gradient * scales) + alpha * point
+            size = dot(uphill, better := precondition(uphill))
+            memory = 0.0 if previous is None else max(size - dot(previous, better), 0) / before
+            direction, previous, before = memory * direction - better, uphill, size
+            change = scores_of(direction) * scales
+            if not (curvature := at.curvature(change) + alpha * dot(direction, direction)) > 0:
+                break
+            stride = -dot(uphill, direction) / curvature
+            for _ in range(8):
+                tried, moved = loss(scores + stride * change, targets), point + stride * direction
+                reached = tried.value() + alpha * dot(moved, moved) / 2
+                if reached <= value * (1 + 8 * np.finfo(self.dtype).eps):
+                    break
+                stride /= 3
+            else:
+                break
+            at, point, scores, value, gain = (
+                tried,
+                moved,
+                scores + stride * change,
+                reached,
+                value - reached,
+            )
+            if 0 < gain < 0.01 * (first - value) or not size:
+                break
+        return tg.Tensor(point / self.unit, tensor.indices), value
+
+    def _preconditioner(self, tensor: tg.Tensor, weights: tg.Array) -> Any:
+        squares = [tg.contract(v, v, output=[tg.SAMPLE]).data + 1e-30 for v in self.vectors]
+        weights = reduce(lambda a, b: a * b, squares, weights * self.scales * self.scales)
+        self.total = max(dot(weights, self.backend.xp.ones_like(weights)), 1e-30)
+        self.axes: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
+        for vectors, square in zip(self.vectors, squares, strict=True):
+            gram = self.backend.to_host((vectors.data * (weights / square)) @ vectors.data.T)
+            shares, turn = np.linalg.eigh(gram.astype(float) / self.total)
+            self.axes[vectors.indices[0]] = shares.clip(1e-8), turn
+        shares = reduce(np.multiply.outer, [own for own, _ in self.axes.values()])
+        inverse = self._tensor(1 / (self.total * shares + self.alpha), list(self.axes))
+        turns = [self._tensor(turn, [leg, (leg,)]) for leg, (_, turn) in self.axes.items()]
+        turned = [leg if leg == LABEL else (leg,) for leg in tensor.indices]
+        there = tg.bind(tensor, *turns, inverse.rename({i: (i,) for i in self.axes}), output=turned)
+        back = tg.bind(tg.Tensor(tensor.data, turned), *turns, output=tensor.indices)
+        return lambda array: back(there(array))
+
+    def split(self, tensor: tg.Tensor, behind: Sequence[Any], max_bond: int) -> tg.Split:
+        """Drop what changes the samples' scores least, which is not what is least in norm."""
+        floor = min(self.alpha / self.total, 1.0)
+        roots = {leg: np.sqrt(shares + floor) for leg, (shares, _) in self.axes.items()}
+        whiten = [self._tensor(turn * roots[i], [i, (i,)]) for i, (_, turn) in self.axes.items()]
+        undo = [self._tensor(self.axes[i][1] / roots[i], [i, (i,)]) for i in behind]
+        white, rows = tg.contract(tensor, *whiten), [(leg,) for leg in behind]
+        kept = tg.factor(white, rows, partial(_leading, max_bond))
+        bond = kept.left.indices[-1]
+        basis = tg.factor(
+            tg.contract(kept.left, *undo, output=(*behind, bond)), behind, tg.linalg.qr
+        )
+        # The rest is the whitened projection onto what was kept, in the new basis.
+        ahead = [leg for leg in tensor.indices if leg not in behind]
+        rest = tg.contract(
+            basis.right,
+            kept.left,
+            tensor,
+            *[w for w in whiten if w.indices[0] in behind],
+            output=(basis.left.indices[-1], *ahead),
+        )
+        return tg.Split(basis.left, rest, kept.error, None)
+
+    def _tensor(self, array: np.ndarray, legs: Sequence[Any]) -> tg.Tensor:
+        return tg.Tensor(self.backend.from_host(array.astype(self.dtype)), legs)
+
+
+def _leading(max_bond: int, matrix: tg.Array) -> tg.linalg.Factors:
+    """Directions of weight zero stay, up to the limit, since later steps grow through them."""
+    values, vectors = tg.linalg.eigh(matrix @ matrix.T)
+    left = tg.backend_of(matrix).copy(vectors[:, -min(max_bond, len(values)) :])
+    return tg.linalg.Factors(left, left.T @ matrix)

@@ -1,0 +1,95 @@
+"""The tree of weights: how it starts, and the scores that it gives."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+import tngraph as tg
+
+LABEL = "label"
+"""The site whose values are the classes or outputs. It lies on the tree's centre."""
+_NOISE = 0.3
+
+
+def start(
+    shape: tg.Topology, vectors: np.ndarray, outputs: int, bond: int, random: np.random.Generator
+) -> tg.Tree:
+    """Each bond carries a constant, and random sums of the features behind it.
+
+    So the scores are of order 1 at any length, and nearly linear in the features.
+    """
+    centre = _middle(shape)
+    nodes = [(*legs, LABEL) if at == centre else legs for at, legs in enumerate(shape.nodes)]
+    constants, variations = _directions(vectors)
+    sizes: dict[Any, int] = {LABEL: outputs, **dict.fromkeys(shape.sites, vectors.shape[1])}
+    tensors = [tg.Tensor(0.0)] * len(nodes)
+    for node, up in reversed(shape.downwards(centre)):
+        legs: list[Any] = [leg for leg in shape.nodes[node] if leg is not up]
+        if up is not None:
+            sizes[up] = min(bond, math.prod([sizes[leg] for leg in legs]))
+        width = sizes[up or LABEL]
+        ones = [np.eye(sizes[i])[0] if isinstance(i, tg.Bond) else constants[i] for i in legs]
+        array = _outer([*ones, np.eye(width)[0] * (up is not None)])
+        for at, leg in enumerate(legs):
+            mixing = random.standard_normal((sizes[leg], width))
+            if isinstance(leg, tg.Bond):
+                side = max(mixing.shape) - 1
+                rotation = np.linalg.qr(random.standard_normal((side, side)))[0]
+                mixing = np.pad(rotation, (1, 0))[: sizes[leg], :width]
+            else:
+                mixing = _NOISE * variations[leg] @ mixing * (np.arange(width) > 0)
+            parts = [*ones[:at], mixing, *ones[at + 1 :]]
+            array = array + np.moveaxis(_outer(parts), at + 1, -1) * (1 if up else 0.1)
+        tensors[node] = tg.Tensor(array, (*legs, up or LABEL))
+    return tg.Tree(tensors, (*shape.sites, LABEL), centre)
+
+
+def _outer(arrays: list[np.ndarray]) -> np.ndarray:
+    found = arrays[0]
+    for array in arrays[1:]:
+        found = np.multiply.outer(found, array)
+    return found
+
+
+def _middle(shape: tg.Topology) -> int:
+    """The node with the fewest nodes on its heaviest branch."""
+    behind: dict[Any, int] = {}
+    for node, up in reversed(shape.downwards(0)):
+        behind[up] = 1 + sum(behind.get(leg, 0) for leg in shape.nodes[node])
+        if 2 * behind[up] > len(shape.nodes):
+            break
+    return node
+
+
+def _directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each site, the weights that come nearest to the constant 1, and a map of any weights
+    to those of mean zero, scaled so that all the sites' variances sum to about 1."""
+    means, gram = (
+        vectors.mean(2, dtype=float),
+        vectors.astype(float) @ vectors.mT / vectors.shape[2],
+    )
+    ridge = 1e-2 * np.trace(gram, 0, 1, 2)[:, None, None] + 1e-30
+    constants = np.linalg.solve(gram + ridge * np.eye(len(gram[0])), means[..., None])
+    constants /= np.exp(np.log(abs(constants.mT @ vectors).clip(1e-3)).mean(2, keepdims=True))
+    variance = np.trace(gram, 0, 1, 2).sum() - (means**2).sum()
+    variations = np.eye(len(gram[0])) - constants * means[:, None]
+    return constants[..., 0], variations / math.sqrt(max(variance, 1e-12))
+
+
+def scores(tree: tg.Tree, vectors: np.ndarray) -> np.ndarray:
+    """Of (outputs, samples), from vectors of (sites, size, samples)."""
+    backend = tree.backend
+    given = backend.from_host(vectors)
+
+    def leaf(site: Any) -> Any:
+        return None if site == LABEL else tg.Vectors(tg.Tensor(given[site], (site, tg.SAMPLE)))
+
+    def combine(node: int, incoming: list[Any], up: Any) -> tg.Vectors:
+        return tg.join(tree.tensors[node], list(filter(None, incoming)), up or LABEL)
+
+    found = tg.fold(tree, leaf, combine)
+    logs = (
+        found.log_scale if isinstance(found.log_scale, float) else backend.to_host(found.log_scale)
+    )
+    return np.asarray(found.tensor) * np.exp(np.minimum(logs + tree.exponent * math.log(2), 600))  # type: ignore[no-any-return]
