@@ -11,11 +11,15 @@ from tngraph.algorithms.cross.optimisation import Optimum, extremes, maximise, m
 from tngraph.algorithms.cross.quantics import Quantics
 from tngraph.algorithms.dmrg import Eigenstate, dmrg, excited_states
 from tngraph.algorithms.matrices import TTMatrix
+from tngraph.algorithms.spectral.strings import read_pautomac
+from tngraph.algorithms.spectral.uniform import UniformMPS
 
 if TYPE_CHECKING:
     from tngraph.algorithms.generative.born import AdaptiveTree, BornMachine
     from tngraph.algorithms.generative.exact import ExactDMRG
     from tngraph.algorithms.generative.sketching import SketchedDensity
+    from tngraph.algorithms.spectral.born import UniformBornMachine
+    from tngraph.algorithms.spectral.learner import SpectralLearner
     from tngraph.algorithms.supervised import features
     from tngraph.algorithms.supervised.models import Classifier, Regressor
     from tngraph.algorithms.supervised.overlaps import OverlapClassifier
@@ -23,8 +27,9 @@ if TYPE_CHECKING:
 __all__ = [
     "AdaptiveTree", "BlackBox", "BornMachine", "Classifier", "Cross", "Eigenstate", "ExactDMRG",
     "GridFunction", "Integral", "Optimum", "OverlapClassifier", "Quantics", "Regressor",
-    "SketchedDensity", "TTMatrix", "dmrg", "excited_states", "extremes", "features", "integrate",
-    "maximise", "minimise", "tci",
+    "SketchedDensity", "SpectralLearner", "TTMatrix", "UniformBornMachine", "UniformMPS", "dmrg",
+    "excited_states", "extremes", "features", "integrate", "maximise", "minimise", "read_pautomac",
+    "tci",
 ]  # fmt: skip
 _ESTIMATORS = {
     "AdaptiveTree": "generative.born",
@@ -32,6 +37,8 @@ _ESTIMATORS = {
     "Classifier": "supervised.models",
     "OverlapClassifier": "supervised.overlaps",
     "Regressor": "supervised.models",
+    "SpectralLearner": "spectral.learner",
+    "UniformBornMachine": "spectral.born",
     "ExactDMRG": "generative.exact",
     "SketchedDensity": "generative.sketching",
 }

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.saving import Saved
 
 _PAIR = 64  # about the size of a node's row and column together
 _LARGEST_PRIME = 7  # a side with a larger factor is padded with zeros
 
 
 @dataclass(frozen=True, eq=False)
-class TTMatrix:
+class TTMatrix(Saved):
     """Node k holds the sites ("row", k) and ("column", k): a digit of each index, highest first."""
 
     tree: tg.Tree

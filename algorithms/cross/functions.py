@@ -1,7 +1,6 @@
 """A function of real variables, held as a tree on a quantics grid."""
 
 import math
-import os
 from dataclasses import dataclass
 from fractions import Fraction
 from numbers import Number
@@ -14,6 +13,7 @@ from tngraph.algorithms.cross.fourier import transformed
 from tngraph.algorithms.cross.interpolation import Cross
 from tngraph.algorithms.cross.optimisation import Optimum, extremes
 from tngraph.algorithms.cross.quantics import Quantics
+from tngraph.algorithms.saving import Saved
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ _MOST_PRODUCT_BOND = 256  # past which a product is interpolated, since its exac
 
 
 @dataclass(frozen=True, eq=False)
-class GridFunction:
+class GridFunction(Saved):
     grid: Quantics
     tree: tg.Tree
     cross: Cross | None = None
@@ -150,17 +150,12 @@ class GridFunction:
             axes.figure.colorbar(image, ax=axes)
         return axes.figure  # type: ignore[return-value]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        grid = self.grid
-        tg.save(
-            {"grid": [grid.bounds, grid.bits, grid.layout], "dual": grid.dual, "tree": self.tree},
-            path,
-        )
+    def _fields(self) -> dict[str, Any]:
+        grid = [self.grid.bounds, self.grid.bits, self.grid.layout]
+        return {"grid": grid, "dual": self.grid.dual, "tree": self.tree}
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "GridFunction":
-        if not isinstance(saved := tg.load(path), dict) or "grid" not in saved:
-            raise ValueError(f"{path} does not hold a GridFunction")
-        grid = Quantics(*saved["grid"])
-        grid.dual, grid.topology = saved["dual"], saved["tree"].topology
-        return cls(grid, saved["tree"])
+    def _from_fields(cls, fields: dict[str, Any]) -> "GridFunction":
+        grid = Quantics(*fields["grid"])
+        grid.dual, grid.topology = fields["dual"], fields["tree"].topology
+        return cls(grid, fields["tree"])

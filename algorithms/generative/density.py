@@ -59,8 +59,7 @@ class Density(DensityMixin, Estimator):  # type: ignore[misc]
     ) -> Any:
         """Rows drawn exactly, given the values of any columns. They come as `fit`'s table did."""
         row = self._row(given or {})
-        # Without a seed of its own, each call gives new rows.
-        random = np.random.default_rng() if random_state is None else self._generator(random_state)
+        random = self._sampler(random_state)
         if self.power == 2 and np.isfinite(self._parts(row)[0][0]):
             known = {site: int(code) for site, code in enumerate(row[0]) if code >= 0}
             codes = self.tree_.sample(n_samples, known, random)
@@ -79,9 +78,7 @@ class Density(DensityMixin, Estimator):  # type: ignore[misc]
         (known, table), random = self._codes(X), None
         codes, gaps = known.copy(), (known < 0).any(axis=1)
         if draw:
-            random = (
-                np.random.default_rng() if random_state is None else self._generator(random_state)
-            )
+            random = self._sampler(random_state)
             codes = self._distribution().complete(known, random)
             self._redraw(codes, known, self._independent_share(known), random)
         else:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,7 @@ from tngraph.algorithms.adam import Adam
 from tngraph.algorithms.supervised.losses import Loss
 from tngraph.algorithms.supervised.weights import LABEL
 
-BATCH = 128
-RATE = 0.03
-FEATURE = 1.0
+_BATCH, _RATE = 128, 0.1
 
 
 def epochs(
@@ -21,6 +20,7 @@ def epochs(
     targets: np.ndarray,
     loss: Loss,
     count: int,
+    dropout: float,
     random: np.random.Generator,
 ) -> Iterator[tuple[tg.Tree, float]]:
     """After each pass over the samples, the tree and its mean loss on the way.
@@ -28,44 +28,63 @@ def epochs(
     `encode` gives the vectors of the samples with these numbers.
     """
     backend, samples = tree.backend, targets.shape[1]
-    size = min(BATCH, samples)
-    first = backend.from_host(encode(np.arange(size)))
-    leaves = [tg.Tensor(vectors, (site, tg.SAMPLE)) for site, vectors in enumerate(first)]
-    network = tg.Network([*tree.tensors, *leaves], (LABEL, tg.SAMPLE))
-    program = network.plan().compile(tree.dtype, backend)
-    batches = samples // size
-    adam = Adam(
-        [tensor.data for tensor in tree.tensors],
-        _rates(tree, encode(np.arange(min(samples, 2000)))),
-        count * batches,
+    size = min(_BATCH, max(samples // 8, 1))
+    batches, some = samples // size, encode(random.permutation(samples)[:1000])
+    # Adam treats each entry alone, so it is given features that are uncorrelated.
+    powers, axes = np.linalg.eigh(some @ some.mT / some.shape[2])
+    turn, tree = np.ascontiguousarray(axes.mT), _turned(tree, axes)
+    leaves = [tg.Tensor(own[:, :size], (site, tg.SAMPLE)) for site, own in enumerate(some)]
+    network = tg.Network(
+        [*tree.tensors, *(leaf.to(backend) for leaf in leaves)], (LABEL, tg.SAMPLE)
     )
+    program = network.plan(runs=min(count * batches, 300)).compile(tree.dtype, backend)
+    adam = Adam([tensor.data for tensor in tree.tensors], _rates(tree, powers), count * batches)
     cores, unit = range(len(tree.tensors)), 2.0**tree.exponent
+    # Each batch takes a window of one mask, in its own order of samples.
+    mask = (random.random((*powers.shape, 8 * size)) >= dropout) / (1 - dropout)
+    mask = mask.astype(tree.dtype)
+    mask[:, -1] = 1  # the constant
     while True:
         total = 0.0
         for rows in random.permutation(samples)[: batches * size].reshape(batches, size):
-            arrays = (*adam.arrays, *backend.from_host(encode(rows)))
-            at = loss(program(*arrays) * unit, backend.from_host(targets[:, rows]))
-            adam.step(program.gradients(*arrays, cotangent=at.gradient, of=cores))
-            total += at.value()
-        tensors = [
-            tg.Tensor(backend.copy(a), t.indices)
-            for a, t in zip(adam.arrays, tree.tensors, strict=True)
-        ]
-        yield tg.Tree(tensors, tree.sites, tree.centre, tree.exponent), total / (batches * size)
+            vectors, offset = turn @ encode(rows), random.integers(7 * size)
+            if dropout:
+                vectors *= mask[..., offset : offset + size]
+            arrays = (*adam.arrays, *backend.from_host(vectors))
+            with np.errstate(all="ignore"):  # Adam steps back from an overflow
+                scores = program(*arrays) * unit
+                at = loss(scores, backend.from_host(targets[:, rows]))
+                total += (value := at.value() / size)
+                # A product of many factors has outliers, which must not steer a whole batch.
+                cotangent = at.gradient / (backend.xp.amax(abs(scores), 0) / 20).clip(1, None)
+                adam.step(program.gradients(*arrays, cotangent=cotangent, of=cores), value)
+        tensors = map(tg.Tensor, adam.result(), tree.topology.nodes)
+        found = tg.Tree(tensors, tree.sites, tree.centre, tree.exponent)
+        yield _turned(found, turn), total / batches if math.isfinite(total) else adam.loss
 
 
-def _rates(tree: tg.Tree, vectors: np.ndarray) -> list[np.ndarray]:
+def _turned(tree: tg.Tree, axes: np.ndarray) -> tg.Tree:
+    """With each site's leg multiplied by its matrix."""
+    tensors = tree.tensors.copy()
+    for site, matrix in enumerate(axes):
+        old = tensors[tree.above[site]]
+        turn = tg.Tensor(matrix, ((site,), site)).to(tree.backend)
+        tensors[tree.above[site]] = tg.contract(
+            old.rename({site: (site,)}), turn, output=old.indices
+        )
+    return tg.Tree(tensors, tree.sites, tree.centre, tree.exponent)
+
+
+def _rates(tree: tg.Tree, powers: np.ndarray) -> list[np.ndarray]:
     """Steps that change the scores alike, whatever the tree's size and the features' scales."""
+    floored = powers.clip(max(powers[:, -2:][:, 0].mean(), 1e-9 * powers.max(), 1e-30))
+    shares = np.sqrt(powers.clip(0) / floored).sum(1, keepdims=True).clip(1)
+    on_sites: dict[Any, np.ndarray] = dict(enumerate((floored * shares) ** -0.5))
     rates = []
-    rms = np.sqrt((vectors**2).mean(2))
-    rms = np.maximum(rms, np.sqrt((rms**2).mean(0)))
-    for tensor in tree.tensors:
-        rate = np.full(tensor.shape, RATE / math.sqrt(len(tree.tensors)))
-        for axis, (leg, size) in enumerate(tensor.sizes.items()):
-            shape = [-1 if at == axis else 1 for at in range(rate.ndim)]
-            if isinstance(leg, tg.Bond):
-                rate /= size**0.5 if leg is not tree.up[tree.tensors.index(tensor)] else 1
-            elif leg != LABEL:
-                rate /= (rms[leg] ** FEATURE * size**0.5).reshape(shape)
-        rates.append(rate)
+    for tensor, up in zip(tree.tensors, tree.up, strict=True):
+        parts = [
+            np.ones(size) if leg in (up, LABEL) else on_sites.get(leg, np.full(size, size**-0.5))
+            for leg, size in tensor.sizes.items()
+        ]
+        rates.append(math.prod(np.ix_(*parts)) * _RATE / math.sqrt(len(tree.tensors)))
     return rates

@@ -18,6 +18,7 @@ class Features(Estimator):
     """After `fit(X)`, calling it on (n, columns) rows gives an array of (sites, size, n)."""
 
     def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        self.n_features_in_ = X.shape[1]
         return self
 
     def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
@@ -113,7 +114,7 @@ class OneHot(Features):
         if (most := max(map(len, seen))) > _MOST_CATEGORIES:
             column = np.argmax(list(map(len, seen)))
             raise ValueError(f"column {column} has {most:,} values; at most {_MOST_CATEGORIES}")
-        self.values_, self.shares_ = np.full((len(seen), most, 1), np.nan), np.zeros(())
+        self.values_ = np.full((len(seen), most, 1), np.nan)
         for own, values in zip(self.values_, seen, strict=True):
             own[: len(values), 0] = values
         self.shares_ = (self.values_ == X[:_SURVEYED_ROWS].T[:, None]).mean(2, keepdims=True)
@@ -165,7 +166,7 @@ class Patches(_Scaled):
     shape: tuple[int, int] = (28, 28)
     side: int = 4
     max_bond: int | None = None
-    spread: float = 8.0
+    spread: float = 2.0
 
     def grid(self) -> tuple[int, int]:
         return -(-self.shape[0] // self.side), -(-self.shape[1] // self.side)

@@ -31,6 +31,7 @@ class Supervised(Estimator):
             from (n, columns) rows to (n, sites, size) vectors.
         solver: "sweeps", "descent", or "auto" for descent from 5,000 rows on.
         alpha: the sweeps' penalty on the tree's squared norm, as in kernel ridge regression.
+        dropout: the share of the features that descent hides from each sample.
         early_stopping: hold out `validation_fraction` of the rows, and keep the tree that is best
             on them. "auto" does so for sweeps from 5,000 rows on.
         max_sweeps: of sweeps, or of descent's passes over the rows.
@@ -43,6 +44,7 @@ class Supervised(Estimator):
     features: Any = "cosine"
     solver: str = "auto"
     alpha: float | None = None
+    dropout: float = 0.0
     early_stopping: bool | str = "auto"
     validation_fraction: float = 0.1
     max_sweeps: int = 20
@@ -65,6 +67,8 @@ class Supervised(Estimator):
             raise ValueError(f"solver must be 'auto', 'sweeps' or 'descent', not {self.solver!r}")
         if not 0 <= (self.alpha or 0) < math.inf:
             raise ValueError(f"alpha must be a finite number >= 0, not {self.alpha!r}")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be at least 0 and under 1, not {self.dropout!r}")
         random, many = self._generator(), len(X) >= _MANY_ROWS
         sweeps = self.solver == "sweeps" or (self.solver == "auto" and not many)
         out = np.zeros(len(X), bool)
@@ -100,6 +104,7 @@ class Supervised(Estimator):
                 wanted,
                 loss,
                 self.max_sweeps,
+                self.dropout,
                 random,
             )
         self.tree_ = tree.to(dtype=float)
@@ -216,7 +221,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         if label not in self.classes_.tolist():
             raise ValueError(f"{label!r} is not one of the classes {self.classes_.tolist()}")
         at, shape = self.classes_.tolist().index(label), (n_samples, self.n_features_in_)
-        random = np.random.default_rng() if random_state is None else self._generator(random_state)
+        random = self._sampler(random_state)
         rows, logs = np.zeros(shape, self._typical.dtype), np.full(n_samples, -np.inf)
         for step in range(100 * bool(n_samples)):
             drawn = np.take_along_axis(

@@ -178,6 +178,7 @@ def plan(
     *,
     dtype: "DTypeLike" = "float64",
     largest: float = math.inf,
+    runs: float = 1,
 ) -> Plan:
     """Plan a contraction from its shapes.
 
@@ -194,10 +195,11 @@ def plan(
         seed: of the search.
         dtype: what the memory is counted in.
         largest: a bound on the elements of any intermediate, which the plan slices to meet.
+        runs: how often it will run, which makes more search worth its time.
     """
     problem, labels = number_indices(inputs, output, sizes)
     return make_plan(
-        problem, labels, np.dtype(dtype), HOST, minimize, memory, seconds, path, seed, largest
+        problem, labels, np.dtype(dtype), HOST, minimize, memory, seconds, path, seed, largest, runs
     )
 
 

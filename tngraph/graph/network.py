@@ -218,10 +218,13 @@ class Network(Mapping[Name, Tensor]):
         seconds: float | None = None,
         path: Any = None,
         seed: int = 0,
+        runs: float = 1,
     ) -> Plan:
         """Plan the contraction. The arguments are those of `tngraph.plan`."""
         dtype = evaluation.floating(self.dtype)
-        return make_plan(*self.numbered, dtype, self.backend, minimize, memory, seconds, path, seed)
+        return make_plan(
+            *self.numbered, dtype, self.backend, minimize, memory, seconds, path, seed, runs=runs
+        )
 
     def contract(
         self,

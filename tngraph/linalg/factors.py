@@ -129,3 +129,19 @@ def widened(found: Factors, more: Array) -> Factors:
     backend, rank = backend_of(more), found.left.shape[1]
     basis, triangle = qr(backend.xp.concatenate([found.left, more], 1))[:2]
     return found._replace(left=basis, right=triangle[:, :rank] @ found.right, isometric=True)
+
+
+def leading_svd(matrix: Array, rank: int) -> tuple[Array, np.ndarray, Array]:
+    """`svd`, cut to this rank. Far under the full rank it works within a sketch of the range, which
+    is exact if the matrix has no higher rank, and otherwise close."""
+    backend, width = backend_of(matrix), rank + 10
+    if 3 * width < min(matrix.shape):
+        noise = np.random.default_rng(0).standard_normal((matrix.shape[1], width))
+        image = matrix @ backend.from_host(noise.astype(np.result_type(backend.dtype(matrix), "f")))
+        for _ in range(2):
+            image = matrix @ qr(matrix.conj().T @ qr(image).left).left
+        basis = qr(image).left
+        u, values, vh = svd(basis.conj().T @ matrix)
+        return basis @ u[:, :rank], values[:rank], vh[:rank]
+    u, values, vh = svd(matrix)
+    return u[:, :rank], values[:rank], vh[:rank]

@@ -1,0 +1,210 @@
+"""A uniform Born machine (Miller, Rabusseau and Terilla, 2021)."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import brentq, minimize
+from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
+
+import tngraph as tg
+from tngraph.algorithms.spectral.hankel import Hankel
+from tngraph.algorithms.spectral.learner import Sample, StringModel
+from tngraph.algorithms.spectral.matching import Futures
+from tngraph.algorithms.spectral.trie import Trie
+from tngraph.algorithms.spectral.uniform import UniformMPS
+
+_STEPS, _PATIENCE = 10, 5  # steps of L-BFGS in a sweep, and sweeps without gain
+
+
+@dataclass(eq=False, repr=False)
+class UniformBornMachine(StringModel):
+    """p(string) is in proportion to automaton_(string)^2.
+
+    It is trained on the likelihood at each length, from a spectral start and from near the
+    identity, at growing bonds; held-out strings choose. Its scale then fits the mean length.
+    """
+
+    max_bond: int = 16
+    alphabet: Any = None
+    max_sweeps: int = 400
+    random_state: Any = 0
+    backend: Any = None
+    callback: tg.Callback | None = None
+
+    def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
+        tg.linalg.check_limits(self.max_bond, 0.0)
+        random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
+        whole, *parts = self._split(X, sample_weight, random)
+        train, check = (
+            _Likelihood(part, len(self.alphabet_), self.max_bond, backend) for part in parts
+        )
+        starts = list(self._starts(parts[0], check, random))
+        best = math.inf, starts[0]
+        with tg.Iterations("UniformBornMachine", self.max_sweeps, self.callback) as run:
+            for point in starts:
+                sweeps = iter(run)
+                for point, loss, held in _descent(train, check, point, sweeps):  # noqa: B020
+                    # A larger bond must earn its place, since it extends less surely.
+                    margin = 2e-3 * abs(held) * (len(point) > len(best[1]))
+                    best = (held, point) if held < best[0] - margin else best
+                    run.record(
+                        loss=loss, validation_loss=held, bond=train.arrays(point)[0].shape[0]
+                    )
+        self.history_ = run.history
+        self.automaton_ = self._scaled(
+            train.arrays(best[1]), float(np.average(whole[0].lengths, weights=whole[1]))
+        )
+        return self
+
+    def score_samples(self, X: Iterable[Any]) -> np.ndarray:
+        """Natural-log probabilities, among the strings of every length."""
+        check_is_fitted(self, "automaton_")
+        values, logs = self.automaton_.log_evaluate(X)
+        return np.asarray(2 * (np.log(abs(values).clip(1e-150)) + logs))
+
+    def sample(
+        self, n_samples: int = 1, pattern: str = ".*", random_state: Any = None
+    ) -> list[Any]:
+        """Exact samples among the strings that match a regular expression."""
+        check_is_fitted(self, "automaton_")
+        return self.automaton_.sample_matching(pattern, n_samples, self._sampler(random_state))
+
+    def _starts(
+        self, train: Sample, check: "_Likelihood", random: np.random.Generator
+    ) -> Iterator[np.ndarray]:
+        symbols, half = len(self.alphabet_), max((train[0].lengths.max() - 1) // 2, 1)
+        hankel = Hankel(*train, symbols, "string", 300, half)
+        if hankel.block(300).count_nonzero():  # strings of one length may leave it empty
+            start, core, final = hankel.weights(300, self.max_bond, tg.get_backend("numpy"))
+            points = [
+                _flat(start[:r], core[:r, :, :r].swapaxes(0, 1), final[:r])
+                for r in range(1, len(start) + 1)
+            ]
+            losses = np.array([check(point)[0] for point in points])
+            yield points[int(np.argmax(losses <= losses.min() + 0.01 * abs(losses.min())))]
+        for bond in dict.fromkeys(min(self.max_bond, bond) for bond in (4, 8, self.max_bond)):
+            noise = 0.1 / bond**0.5 * random.standard_normal((symbols, bond, bond))
+            yield _flat(np.eye(bond)[0], np.eye(bond) + noise, np.eye(bond)[0])
+
+    def _scaled(self, arrays: tuple[tg.Array, ...], mean: float) -> UniformMPS:
+        start, matrices, final = arrays
+        backend, longest = tg.backend_of(start), int(20 * mean) + 50
+        logs = _lengths(start, matrices, final, longest)[0]
+        # The growth of a sum over all pairs of states bounds the spectral radius.
+        eye = backend.from_host(np.eye(len(start)))
+        ceiling = -(_lengths(eye, matrices, eye, longest)[0][-1] + 1) / longest
+        lengths = np.arange(longest + 1)
+
+        def excess(rate: float) -> float:
+            return float(softmax(logs + rate * lengths) @ lengths - mean)
+
+        rate = (
+            brentq(excess, ceiling - 50, ceiling)
+            if excess(ceiling) > 0 > excess(ceiling - 50)
+            else ceiling
+        )
+        core = backend.transpose(matrices, (1, 0, 2)) * math.exp(rate / 2)
+        total = Futures(UniformMPS(start, core, final), ".*").log_total()
+        return UniformMPS(start * math.exp(-total / 2), core, final, self.alphabet_)
+
+
+def _flat(start: np.ndarray, matrices: np.ndarray, final: np.ndarray) -> np.ndarray:
+    parts = [array.ravel() / (np.linalg.norm(array) or 1) for array in (start, matrices, final)]
+    return np.concatenate([parts[0], parts[1] * (len(matrices) * len(start)) ** 0.5, parts[2]])
+
+
+def _descent(
+    train: "_Likelihood", check: "_Likelihood", point: np.ndarray, sweeps: Iterator[int]
+) -> Iterator[tuple[np.ndarray, float, float]]:
+    best, stalls = math.inf, 0
+    for _ in sweeps:
+        options = {
+            "maxiter": _STEPS * (1 + min(stalls, 2)),
+            "ftol": 1e-12,
+            "gtol": 1e-9,
+            "maxcor": 20,
+        }
+        found = minimize(train, point, jac=True, method="L-BFGS-B", options=options)
+        point, held = found.x, check(found.x)[0]
+        yield point, float(found.fun), held
+        stalls, best = stalls + 1 if held > best - 1e-4 else 0, min(best, held)
+        if stalls >= _PATIENCE:
+            return
+
+
+def _lengths(start: tg.Array, matrices: tg.Array, final: tg.Array, longest: int) -> tuple[Any, ...]:
+    """The logarithm of the sum of squares at each length; the sums of x x' over the prefixes of
+    each length, at trace 1; and what each of those was divided by."""
+    backend, rank = tg.backend_of(start), matrices.shape[1]
+    start, final = start.reshape(-1, rank), final.reshape(rank, -1)
+    stacked, gram, grams, traces = matrices.reshape(-1, rank), start.T @ start, [], []
+    for _ in range(longest + 1):
+        traces.append(backend.xp.diagonal(gram).sum() + 1e-300)
+        grams.append(gram := gram / traces[-1])
+        gram = stacked.T @ (gram @ matrices).reshape(-1, rank)
+    all_grams, scales = backend.xp.stack(grams), backend.to_host(backend.xp.stack(traces))
+    weights = backend.to_host(
+        all_grams.reshape(len(grams), -1) @ (final @ final.T).reshape(-1)
+    ).clip(1e-280)
+    return np.log(weights) + np.log(scales).cumsum(), all_grams, scales, weights
+
+
+class _Likelihood:
+    """Gives the mean of -ln p(string | its length), and its gradient."""
+
+    def __init__(self, sample: Sample, symbols: int, rank: int, backend: tg.Backend) -> None:
+        strings, weights = sample[0], sample[1] / sample[1].sum()
+        self.symbols, self.backend, self.shares = (
+            symbols,
+            backend,
+            np.bincount(strings.lengths, weights),
+        )
+        self.parts = [
+            (
+                trie,
+                *map(backend.from_host, (trie.ending(weights[rows]), trie.passing(weights[rows]))),
+            )
+            for rows, trie in Trie.parts(strings, 2 * rank, backend)
+        ]
+
+    def arrays(self, point: np.ndarray) -> tuple[tg.Array, ...]:
+        rank = (math.isqrt(1 + self.symbols * len(point)) - 1) // self.symbols
+        flat = self.backend.from_host(point)
+        return flat[:rank], flat[rank:-rank].reshape(-1, rank, rank), flat[-rank:]
+
+    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+        (start, matrices, final), xp = self.arrays(point), self.backend.xp
+        logs, grams, scales, weights = _lengths(start, matrices, final, len(self.shares) - 1)
+        loss, pulls = self.shares @ logs, self.shares / weights
+        ending, rank = final[:, None] * final, len(start)
+        after, by_matrices = ending * 0, matrices * 0
+        for length in reversed(range(len(pulls))):
+            moved = matrices @ after
+            by_matrices += grams[length] @ moved
+            after = (moved @ self.backend.transpose(matrices, (0, 2, 1))).sum(0) + float(
+                pulls[length]
+            ) * ending
+            after = after / float(scales[length])
+        by_final = (self.backend.from_host(pulls) @ grams.reshape(len(pulls), -1)).reshape(
+            rank, rank
+        ) @ final
+        gradient = [after @ start, by_matrices, by_final]
+        for trie, ends, passes in self.parts:
+            states = trie.forward(start, matrices)
+            squares = (values := states.vectors @ final) * values + 1e-30
+            loss -= tg.linalg.dot(ends, xp.log(squares)) + 2 * tg.linalg.dot(
+                passes, xp.log(states.norms)
+            )
+            shares = ends * values / squares
+            own = (
+                *trie.backward(states, matrices, shares[:, None] * final),
+                shares @ states.vectors,
+            )
+            gradient = [total - part for total, part in zip(gradient, own, strict=True)]
+        return float(loss), 2 * self.backend.to_host(
+            xp.concatenate([g.reshape(-1) for g in gradient])
+        )

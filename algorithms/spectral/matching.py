@@ -1,0 +1,142 @@
+"""Exact samples of a uniform MPS's squared values, among the strings that match an expression
+(Miller, Rabusseau and Terilla, 2021)."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.spectral.expressions import compiled
+
+if TYPE_CHECKING:
+    from tngraph.algorithms.spectral.uniform import UniformMPS
+
+_LONGEST, _MOST_ENTRIES, _ZERO = 100_000, 2**27, 1e-14
+
+
+def drawn(
+    model: "UniformMPS", count: int, seed: Any, weigh: Callable[[Any, Any], np.ndarray], table: Any
+) -> list[list[int]]:
+    """Strings, a symbol at a time. `weigh` takes their vectors and their states in the table to
+    weights of each next symbol, and last of the end."""
+    random, backend, symbols = np.random.default_rng(seed), model.backend, len(model.alphabet)
+    vectors = model.start[None][backend.from_host(np.zeros(count, int))]
+    found: list[list[int]] = [[] for _ in range(count)]
+    going, states = np.arange(count), np.zeros(count, int)
+    for _ in range(_LONGEST):
+        if not len(going):
+            return found
+        sums = weigh(vectors, states).cumsum(1)
+        chosen = (sums < (1 - random.random((len(going), 1))) * sums[:, -1:]).sum(1)
+        rows = np.argsort(chosen, kind="stable")[: np.count_nonzero(chosen < symbols)]
+        going, chosen, vectors = going[rows], chosen[rows], vectors[backend.from_host(rows)]
+        states = states[rows] if table is None else table[states[rows], chosen]
+        for symbol, first, size in zip(*np.unique(chosen, True, return_counts=True), strict=True):
+            vectors[first : first + size] = vectors[first : first + size] @ model.matrices[symbol]
+        vectors = vectors / (abs(vectors).sum(1)[:, None] + 1e-300)
+        for row, symbol in zip(going.tolist(), chosen.tolist(), strict=True):
+            found[row].append(symbol)
+    raise ValueError(f"a string passed {_LONGEST:,} symbols without ending")
+
+
+def sample(model: "UniformMPS", pattern: str, count: int, seed: Any) -> list[list[int]]:
+    futures = Futures(model, pattern)
+    if futures.log_total() == -np.inf:
+        raise ValueError(f"no string that matches {pattern!r} has any weight")
+    return drawn(model, count, seed, futures.weigh, futures.table)
+
+
+class Futures:
+    """For each state of the expression, the sum of x x' over the endings that it accepts, where x
+    is an ending's matrices times the final vector. Each is kept at trace 1, beside its scale."""
+
+    def __init__(self, model: "UniformMPS", pattern: str) -> None:
+        import networkx as nx
+
+        self.table, self.accepts = compiled(pattern, model.alphabet)
+        self.model, self.backend, self.pattern = model, model.backend, pattern
+        if model.final.ndim > 1:
+            raise ValueError("the automaton has several outputs, so it is not a distribution")
+        if (self.table.size * model.rank**2) > _MOST_ENTRIES:
+            raise tg.TooLargeError(
+                f"{len(self.table):,} states of the expression are too many at this rank"
+            )
+        final = self.backend.to_host(model.final)
+        self.ending = np.outer(final, final.conj())
+        # One more state, of no weight, stands for every refusal.
+        self.matrices = np.zeros((len(self.table) + 1, *self.ending.shape), final.dtype)
+        self.logs = np.full(len(self.matrices), -np.inf)
+        self.core = tg.Tensor(model.core, "a s b")
+        self.conjugate = self.core.conj().rename({"a": "c", "b": "d"})
+        moves = {
+            state: [to for to in row if to >= 0] for state, row in enumerate(self.table.tolist())
+        }
+        groups = nx.condensation(nx.DiGraph(moves))
+        for group in reversed(list(nx.topological_sort(groups))):
+            self._settle(np.array(sorted(groups.nodes[group]["members"])))
+
+    def log_total(self) -> float:
+        start = self.backend.to_host(self.model.start)
+        weight = (start @ self.matrices[0] @ start.conj()).real
+        bound = abs(start) @ abs(self.matrices[0]) @ abs(start)
+        return float(np.log(weight) + self.logs[0]) if weight > _ZERO * bound else -np.inf
+
+    def _stepped(self, following: np.ndarray) -> np.ndarray:
+        after = tg.Tensor(self.backend.from_host(following), "q s b d")
+        return np.asarray(tg.contract(self.core, after, self.conjugate, output="q a c"))
+
+    def _settle(self, states: np.ndarray) -> None:
+        """These lead to each other, and otherwise only to states that are settled."""
+        targets, accepts = self.table[states], self.accepts[states]
+        if (top := max(self.logs[targets].max(), 0.0 if accepts.any() else -np.inf)) == -np.inf:
+            return
+        sums = self._stepped(
+            self.matrices[targets] * np.exp(self.logs[targets] - top)[..., None, None]
+        )
+        sums[accepts] += self.ending * np.exp(-max(top, 0))
+        if (inside := np.isin(targets, states)).any() and sums.any():
+            sums = self._starred(sums, np.searchsorted(states, targets) * inside, inside)
+        traces = np.trace(sums, 0, 1, 2).real
+        alive = traces > 0
+        self.matrices[states[alive]] = sums[alive] / traces[alive, None, None]
+        self.logs[states[alive]] = top + np.log(traces[alive])
+
+    def _starred(self, once: np.ndarray, places: np.ndarray, inside: np.ndarray) -> np.ndarray:
+        """Solve X = once + step(X). The series converges just if the solution is positive."""
+        from scipy.sparse.linalg import LinearOperator, gmres
+
+        def less_step(flat: np.ndarray) -> np.ndarray:
+            return (
+                flat
+                - self._stepped(flat.reshape(once.shape)[places] * inside[..., None, None]).ravel()
+            )
+
+        operator = LinearOperator((once.size,) * 2, less_step, dtype=once.dtype)
+        restart = min(max(_MOST_ENTRIES // 8 // once.size, 20), 200)
+        flat, _ = gmres(operator, once.ravel(), rtol=1e-12, restart=restart, maxiter=10)
+        values = np.linalg.eigvalsh(sums := flat.reshape(once.shape))
+        solved = np.linalg.norm(less_step(flat) - once.ravel()) <= 1e-8 * np.linalg.norm(once)
+        if not (solved and values.min() >= -1e-9 * values.max() > -1e3 * abs(once).max()):
+            raise ValueError(
+                f"a star of {self.pattern!r} diverges: ever longer strings have no less weight. "
+                "Bound the repeat, as in {0,50}"
+            )
+        return np.asarray(sums)
+
+    def weigh(self, vectors: tg.Array, states: np.ndarray) -> np.ndarray:
+        backend, model = self.backend, self.model
+        weights = np.zeros((len(states), len(model.alphabet) + 1))
+        for state in np.unique(states):
+            rows, targets = np.flatnonzero(states == state), self.table[state]
+            own = vectors[backend.from_host(rows)]
+            moved = own @ model.matrices
+            squares = (moved @ backend.from_host(self.matrices[targets]) * backend.conj(moved)).sum(
+                2
+            )
+            logs = np.r_[self.logs[targets], 0.0 if self.accepts[state] else -np.inf]
+            both = np.c_[
+                backend.to_host(squares).real.T, abs(backend.to_host(own @ model.final)) ** 2
+            ]
+            weights[rows] = both.clip(0) * np.exp(logs - logs.max())
+        return weights

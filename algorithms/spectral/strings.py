@@ -1,0 +1,90 @@
+"""Users' strings as integers. A string is text, or a sequence of any hashable tokens."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Strings(NamedTuple):
+    symbols: np.ndarray
+    """Of all the strings, one after another."""
+    lengths: np.ndarray
+
+    @property
+    def starts(self) -> np.ndarray:
+        return self.lengths.cumsum() - self.lengths
+
+    def take(self, chosen: Any) -> "Strings":
+        lengths = self.lengths[chosen]
+        shifts = np.repeat(self.starts[chosen] - (lengths.cumsum() - lengths), lengths)
+        return Strings(self.symbols[shifts + np.arange(len(shifts))], lengths)
+
+    def parts(self, tokens: int) -> Iterator[tuple[slice, "Strings"]]:
+        """Runs of strings with about so many tokens in each."""
+        ends = np.r_[0, self.lengths.cumsum()]
+        cuts = np.flatnonzero(np.diff((ends[:-1] + np.arange(len(self.lengths))) // tokens)) + 1
+        for a, b in pairwise([0, *cuts.tolist(), len(self.lengths)]):
+            yield slice(a, b), Strings(self.symbols[ends[a] : ends[b]], self.lengths[a:b])
+
+
+def listed(strings: Iterable[Any]) -> list[Any]:
+    if isinstance(strings, str | bytes):
+        raise TypeError("give a list of strings, not one string")
+    found = [s.tolist() if isinstance(s, np.ndarray) else s for s in strings]
+    for at, string in enumerate(found):
+        if not hasattr(string, "__len__"):
+            raise TypeError(f"string {at} is {string!r}, not text or a sequence of tokens")
+    return found
+
+
+def alphabet_of(tokens: Iterable[Any]) -> list[Any]:
+    """In an order that does not depend on the data's."""
+    return sorted(set(tokens), key=lambda t: (0, t) if isinstance(t, int) else (1, str(t)))
+
+
+def numbered(tokens: Iterable[Any], alphabet: Sequence[Any]) -> np.ndarray:
+    number = {token: at for at, token in enumerate(alphabet)}
+    try:
+        return np.fromiter(map(number.__getitem__, tokens), np.int32)
+    except KeyError as error:
+        raise ValueError(f"the symbol {error} is not in the model's alphabet") from None
+
+
+def encode(strings: Iterable[Any], alphabet: Sequence[Any]) -> Strings:
+    strings = listed(strings)
+    return Strings(
+        numbered(chain.from_iterable(strings), alphabet), np.fromiter(map(len, strings), int)
+    )
+
+
+def is_text(alphabet: Sequence[Any]) -> bool:
+    return all(isinstance(token, str) and len(token) == 1 for token in alphabet)
+
+
+def decode(strings: Iterable[Iterable[int]], alphabet: Sequence[Any]) -> list[Any]:
+    """As text, if every symbol is a character."""
+    make = "".join if is_text(alphabet) else list
+    return [make([alphabet[symbol] for symbol in string]) for string in strings]
+
+
+def read_pautomac(path: str | os.PathLike[str]) -> list[list[int]]:
+    """A line "count alphabet_size", then a line "length symbol symbol ..." for each string."""
+    rows = []
+    for number, line in enumerate(Path(path).read_text("utf-8-sig").splitlines(), 1):
+        if not all(word.isdecimal() for word in line.split()):
+            raise ValueError(f"{path}, line {number}: {line[:40]!r} is not integers >= 0")
+        if words := line.split():
+            rows.append((number, list(map(int, words))))
+    if not rows or len(rows[0][1]) != 2:
+        raise ValueError(f"{path} must begin with the number of strings and the alphabet's size")
+    count, size = rows.pop(0)[1]
+    if len(rows) != count:
+        raise ValueError(f"{path} has {len(rows)} strings, but its first line says {count}")
+    for number, (length, *symbols) in rows:
+        if length != len(symbols) or max(symbols, default=-1) >= size:
+            raise ValueError(f"{path}, line {number}: it must hold {length} symbols under {size}")
+    return [row[1:] for _, row in rows]

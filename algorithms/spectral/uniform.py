@@ -1,0 +1,271 @@
+"""A uniform matrix product state: a weighted automaton, or a linear second-order RNN."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.saving import Saved
+from tngraph.algorithms.spectral import matching, recovery, strings
+from tngraph.algorithms.spectral.trie import States, Trie
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class UniformMPS(Saved):
+    """The value of a string is start @ core[:, s1] @ core[:, s2] ... @ final.
+
+    `core` has the axes (state, symbol, next state), and `final` may have a second, of outputs.
+    `alphabet` names the symbols, which by default are 0, 1, 2 and so on.
+    """
+
+    def __init__(self, start: Any, core: Any, final: Any, alphabet: Iterable[Any] | None = None):
+        ends = ["b", "output"][: max(np.ndim(final) if isinstance(final, list) else final.ndim, 1)]
+        parts = {"start": tg.Tensor(start, "b"), "core": tg.Tensor(core, "b symbol b")}
+        network = tg.Network({**parts, "final": tg.Tensor(final, ends)})
+        network = network.to(dtype=np.promote_types(network.dtype, float))
+        self.backend, (self.start, self.core, self.final) = network.backend, network.arrays
+        for name, tensor in network.items():
+            if 0 in tensor.shape or not np.isfinite(np.asarray(tensor)).all():
+                raise ValueError(f"{name} is empty, or holds NaN or infinity")
+        self.rank, symbols, _ = self.core.shape
+        self.alphabet = list(range(symbols) if alphabet is None else alphabet)
+        if not len(self.alphabet) == len(set(self.alphabet)) == symbols:
+            raise ValueError(f"the alphabet must have {symbols} distinct symbols, as the core has")
+        self.matrices = self.backend.copy(self.backend.transpose(self.core, (1, 0, 2)))
+
+    def __repr__(self) -> str:
+        return f"UniformMPS of {self.rank} states and {len(self.alphabet)} symbols"
+
+    @classmethod
+    def from_hmm(
+        cls, start: Any, transitions: Any, emissions: Any, stop: Any = None, alphabet: Any = None
+    ) -> "UniformMPS":
+        """Each state emits, then moves. With `stop`, the chance of ending before each emission,
+        values are the probabilities of whole strings; without it, of beginnings."""
+        moves, emits = np.asarray(transitions, float), np.asarray(emissions, float)
+        final = np.ones(len(moves)) * (1 if stop is None else np.asarray(stop))
+        emits = emits if stop is None else emits * (1 - final)[:, None]
+        return cls(start, emits[:, :, None] * moves[:, None], final, alphabet)
+
+    @classmethod
+    def from_hankel(
+        cls,
+        block: Any,
+        shifted: Any,
+        row: Any,
+        column: Any,
+        rank: int | None = None,
+        alphabet: Any = None,
+    ) -> "UniformMPS":
+        """From block[u, v] = f(uv), shifted[u, s, v] = f(usv), row[v] = f(v), column[u] = f(u)."""
+        left, right = recovery.inverse_factors(block, rank)
+        core = tg.contract(
+            tg.Tensor(left, "a u"),
+            tg.Tensor(shifted, "u s v"),
+            tg.Tensor(right, "v b"),
+            output="a s b",
+        )
+        return cls(row @ right, core.data, left @ column, alphabet)
+
+    @classmethod
+    def from_mps(
+        cls,
+        single: tg.Tree,
+        double: tg.Tree,
+        longer: tg.Tree,
+        rank: int | None = None,
+        alphabet: Any = None,
+    ) -> "UniformMPS":
+        """From a function's values at the lengths l, 2l and 2l + 1, with no dense tensor.
+
+        Each may have a last site of outputs. For a Born machine give the signed amplitudes: if
+        each was normalised alone, the distribution at every length is still right.
+        """
+        half, counts = (
+            len(double.sites) - len(single.sites),
+            [len(t.sites) for t in (single, double, longer)],
+        )
+        outputs = ["output"] * (counts[0] - half)
+        if half < 1 or counts[0] - half not in (0, 1) or counts[2] != counts[1] + 1:
+            raise ValueError(f"the trees have {counts} sites, not l, 2l and 2l + 1")
+        left, right = recovery.halves(double, half, rank)
+        first, second = list(left.output[1:]), list(right.output[1:])
+        return cls(
+            recovery.overlap(single, second, right),
+            recovery.overlap(longer, [*first, "symbol", *second], left, right, middle=["symbol"]),
+            recovery.overlap(single, first + outputs, left, middle=outputs),
+            alphabet,
+        )
+
+    # Values
+
+    def evaluate(self, batch: Iterable[Any]) -> np.ndarray:
+        """Of each string, or of each sequence of vectors: an array of (length, symbols)."""
+        values, logs = self.log_evaluate(batch)
+        if logs.max(initial=0) > 700:
+            raise OverflowError("a value is out of the range of float64; use log_evaluate()")
+        return np.asarray((values.T * np.exp(logs)).T)
+
+    def log_evaluate(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The same as values and the logarithms of their scales, which never underflow."""
+        batch = batch if isinstance(batch, str) else list(batch)
+        if any(getattr(sequence, "ndim", 1) == 2 for sequence in batch):
+            return self._on_vectors(batch)
+        found = [
+            (
+                self._host(states.vectors @ self.final),
+                trie.along(np.log(self._host(states.norms))),
+                trie.ends,
+            )
+            for trie, states in self._runs(batch)
+        ]
+        return np.concatenate([v[at] for v, _, at in found]), np.concatenate(
+            [s[at] for _, s, at in found]
+        )
+
+    def _runs(self, batch: Iterable[Any]) -> Iterator[tuple[Trie, States]]:
+        encoded = (
+            batch if isinstance(batch, strings.Strings) else strings.encode(batch, self.alphabet)
+        )
+        for _, trie in Trie.parts(encoded, self.rank + len(self.alphabet), self.backend):
+            yield trie, trie.forward(self.start, self.matrices)
+
+    def _on_vectors(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+        arrays = [tg.backend_of(sequence).to_host(sequence) for sequence in batch]
+        for at, array in enumerate(arrays):
+            if array.shape[1:] != (len(self.alphabet),):
+                raise ValueError(
+                    f"sequence {at} has the shape {array.shape}, not (length, {len(self.alphabet)})"
+                )
+        lengths, flat = np.array(list(map(len, arrays))), np.concatenate(arrays)
+        order, backend = np.argsort(-lengths, kind="stable"), self.backend
+        dtype, starts = (
+            np.result_type(flat, backend.dtype(self.core)),
+            (lengths.cumsum() - lengths)[order],
+        )
+        states = backend.zeros((self.rank, len(arrays)), dtype) + self.start[:, None]
+        logs, core = backend.zeros([len(arrays)], np.dtype(float)), tg.Tensor(self.core, "a s b")
+        for step in range(lengths.max()):
+            count = np.count_nonzero(lengths > step)
+            inputs = backend.from_host(flat[starts[:count] + step].T)
+            given = (
+                tg.Vectors(tg.Tensor(x, (i, tg.SAMPLE)))
+                for x, i in ((states[:, :count], "a"), (inputs, "s"))
+            )
+            moved = tg.join(core, list(given), "b")
+            states[:, :count] = moved.tensor.data
+            logs[:count] += moved.log_scale
+        back = np.argsort(order)
+        return self._host(states.T @ backend.cast(self.final, dtype))[back], self._host(logs)[back]
+
+    # As a distribution over strings
+
+    def total(self) -> Any:
+        """The sum of the values of all strings."""
+        if abs(np.linalg.eigvals(self._host(self.core.sum(1)))).max() >= 1 - 1e-12:
+            raise ValueError("the sum over all strings diverges: the spectral radius is at least 1")
+        return self._host(self.start @ self.futures())[()]
+
+    def prefix_probabilities(self, prefixes: Iterable[Any]) -> np.ndarray:
+        """For each, the share of the total that lies on strings which begin with it."""
+        futures = self.futures() * (1 / self.total().item())
+        return UniformMPS(self.start, self.core, futures, self.alphabet).evaluate(prefixes)
+
+    def next_probabilities(self, prefixes: Iterable[Any], floor: float = 0.0) -> np.ndarray:
+        """For each, the chances of each next symbol, and last of the end.
+
+        Negative weights count as zero, and the share `floor` is spread evenly.
+        """
+        readout, runs = self._readout(), self._runs(prefixes)
+        return np.concatenate([self._chances(s.vectors, readout, floor)[t.ends] for t, s in runs])
+
+    def log_probabilities(self, batch: Iterable[Any], floor: float = 0.0) -> np.ndarray:
+        """Of whole strings, as products of `next_probabilities`, so they sum to 1."""
+        readout, found = self._readout(), []
+        for trie, states in self._runs(batch):
+            chances = self._chances(states.vectors, readout, floor)
+            with np.errstate(divide="ignore"):
+                steps = np.r_[0, np.log(chances[trie.parents[1:], trie.symbols[1:]])]
+                found.append(trie.along(steps)[trie.ends] + np.log(chances[trie.ends, -1]))
+        return np.concatenate(found)
+
+    def sample(self, count: int, seed: Any = None, floor: float = 0.0) -> list[Any]:
+        """Strings drawn by `next_probabilities`."""
+        if not floor:
+            self.total()  # which refuses what would never end
+        readout = self._readout()
+        drawn = matching.drawn(
+            self, count, seed, lambda vectors, _: self._chances(vectors, readout, floor), None
+        )
+        return strings.decode(drawn, self.alphabet)
+
+    def sample_matching(self, pattern: str, count: int, seed: Any = None) -> list[str]:
+        """Strings that match a regular expression, drawn exactly by their squared values."""
+        return strings.decode(matching.sample(self, pattern, count, seed), self.alphabet)
+
+    def futures(self) -> tg.Array:
+        """From each state, the sum over all strings."""
+        leak = np.eye(self.rank) - self._host(self.core.sum(1))
+        return self.backend.from_host(np.linalg.lstsq(leak, self._host(self.final), 1e-14)[0])
+
+    def _readout(self) -> tg.Array:
+        if self.final.ndim > 1:
+            raise ValueError("the automaton has several outputs, so it is not a distribution")
+        return self.backend.xp.concatenate([self.core @ self.futures(), self.final[:, None]], 1)
+
+    def _chances(self, vectors: tg.Array, readout: tg.Array, floor: float) -> np.ndarray:
+        weights, ones = self._host(vectors @ readout).real, np.ones((readout.shape[1], 1))
+        weights = np.maximum(weights * np.sign(weights @ ones), 0)
+        totals = weights @ ones
+        spread = np.where(totals > 0, floor, 1.0)
+        return np.asarray(
+            weights * ((1 - floor) / np.where(totals > 0, totals, 1)) + spread / len(ones)
+        )
+
+    # Other forms
+
+    def minimised(self, tol: float = 1e-10) -> "UniformMPS":
+        """The same function with the fewest states."""
+        start, matrices, final = self.start[None], self.matrices, self.final.reshape(self.rank, -1)
+        for _ in range(2):  # what the start reaches; then, transposed, what reaches the end
+            basis = recovery.reachable(start, matrices, tol)
+            inverse = self.backend.conj(basis).T
+            matrices = self.backend.transpose(basis @ matrices @ inverse, (0, 2, 1))
+            start, final = (basis @ final).T, (start @ inverse).T
+        core, final = (
+            self.backend.transpose(matrices, (1, 0, 2)),
+            final.reshape(-1, *self.final.shape[1:]),
+        )
+        return UniformMPS(start[0], core, final, self.alphabet)
+
+    def unroll(self, length: int) -> tg.Network:
+        """At one length, with the open indices 0, 1, 2 and so on, then perhaps "output"."""
+        bonds, outputs = (
+            [("bond", at) for at in range(length + 1)],
+            ["output"] * (self.final.ndim - 1),
+        )
+        cores = {at: tg.Tensor(self.core, (bonds[at], at, bonds[at + 1])) for at in range(length)}
+        start, final = tg.Tensor(self.start, bonds[:1]), tg.Tensor(self.final, bonds[-1:] + outputs)
+        return tg.Network({"start": start, **cores, "final": final}, [*range(length), *outputs])
+
+    def to(self, backend: Any) -> "UniformMPS":
+        target = tg.get_backend(backend or self.backend)
+        start, core, final = (target.from_host(self._host(array)) for array in self._arrays)
+        return UniformMPS(start, core, final, self.alphabet)
+
+    def draw(self, axes: "Axes | None" = None, length: int = 4) -> "Figure":
+        return self.unroll(length).draw(axes)
+
+    def _fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("start", "core", "final", "alphabet")}
+
+    @property
+    def _arrays(self) -> Sequence[tg.Array]:
+        return self.start, self.core, self.final
+
+    def _host(self, array: tg.Array) -> np.ndarray:
+        return self.backend.to_host(array)
