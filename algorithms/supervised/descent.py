@@ -27,6 +27,7 @@ def epochs(
 
     `encode` gives the vectors of the samples with these numbers.
     """
+    tree = tg.Tree(tree.tensors, tree.sites, tree.above[LABEL], tree.exponent)
     backend, samples = tree.backend, targets.shape[1]
     size = min(_BATCH, max(samples // 8, 1))
     batches, some = samples // size, encode(random.permutation(samples)[:1000])

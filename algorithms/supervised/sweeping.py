@@ -1,18 +1,23 @@
-"""Training by sweeps, with a label that moves with the centre (Stoudenmire and Schwab, 2016)."""
+"""Training by sweeps (Stoudenmire and Schwab, 2016).
+
+At first the label moves with the centre, and the bonds adapt. Then it rests in the middle.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.supervised.losses import Loss
-from tngraph.algorithms.supervised.weights import LABEL
+from tngraph.algorithms.supervised.weights import LABEL, middle
 from tngraph.linalg import dot
 
 _LARGEST_PAIR = 2**17  # entries; past that, nodes are updated one at a time
+_GRAM_SAMPLES = 6000
 _WORK = 3e7  # multiplications that a block may take for granted, for further steps
 
 
@@ -21,20 +26,24 @@ def sweeps(
 ) -> Iterator[tuple[tg.Tree, float]]:
     """After each sweep, the tree and the mean of loss + alpha |tree|^2 / 2."""
     tree, samples = tree.canonical(), targets.shape[1]
-    messages = tg.sample_messages(tree, lambda site: vectors[site], samples)
+    messages = tg.sample_messages(tree, lambda site: vectors[site], samples, LABEL)
     bonds = max(sum(isinstance(leg, tg.Bond) for leg in legs) for legs in tree.topology.nodes)
     pair = len(targets) * (max_bond * (max_bond if bonds > 2 else vectors.shape[1])) ** 2
     nodes = 2 if min(pair, len(targets) * vectors.shape[1] ** len(vectors)) <= _LARGEST_PAIR else 1
-    while True:
-        for block in tg.sweep(tree, nodes):
+    home, moving = middle(tree.topology), True
+    for number in count():
+        for block in tg.sweep(tree, nodes if moving else 1):
             legs = [leg for leg in block.legs if leg != LABEL]
             local = _Local(messages.into(legs), tree.exponent, alpha)
             tensor, value = local.improved(block.tensor, targets, loss)
-            behind = [leg for leg in block.behind if leg != LABEL]
-            if block.splits and (len(block.nodes) == 2 or block.ahead is not None):
-                block.commit(local.split(tensor, behind, max_bond))
+            if moving and block.splits:
+                block.commit(local.split(tensor, [i for i in block.behind if i != LABEL], max_bond))
             else:
                 block.commit(tensor)
+            # Each move of the label truncates. Once it rests, no step can raise the loss.
+            if moving and number and tree.centre == home:
+                moving = False
+                break
         yield tree, value / samples
 
 
@@ -45,7 +54,9 @@ class _Local:
     def __init__(self, incoming: Sequence[tg.Vectors], exponent: int, alpha: float) -> None:
         self.vectors = [message.tensor for message in incoming]
         self.backend, self.dtype = self.vectors[0].backend, self.vectors[0].dtype
-        ones = self.backend.xp.ones_like(self.vectors[0].data[0])
+        ones = self.backend.xp.ones_like(
+            self.vectors[0].data.reshape(-1, self.vectors[0].shape[-1])[0]
+        )
         logs = sum((message.log_scale for message in incoming), ones * 0)
         self.scales = self.backend.cast(self.backend.xp.exp(logs.clip(-30, 30)), self.dtype)
         self.unit, self.alpha = 2.0**exponent, alpha
@@ -60,7 +71,7 @@ class _Local:
         value = first = at.value() + alpha * dot(point, point) / 2
         precondition = self._preconditioner(tensor, at.weights())
         direction, previous, before = point, None, 1.0
-        steps = int(np.clip(_WORK / math.prod(tensor.shape) / len(scales), 4, 12))
+        steps = int(np.clip(_WORK / math.prod(tensor.shape) / len(scales), 3, 12))
         for _ in range(steps):
             uphill = sum_of_rows(at.gradient * scales) + alpha * point
             size = dot(uphill, better := precondition(uphill))
@@ -90,12 +101,15 @@ class _Local:
         return tg.Tensor(point / self.unit, tensor.indices), value
 
     def _preconditioner(self, tensor: tg.Tensor, weights: tg.Array) -> Any:
-        squares = [tg.contract(v, v, output=[tg.SAMPLE]).data + 1e-30 for v in self.vectors]
-        weights = reduce(lambda a, b: a * b, squares, weights * self.scales * self.scales)
+        step = len(weights) // _GRAM_SAMPLES + 1
+        some = [self.backend.copy(v.data[..., ::step]) for v in self.vectors]
+        squares = [(own * own).reshape(-1, own.shape[-1]).sum(0) + 1e-30 for own in some]
+        weights = math.prod(squares, start=(weights * self.scales * self.scales)[::step] * step)
         self.total = max(dot(weights, self.backend.xp.ones_like(weights)), 1e-30)
         self.axes: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
-        for vectors, square in zip(self.vectors, squares, strict=True):
-            gram = self.backend.to_host((vectors.data * (weights / square)) @ vectors.data.T)
+        for vectors, own, square in zip(self.vectors, some, squares, strict=True):
+            rows = (own * self.backend.xp.sqrt(weights / square)).reshape(len(own), -1)
+            gram = self.backend.to_host(rows @ rows.T)
             shares, turn = np.linalg.eigh(gram.astype(float) / self.total)
             self.axes[vectors.indices[0]] = shares.clip(1e-8), turn
         shares = reduce(np.multiply.outer, [own for own, _ in self.axes.values()])

@@ -8,7 +8,7 @@ import numpy as np
 import tngraph as tg
 
 LABEL = "label"
-"""The site whose values are the classes or outputs. It lies on the tree's centre."""
+"""The site whose values are the classes or outputs."""
 _NOISE = 0.3
 
 
@@ -19,7 +19,7 @@ def start(
 
     So the scores are of order 1 at any length, and nearly linear in the features.
     """
-    centre = _middle(shape)
+    centre = middle(shape)
     nodes = [(*legs, LABEL) if at == centre else legs for at, legs in enumerate(shape.nodes)]
     constants, variations = _directions(vectors)
     sizes: dict[Any, int] = {LABEL: outputs, **dict.fromkeys(shape.sites, vectors.shape[1])}
@@ -52,7 +52,7 @@ def _outer(arrays: list[np.ndarray]) -> np.ndarray:
     return found
 
 
-def _middle(shape: tg.Topology) -> int:
+def middle(shape: tg.Topology) -> int:
     """The node with the fewest nodes on its heaviest branch."""
     behind: dict[Any, int] = {}
     for node, up in reversed(shape.downwards(0)):
@@ -88,7 +88,7 @@ def scores(tree: tg.Tree, vectors: np.ndarray) -> np.ndarray:
     def combine(node: int, incoming: list[Any], up: Any) -> tg.Vectors:
         return tg.join(tree.tensors[node], list(filter(None, incoming)), up or LABEL)
 
-    found = tg.fold(tree, leaf, combine)
+    found = tg.fold(tg.Tree(tree.tensors, tree.sites, tree.above[LABEL]), leaf, combine)
     logs = (
         found.log_scale if isinstance(found.log_scale, float) else backend.to_host(found.log_scale)
     )

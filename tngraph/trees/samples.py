@@ -40,24 +40,38 @@ def join(tensor: Tensor, incoming: Sequence[Vectors], *legs: Index) -> Vectors:
     backend = product.backend
     squares = contract(product.conj(), product, output=[SAMPLE]).data.real
     reach = 16.0 ** (squares.dtype.itemsize // 4) ** 4  # so that products of several stay in range
-    if backend is HOST and 1 / reach < squares.min() and squares.max() < reach:
+    least, most = (squares.min(), squares.max()) if backend is HOST else (0, math.inf)
+    if 1 / reach < least and most < reach:
         return Vectors(product, log_scale)
-    xp = backend.xp
-    sizes = xp.amax(abs(product.data).reshape(-1, product.shape[-1]), 0)
-    sizes = xp.where(sizes > 0, sizes, xp.ones_like(sizes))
+    xp, array = backend.xp, product.data
+    if 1e-30 < least and most < 1e30:
+        array *= 1 / (sizes := np.sqrt(squares))
+    else:  # the squares may be out of range
+        sizes = xp.amax(abs(array).reshape(-1, product.shape[-1]), 0)
+        array = array / (sizes := xp.where(sizes > 0, sizes, xp.ones_like(sizes)))
     logs = xp.log(backend.cast(sizes, np.dtype(float)))
-    return Vectors(trusted(product.data / sizes, product.indices), log_scale + logs)
+    return Vectors(trusted(array, product.indices), log_scale + logs)
 
 
-def sample_messages(tree: Skeleton, features: Features, samples: int) -> Messages[Vectors]:
-    """The vectors on every leg, kept as far as the free memory allows."""
-    each = samples * (tree.dtype.itemsize * tree.max_bond + 8)
-    return Messages(
-        tree,
-        lambda site: Vectors(trusted(features(site), (site, SAMPLE))),
-        lambda node, incoming, bond: join(tree.tensors[node], incoming, bond),
-        most=max(int(0.5 * tree.backend.free_bytes() / each), 1),
-    )
+def sample_messages(
+    tree: Skeleton, features: Features, samples: int, output: Index = None
+) -> Messages[Vectors]:
+    """The vectors on every leg, kept as far as the free memory allows.
+
+    The site `output` has no features: it stays open on the messages that come from it.
+    """
+
+    def leaf(site: Index) -> Any:
+        return None if site == output else Vectors(trusted(features(site), (site, SAMPLE)))
+
+    def combine(node: int, incoming: list[Vectors], bond: Bond) -> Vectors:
+        given = list(filter(None, incoming))
+        carried = len(given) < len(incoming) or any(output in v.tensor.indices for v in given)
+        return join(tree.tensors[node], given, bond, *[output] * carried)
+
+    width = tree.max_bond * (1 if output is None else tree.size(output))
+    each = samples * (tree.dtype.itemsize * width + 8)
+    return Messages(tree, leaf, combine, max(int(0.4 * tree.backend.free_bytes() / each), 1))
 
 
 def one_hot(tree: Skeleton, points: Any) -> Features:
