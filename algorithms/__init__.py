@@ -11,7 +11,10 @@ from tngraph.algorithms.cross.optimisation import Optimum, extremes, maximise, m
 from tngraph.algorithms.cross.quantics import Quantics
 from tngraph.algorithms.dmrg import Eigenstate, dmrg, excited_states
 from tngraph.algorithms.matrices import TTMatrix
+from tngraph.algorithms.spectral.forest import read_brackets
+from tngraph.algorithms.spectral.recurrent import learn_rnn
 from tngraph.algorithms.spectral.strings import read_pautomac
+from tngraph.algorithms.spectral.tree_automata import TreeAutomaton
 from tngraph.algorithms.spectral.uniform import UniformMPS
 
 if TYPE_CHECKING:
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from tngraph.algorithms.generative.sketching import SketchedDensity
     from tngraph.algorithms.spectral.born import UniformBornMachine
     from tngraph.algorithms.spectral.learner import SpectralLearner
+    from tngraph.algorithms.spectral.tree_learner import TreeLearner
     from tngraph.algorithms.supervised import features
     from tngraph.algorithms.supervised.models import Classifier, Regressor
     from tngraph.algorithms.supervised.overlaps import OverlapClassifier
@@ -27,9 +31,9 @@ if TYPE_CHECKING:
 __all__ = [
     "AdaptiveTree", "BlackBox", "BornMachine", "Classifier", "Cross", "Eigenstate", "ExactDMRG",
     "GridFunction", "Integral", "Optimum", "OverlapClassifier", "Quantics", "Regressor",
-    "SketchedDensity", "SpectralLearner", "TTMatrix", "UniformBornMachine", "UniformMPS", "dmrg",
-    "excited_states", "extremes", "features", "integrate", "maximise", "minimise", "read_pautomac",
-    "tci",
+    "SketchedDensity", "SpectralLearner", "TTMatrix", "TreeAutomaton", "TreeLearner",
+    "UniformBornMachine", "UniformMPS", "dmrg", "excited_states", "extremes", "features",
+    "integrate", "learn_rnn", "maximise", "minimise", "read_brackets", "read_pautomac", "tci",
 ]  # fmt: skip
 _ESTIMATORS = {
     "AdaptiveTree": "generative.born",
@@ -39,6 +43,7 @@ _ESTIMATORS = {
     "Regressor": "supervised.models",
     "SpectralLearner": "spectral.learner",
     "UniformBornMachine": "spectral.born",
+    "TreeLearner": "spectral.tree_learner",
     "ExactDMRG": "generative.exact",
     "SketchedDensity": "generative.sketching",
 }

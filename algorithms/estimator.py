@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted
 
 from tngraph.algorithms.saving import Saved
 
@@ -23,7 +22,6 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
 
     def _fields(self) -> dict[str, Any]:
         """A fit is whole without its callback, back end, start, generator and networkx topology."""
-        check_is_fitted(self)
         passing = np.random.RandomState | np.random.Generator
         return {
             name: value

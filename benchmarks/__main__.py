@@ -26,6 +26,14 @@ SUITES = {
     "cross": "cross.interpolation",
     "integrals": "cross.integrals",
     "optima": "cross.optima",
+    "tables": "supervised.tables",
+    "digits": "supervised.digits",
+    "clothes": "supervised.clothes",
+    "race": "supervised.race",
+    "growth": "supervised.growth",
+    "automata": "sequences.automata",
+    "languages": "sequences.formal_languages",
+    "tags": "sequences.tag_trees",
 }
 
 

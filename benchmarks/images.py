@@ -53,3 +53,21 @@ def distorted(images, random, group=250):
             for j in (0, 1)
         )
     return found
+
+
+def jittered(images, random):
+    """Each image perhaps mirrored, and moved by up to a pixel."""
+    found = np.where(random.random((len(images), 1, 1)) < 0.5, images, images[:, :, ::-1])
+    for axis in (1, 2):
+        moves = random.choice([-1, 0, 1], len(images), p=[0.15, 0.7, 0.15])
+        for move in (-1, 1):
+            found[moves == move] = np.roll(found[moves == move], move, axis)
+    return found
+
+
+def with_edges(images):
+    """Each pixel's root and its steps to two neighbours, in an image of 56x56."""
+    roots = np.sqrt(np.arange(256) * 255).astype(np.int16)[images]
+    down, across = (abs(roots - np.roll(roots, 1, axis)) for axis in (1, 2))
+    planes = np.stack([images, roots, down, across], -1).astype(np.uint8)
+    return planes.reshape(-1, 28, 28, 2, 2).swapaxes(2, 3).reshape(len(images), -1)

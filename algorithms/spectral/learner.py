@@ -187,7 +187,7 @@ def _clustered(
     vectors = trie.forward(signed.start, signed.matrices).vectors
     rows = backend.to_host(vectors * backend.xp.sign(vectors @ signed.futures())[:, None])
     passing = trie.passing(weights)
-    shares = refinement.clusters(rows, passing, states, random)(rows)
+    shares = refinement.clustered(refinement.unit(rows), passing, states, random)
     start, final, after = (
         shares[0] * passing[0],
         trie.ending(weights) @ shares,

@@ -16,7 +16,12 @@ _LONGEST, _MOST_ENTRIES, _ZERO = 100_000, 2**27, 1e-14
 
 
 def drawn(
-    model: "UniformMPS", count: int, seed: Any, weigh: Callable[[Any, Any], np.ndarray], table: Any
+    model: "UniformMPS",
+    count: int,
+    seed: Any,
+    weigh: Callable[[Any, Any], np.ndarray],
+    table: Any,
+    least: float = 0.0,
 ) -> list[list[int]]:
     """Strings, a symbol at a time. `weigh` takes their vectors and their states in the table to
     weights of each next symbol, and last of the end."""
@@ -34,7 +39,8 @@ def drawn(
         states = states[rows] if table is None else table[states[rows], chosen]
         for symbol, first, size in zip(*np.unique(chosen, True, return_counts=True), strict=True):
             vectors[first : first + size] = vectors[first : first + size] @ model.matrices[symbol]
-        vectors = vectors / (abs(vectors).sum(1)[:, None] + 1e-300)
+        sizes = abs(vectors).sum(1)[:, None] + 1e-300
+        vectors = vectors * ((sizes > least) / sizes)
         for row, symbol in zip(going.tolist(), chosen.tolist(), strict=True):
             found[row].append(symbol)
     raise ValueError(f"a string passed {_LONGEST:,} symbols without ending")

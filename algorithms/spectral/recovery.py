@@ -1,4 +1,4 @@
-"""The linear algebra that turns Hankel data into an automaton."""
+"""The linear algebra that automata on strings and on trees share."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -9,6 +9,21 @@ import numpy as np
 import tngraph as tg
 
 _NOISE = 1e-11  # relative; a smaller singular value is not a state
+
+
+def checked(tensors: dict[str, tg.Tensor]) -> tg.Network:
+    """An automaton's weights, in one dtype, once their sizes agree."""
+    network = tg.Network(tensors)
+    for name, tensor in tensors.items():
+        if 0 in tensor.shape or not np.isfinite(np.asarray(tensor)).all():
+            raise ValueError(f"{name} is empty, or holds NaN or infinity")
+    return network.to(dtype=np.promote_types(network.dtype, float))
+
+
+def unscaled(values: np.ndarray, logs: np.ndarray) -> np.ndarray:
+    if np.max(logs, initial=0) > 700:
+        raise OverflowError("a value is out of the range of float64; use the log_ method")
+    return np.asarray((values.T * np.exp(logs)).T)
 
 
 def inverse_factors(block: tg.Array, rank: int | None) -> tuple[tg.Array, tg.Array]:

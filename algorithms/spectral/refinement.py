@@ -16,27 +16,23 @@ _CLUSTERED, _PATIENCE = 5000, 8
 _BLUR, _PRIOR = 0.05, 0.05
 
 
-def clusters(
-    vectors: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator
-) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from rows to their shares in each cluster of these, by direction."""
+def unit(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300))
+
+
+def clustered(
+    rows: np.ndarray, weights: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
+    """Each row's share in each cluster: most in its own, and a little in all."""
     from sklearn.cluster import KMeans
 
-    def unit(rows: np.ndarray) -> np.ndarray:
-        return np.asarray(rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300))
-
     heavy = np.argsort(-weights * random.uniform(0.9, 1, len(weights)))[:_CLUSTERED]
-    rows = unit(vectors[heavy]) + 1e-6 * random.standard_normal((len(heavy), vectors.shape[1]))
+    some = rows[heavy] + 1e-6 * random.standard_normal((len(heavy), rows.shape[1]))
     means = KMeans(
-        min(count, len(rows)), n_init=1, max_iter=20, random_state=random.integers(2**31)
+        min(count, len(some)), n_init=1, max_iter=20, random_state=random.integers(2**31)
     )
-    means.fit(rows, sample_weight=np.sqrt(weights[heavy]))
-
-    def shares(rows: np.ndarray) -> np.ndarray:
-        nearest = np.eye(means.n_clusters)[means.predict(unit(rows))]
-        return np.asarray((1 - _BLUR) * nearest + _BLUR / means.n_clusters)
-
-    return shares
+    nearest = means.fit(some, sample_weight=np.sqrt(weights[heavy])).predict(rows)
+    return np.asarray((1 - _BLUR) * np.eye(means.n_clusters)[nearest] + _BLUR / means.n_clusters)
 
 
 def normalised(counts: Sequence[tg.Array]) -> list[tg.Array]:

@@ -46,6 +46,13 @@ def alphabet_of(tokens: Iterable[Any]) -> list[Any]:
     return sorted(set(tokens), key=lambda t: (0, t) if isinstance(t, int) else (1, str(t)))
 
 
+def named(alphabet: Iterable[Any] | None, symbols: int) -> list[Any]:
+    names = list(range(symbols) if alphabet is None else alphabet)
+    if not len(names) == len(set(names)) == symbols:
+        raise ValueError(f"the alphabet must have {symbols} distinct symbols, as the weights have")
+    return names
+
+
 def numbered(tokens: Iterable[Any], alphabet: Sequence[Any]) -> np.ndarray:
     number = {token: at for at, token in enumerate(alphabet)}
     try:

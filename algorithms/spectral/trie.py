@@ -51,8 +51,8 @@ class Trie:
         """Tries small enough for `width` numbers on each node."""
         return ((rows, cls(part, backend)) for rows, part in strings.parts(_ENTRIES // width + 1))
 
-    def forward(self, start: tg.Array, matrices: tg.Array) -> States:
-        """`matrices` has the axes (symbol, state, next state)."""
+    def forward(self, start: tg.Array, matrices: tg.Array, least: float = 0.0) -> States:
+        """`matrices` has the axes (symbol, state, next state). A state under `least` is zero."""
         backend, dtype = self.backend, self.backend.dtype(matrices)
         vectors = backend.zeros((len(self.parents), len(start)), dtype)
         norms = backend.zeros([len(self.parents)], np.finfo(dtype).dtype) + 1
@@ -62,7 +62,7 @@ class Trie:
             for symbol, nodes in groups:
                 vectors[nodes] = vectors[self._parents[nodes]] @ each[symbol]
             norms[level] = sizes = abs(vectors[level]) @ ones + tiny
-            vectors[level] /= sizes[:, None]
+            vectors[level] *= ((sizes > least) / sizes)[:, None]
         return States(vectors, norms)
 
     def backward(

@@ -25,16 +25,9 @@ class UniformMPS(Saved):
     def __init__(self, start: Any, core: Any, final: Any, alphabet: Iterable[Any] | None = None):
         ends = ["b", "output"][: max(np.ndim(final) if isinstance(final, list) else final.ndim, 1)]
         parts = {"start": tg.Tensor(start, "b"), "core": tg.Tensor(core, "b symbol b")}
-        network = tg.Network({**parts, "final": tg.Tensor(final, ends)})
-        network = network.to(dtype=np.promote_types(network.dtype, float))
+        network = recovery.checked({**parts, "final": tg.Tensor(final, ends)})
         self.backend, (self.start, self.core, self.final) = network.backend, network.arrays
-        for name, tensor in network.items():
-            if 0 in tensor.shape or not np.isfinite(np.asarray(tensor)).all():
-                raise ValueError(f"{name} is empty, or holds NaN or infinity")
-        self.rank, symbols, _ = self.core.shape
-        self.alphabet = list(range(symbols) if alphabet is None else alphabet)
-        if not len(self.alphabet) == len(set(self.alphabet)) == symbols:
-            raise ValueError(f"the alphabet must have {symbols} distinct symbols, as the core has")
+        self.rank, self.alphabet = len(self.start), strings.named(alphabet, self.core.shape[1])
         self.matrices = self.backend.copy(self.backend.transpose(self.core, (1, 0, 2)))
 
     def __repr__(self) -> str:
@@ -105,10 +98,7 @@ class UniformMPS(Saved):
 
     def evaluate(self, batch: Iterable[Any]) -> np.ndarray:
         """Of each string, or of each sequence of vectors: an array of (length, symbols)."""
-        values, logs = self.log_evaluate(batch)
-        if logs.max(initial=0) > 700:
-            raise OverflowError("a value is out of the range of float64; use log_evaluate()")
-        return np.asarray((values.T * np.exp(logs)).T)
+        return recovery.unscaled(*self.log_evaluate(batch))
 
     def log_evaluate(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """The same as values and the logarithms of their scales, which never underflow."""
@@ -127,12 +117,12 @@ class UniformMPS(Saved):
             [s[at] for _, s, at in found]
         )
 
-    def _runs(self, batch: Iterable[Any]) -> Iterator[tuple[Trie, States]]:
+    def _runs(self, batch: Iterable[Any], floor: float = 0.0) -> Iterator[tuple[Trie, States]]:
         encoded = (
             batch if isinstance(batch, strings.Strings) else strings.encode(batch, self.alphabet)
         )
         for _, trie in Trie.parts(encoded, self.rank + len(self.alphabet), self.backend):
-            yield trie, trie.forward(self.start, self.matrices)
+            yield trie, trie.forward(self.start, self.matrices, self._noise(floor))
 
     def _on_vectors(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         arrays = [tg.backend_of(sequence).to_host(sequence) for sequence in batch]
@@ -180,13 +170,13 @@ class UniformMPS(Saved):
 
         Negative weights count as zero, and the share `floor` is spread evenly.
         """
-        readout, runs = self._readout(), self._runs(prefixes)
+        readout, runs = self._readout(), self._runs(prefixes, floor)
         return np.concatenate([self._chances(s.vectors, readout, floor)[t.ends] for t, s in runs])
 
     def log_probabilities(self, batch: Iterable[Any], floor: float = 0.0) -> np.ndarray:
         """Of whole strings, as products of `next_probabilities`, so they sum to 1."""
         readout, found = self._readout(), []
-        for trie, states in self._runs(batch):
+        for trie, states in self._runs(batch, floor):
             chances = self._chances(states.vectors, readout, floor)
             with np.errstate(divide="ignore"):
                 steps = np.r_[0, np.log(chances[trie.parents[1:], trie.symbols[1:]])]
@@ -199,7 +189,12 @@ class UniformMPS(Saved):
             self.total()  # which refuses what would never end
         readout = self._readout()
         drawn = matching.drawn(
-            self, count, seed, lambda vectors, _: self._chances(vectors, readout, floor), None
+            self,
+            count,
+            seed,
+            lambda vectors, _: self._chances(vectors, readout, floor),
+            None,
+            self._noise(floor),
         )
         return strings.decode(drawn, self.alphabet)
 
@@ -212,6 +207,11 @@ class UniformMPS(Saved):
         leak = np.eye(self.rank) - self._host(self.core.sum(1))
         return self.backend.from_host(np.linalg.lstsq(leak, self._host(self.final), 1e-14)[0])
 
+    def _noise(self, floor: float) -> float:
+        """Under a floor, a string of no weight goes on. Its state is then rounding, and must be
+        zero, or its chances would depend on the batch."""
+        return floor and 1e-6 * floor * float(self._host(abs(self.core).max()))
+
     def _readout(self) -> tg.Array:
         if self.final.ndim > 1:
             raise ValueError("the automaton has several outputs, so it is not a distribution")
@@ -219,7 +219,10 @@ class UniformMPS(Saved):
 
     def _chances(self, vectors: tg.Array, readout: tg.Array, floor: float) -> np.ndarray:
         weights, ones = self._host(vectors @ readout).real, np.ones((readout.shape[1], 1))
-        weights = np.maximum(weights * np.sign(weights @ ones), 0)
+        signs = np.where(weights @ ones < -1e-9 * abs(weights) @ ones, -1, 1)
+        weights = np.maximum(
+            weights * signs - 1e-9 * floor * float(self._host(abs(readout).max())), 0
+        )
         totals = weights @ ones
         spread = np.where(totals > 0, floor, 1.0)
         return np.asarray(
@@ -251,6 +254,16 @@ class UniformMPS(Saved):
         cores = {at: tg.Tensor(self.core, (bonds[at], at, bonds[at + 1])) for at in range(length)}
         start, final = tg.Tensor(self.start, bonds[:1]), tg.Tensor(self.final, bonds[-1:] + outputs)
         return tg.Network({"start": start, **cores, "final": final}, [*range(length), *outputs])
+
+    def to_tree(self, length: int) -> tg.Tree:
+        """The same as a chain."""
+        if length < 1:
+            raise ValueError(f"a tree needs at least one site, not {length}")
+        network = self.unroll(length)
+        network = network.rename({("bond", at): tg.Bond() for at in range(length + 1)})
+        network = network.apply(tg.fuse(network, 0, "start"))
+        network = network.apply(tg.fuse(network, length - 1, "final"))
+        return tg.Tree([network[at] for at in range(length)], network.output, 0, network.exponent)
 
     def to(self, backend: Any) -> "UniformMPS":
         target = tg.get_backend(backend or self.backend)

@@ -44,7 +44,7 @@ def join(tensor: Tensor, incoming: Sequence[Vectors], *legs: Index) -> Vectors:
     if 1 / reach < least and most < reach:
         return Vectors(product, log_scale)
     xp, array = backend.xp, product.data
-    if 1e-30 < least and most < 1e30:
+    if least > 1e-30 and most < 1e30:
         array *= 1 / (sizes := np.sqrt(squares))
     else:  # the squares may be out of range
         sizes = xp.amax(abs(array).reshape(-1, product.shape[-1]), 0)

@@ -1,0 +1,83 @@
+"""A batch of binary trees as arrays. A tree is a token, or a pair of trees. Nothing recurses."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.spectral.strings import alphabet_of, numbered
+
+_ROWS = 2048  # of a level, at a time
+
+
+def read_brackets(path: str | os.PathLike[str], words: bool = False) -> list[Any]:
+    """Penn brackets as binary trees of tags, or of `words`. Inner labels are dropped, a lone child
+    replaces its parent, and further children branch to the right."""
+    text, stack = Path(path).read_text("utf-8-sig"), [list[Any]()]
+    for found in re.finditer(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|\(\s*[^\s()]*|\)|[^\s()]+", text):
+        if found[1]:
+            stack[-1].append(found[2 if words else 1])
+        elif found[0][0] == "(":
+            stack.append([])
+        elif found[0] == ")" and len(stack) > 1 and stack[-1]:
+            *others, tree = stack.pop()
+            for other in reversed(others):
+                tree = other, tree
+            stack[-1].append(tree)
+        else:
+            line = text.count("\n", 0, found.start()) + 1
+            raise ValueError(f"{path}, line {line}: {found[0][:40]!r} is out of place")
+    if len(stack) > 1:
+        raise ValueError(f"{path} ends inside a tree: {len(stack) - 1} brackets are still open")
+    return stack[0]
+
+
+class Forest:
+    """Nodes lie by height, the leaves first. `left` and `right` are -1 for those."""
+
+    def __init__(self, trees: Iterable[Any], alphabet: Sequence[Any] | None = None) -> None:
+        if isinstance(trees, str | tuple):
+            raise TypeError("give a list of trees, not one tree")
+        nodes, roots, tokens = list[tuple[int, int, int]](), list[int](), []
+        for number, tree in enumerate(trees):
+            waiting = [(tree, False)]
+            while waiting:
+                part, joining = waiting.pop()
+                if joining:
+                    b, a = roots.pop(), roots.pop()
+                    roots.append(len(nodes))
+                    nodes.append((1 + max(nodes[a][0], nodes[b][0]), a, b))
+                elif not isinstance(part, tuple | list):
+                    roots.append(len(nodes))
+                    nodes.append((0, -1, -1))
+                    tokens.append(part)
+                elif len(part) == 2:
+                    waiting += (None, True), (part[1], False), (part[0], False)
+                else:
+                    raise ValueError(f"tree {number} has a node of {len(part)} children, not 2")
+        heights, left, right = np.array(nodes, int).reshape(-1, 3).T
+        order = np.argsort(heights, kind="stable")
+        place = np.append(np.argsort(order), -1)
+        self.left, self.right, self.roots = place[left[order]], place[right[order]], place[roots]
+        self.alphabet = list(alphabet_of(tokens) if alphabet is None else alphabet)
+        self.symbols, self.size = numbered(tokens, self.alphabet), len(nodes)
+        ends = np.bincount(heights).cumsum().tolist()
+        self.levels = [
+            slice(first, min(first + _ROWS, end))
+            for start, end in zip(ends, ends[1:], strict=False)
+            for first in range(start, end, _ROWS)
+        ]
+
+    def steps(self, backend: tg.Backend) -> Iterator[tuple[slice, tg.Array, tg.Array]]:
+        """Runs of nodes from the leaves up, with their children."""
+        left, right = backend.from_host(self.left), backend.from_host(self.right)
+        return ((level, left[level], right[level]) for level in self.levels)
+
+
+def rows(array: tg.Array, index: str) -> tg.Tensor:
+    """A vector for each node."""
+    return tg.Tensor(array, (tg.SAMPLE, index))

@@ -1,0 +1,97 @@
+"""A linear second-order RNN from sequences of vectors (Li, Precup and Rabusseau, 2020)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.spectral.uniform import UniformMPS
+from tngraph.algorithms.supervised.losses import Squared
+from tngraph.algorithms.supervised.sweeping import sweeps
+from tngraph.algorithms.supervised.weights import LABEL
+
+_RIDGE, _PATIENCE = 1e-12, 4
+
+
+def learn_rnn(
+    sequences: Sequence[Any],
+    outputs: Any,
+    rank: int,
+    seed: int | None = 0,
+    *,
+    max_sweeps: int = 200,
+    backend: Any = None,
+    callback: tg.Callback | None = None,
+) -> UniformMPS:
+    """From arrays of (length, inputs), each with a number or a vector as its output.
+
+    Some lengths l, 2l and 2l + 1 must all occur, with inputs**l >= rank; the least such l is used.
+    The coefficients at each are fitted as a tensor train, in up to `max_sweeps` sweeps.
+    """
+    tg.linalg.check_limits(rank, 0.0)
+    arrays, targets = [np.asarray(x, float) for x in sequences], np.asarray(outputs, float)
+    if len(arrays) != len(targets) or not arrays or targets.ndim > 2:
+        raise ValueError(f"there are {len(arrays)} sequences, and outputs of shape {targets.shape}")
+    for at, array in enumerate(arrays):
+        alike = array.ndim == 2 and array.shape[1:] == arrays[0].shape[1:]
+        if not (alike and np.isfinite(array).all() and np.isfinite(targets[at]).all()):
+            raise ValueError(
+                f"sequence {at} is not finite numbers of (length, inputs), like the first"
+            )
+    lengths, inputs = np.array(list(map(len, arrays))), arrays[0].shape[1]
+    seen = set(lengths.tolist()) - {0}
+    fitting = [n for n in sorted(seen) if {2 * n, 2 * n + 1} <= seen and inputs**n >= rank]
+    if not fitting:
+        raise ValueError(
+            f"the lengths {sorted(seen)} have no l, 2l and 2l + 1 with {inputs}**l >= {rank}"
+        )
+    trees, random = [], np.random.default_rng(seed)
+    for length in (fitting[0], 2 * fitting[0], 2 * fitting[0] + 1):
+        rows = np.flatnonzero(lengths == length)
+        vectors = np.stack([arrays[row] for row in rows], 2)
+        with tg.Iterations(f"length {length}", max_sweeps, callback) as run:
+            fit = _Fit(vectors, targets[rows].reshape(len(rows), -1).T, rank, backend, random)
+            for _ in run:
+                loss = fit.advance()
+                run.record(fit.stalls >= _PATIENCE, length=length, loss=loss)
+        if run.reason == "interrupted" and len(trees) < 2:
+            raise KeyboardInterrupt  # there is no model without all three
+        trees.append(fit.result())
+    found = UniformMPS.from_mps(trees[0], trees[1], trees[2], rank)
+    return UniformMPS(found.start, found.core, found.final.reshape(-1, *targets.shape[1:]))
+
+
+class _Fit:
+    def __init__(
+        self,
+        vectors: np.ndarray,
+        targets: np.ndarray,
+        rank: int,
+        backend: Any,
+        random: np.random.Generator,
+    ) -> None:
+        self.sites = range(len(vectors))
+        *others, last = tg.topologies.chain(self.sites).nodes
+        dims = {**dict.fromkeys(self.sites, vectors.shape[1]), LABEL: len(targets)}
+        shape = tg.Topology([*others, (*last, LABEL)], dims)
+        self.unit, size = float(targets.std()) or 1.0, float(np.sqrt((vectors**2).mean())) or 1.0
+        self.tree = tg.Tree.random(dims, rank, shape, seed=random).to(backend).canonical(LABEL)
+        given, wanted = map(self.tree.backend.from_host, (vectors / size, targets / self.unit))
+        self.unit /= size ** len(vectors)
+        # Wherever the label is, the outputs widen the bonds between it and the chain's end.
+        self.passes = sweeps(self.tree, given, wanted, Squared, _RIDGE, rank * len(targets))
+        self.best, self.stalls = np.inf, 0
+
+    def advance(self) -> float:
+        tree, loss = next(self.passes)
+        self.stalls = self.stalls + 1 if loss > 0.99 * self.best else 0
+        self.tree, self.best = tree.copy(), min(self.best, loss)
+        return loss
+
+    def result(self) -> tg.Tree:
+        """With the label carried to the last site."""
+        tree = self.tree.canonical(LABEL)
+        for block in tg.walk(tree, self.sites[-1]):
+            block.commit(block.tensor, behind=[leg for leg in block.behind if leg != LABEL])
+        return tree * self.unit

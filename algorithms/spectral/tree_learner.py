@@ -1,0 +1,167 @@
+"""Spectral learning of a distribution over binary trees."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+import tngraph as tg
+from tngraph.algorithms.estimator import Estimator, held_out
+from tngraph.algorithms.spectral import recovery, refinement
+from tngraph.algorithms.spectral.forest import Forest, rows
+from tngraph.algorithms.spectral.tree_automata import TreeAutomaton
+
+_FEATURES, _SOFTENING = 400, 5.0  # the most of each kind, and what is added to their counts
+
+
+@dataclass(eq=False, repr=False)
+class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
+    """A tree automaton from the moments of small subtrees and contexts, refined by likelihood.
+
+    `spectral_` has the raw, signed weights, and `automaton_` is a probabilistic grammar. A tree is
+    a token, or a pair of trees. The options are those of `SpectralLearner`.
+    """
+
+    rank: int = 32
+    alphabet: Any = None
+    max_sweeps: int = 60
+    random_state: Any = 0
+    backend: Any = None
+    callback: tg.Callback | None = None
+
+    def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        tg.linalg.check_limits(self.rank, 0.0)
+        X, random = X if isinstance(X, str | tuple) else list(X), self._generator()
+        if not (whole := Forest(X, self.alphabet)).size:
+            raise ValueError("there are no trees")
+        train = check = whole
+        if len(X) >= 20:
+            out = held_out(len(X), 0.1, random)
+            train, check = (
+                Forest([X[at] for at in np.flatnonzero(m)], whole.alphabet) for m in (~out, out)
+            )
+        backend = tg.get_backend(self.backend or "numpy")
+        inner, outer = _projections(train, self.rank, backend)
+        self.spectral_ = TreeAutomaton(*_moments(train, inner, outer), whole.alphabet)
+        places = np.hstack([refinement.unit(backend.to_host(side)) for side in (inner, outer)])
+        shares = backend.from_host(
+            refinement.clustered(places, np.ones(len(places)), self.rank, random)
+        )
+        first = _grammar(*_moments(train, shares, shares), whole.alphabet)
+        kept = [_loss(check, first), first]
+        with tg.Iterations("TreeLearner", self.max_sweeps, self.callback) as run:
+            refinement.maximise(run, first, partial(_step, train), partial(_loss, check), kept)
+            if run.history:
+                kept[1] = _step(whole, kept[1])
+        self.automaton_, self.history_ = kept[1], run.history
+        return self
+
+    def score_samples(self, X: Iterable[Any]) -> np.ndarray:
+        """Natural-log probabilities."""
+        check_is_fitted(self, "automaton_")
+        return _logs(X, self.automaton_)
+
+    def score(self, X: Iterable[Any], y: Any = None) -> float:
+        return float(self.score_samples(X).mean())
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> list[Any]:
+        check_is_fitted(self, "automaton_")
+        return self.automaton_.sample(n_samples, self._sampler(random_state))  # type: ignore[no-any-return]
+
+
+def _logs(trees: Any, model: TreeAutomaton) -> np.ndarray:
+    values, logs = model.log_evaluate(trees)
+    return np.asarray(np.log(values / model.total()) + logs)
+
+
+def _loss(check: Forest, model: TreeAutomaton) -> float:
+    values, logs = model.log_evaluate(check)
+    return -float((np.log(values) + logs).mean())
+
+
+def _features(forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Kinds of features of each node's subtree, and of its context, as integer codes."""
+    leaves, inner = len(forest.symbols), slice(len(forest.symbols), None)
+    left, right = forest.left[inner], forest.right[inner]
+
+    def joint(*codes: np.ndarray) -> np.ndarray:
+        key = codes[0]
+        for code in codes[1:]:
+            key = np.unique(key * (code.max() + 2) + code + 1, return_inverse=True)[1]
+        return key
+
+    def of_children(code: np.ndarray) -> np.ndarray:
+        return joint(top, np.append(code, -1)[forest.left], np.append(code, -1)[forest.right])
+
+    top = np.r_[forest.symbols + 1, np.zeros(forest.size - leaves, int)]
+    first, last, rule = top.copy(), top.copy(), of_children(top)
+    for level in forest.levels:
+        first[level], last[level] = first[forest.left[level]], last[forest.right[level]]
+    side, parent, sibling = np.zeros(forest.size + 1, int), *np.full((2, forest.size + 1), -1)
+    side[left], side[right], sibling[left], sibling[right] = 1, 2, right, left
+    parent[left] = parent[right] = np.arange(leaves, forest.size)
+    below = [top, rule, joint(top, first), joint(top, last)]
+    beside = [joint(side, np.append(code, -1)[sibling]) for code in below]
+    return [*below, of_children(rule)], [
+        c[:-1] for c in (*beside, joint(beside[0], beside[0][parent]))
+    ]
+
+
+def _projections(forest: Forest, rank: int, backend: tg.Backend) -> tuple[tg.Array, tg.Array]:
+    """Each node's subtree, and its context, as vectors that invert their Hankel block."""
+
+    def matrix(kinds: list[np.ndarray]) -> Any:
+        blocks = []
+        for codes in kinds:
+            counts = np.bincount(codes)
+            hot = sparse.csc_array(
+                ((counts[codes] + _SOFTENING) ** -0.5, (np.arange(len(codes)), codes))
+            )
+            blocks.append(hot[:, np.argsort(-counts, kind="stable")[:_FEATURES]])
+        return sparse.hstack(blocks, "csr")
+
+    subtrees, contexts = map(matrix, _features(forest))
+    block = backend.from_host((contexts.T @ subtrees).toarray())
+    left, right = map(backend.to_host, recovery.inverse_factors(block, rank))
+    return backend.from_host(subtrees @ right), backend.from_host(contexts @ left.T)
+
+
+def _moments(forest: Forest, inner: tg.Array, outer: tg.Array) -> tuple[tg.Array, ...]:
+    """The sums over the roots, the pairs and the leaves of what lies below times what lies above."""
+    backend, leaves = tg.backend_of(inner), len(forest.symbols)
+    left, right, roots = map(
+        backend.from_host, (forest.left[leaves:], forest.right[leaves:], forest.roots)
+    )
+    parts = rows(outer[leaves:], "i"), rows(inner[left], "j"), rows(inner[right], "k")
+    tally = sparse.csr_array(
+        (np.ones(leaves), (forest.symbols, np.arange(leaves))), (len(forest.alphabet), leaves)
+    )
+    by_symbol = backend.from_host(tally @ backend.to_host(outer[:leaves]))
+    return inner[roots].sum(0) / len(roots), tg.contract(*parts, output="i j k").data, by_symbol
+
+
+def _grammar(
+    root: tg.Array, core: tg.Array, leaves: tg.Array, alphabet: list[Any]
+) -> TreeAutomaton:
+    core, leaves = refinement.normalised([core, leaves.T])
+    return TreeAutomaton(refinement.normalised([root[None] * 1e3])[0][0], core, leaves.T, alphabet)
+
+
+def _step(forest: Forest, model: TreeAutomaton) -> TreeAutomaton:
+    """Inside and outside: a weight's expected count is the weight times the derivative by it."""
+    backend, (inner, norms) = model.backend, model.states(forest)
+    outer, roots = inner * 0, backend.from_host(forest.roots)
+    outer[roots] = model.root / (inner[roots] @ model.root)[:, None]
+    by_root, core = (inner[roots] * outer[roots]).sum(0), tg.Tensor(model.core, "i j k")
+    for level, left, right in reversed(list(forest.steps(backend))):
+        outer[level] /= norms[level][:, None]
+        above = tg.contract(rows(outer[level], "i"), core)
+        outer[left] = tg.contract(above, rows(inner[right], "k"), output=(tg.SAMPLE, "j")).data
+        outer[right] = tg.contract(above, rows(inner[left], "j"), output=(tg.SAMPLE, "k")).data
+    _, by_core, by_leaves = _moments(forest, inner, outer)
+    return _grammar(by_root, by_core * model.core, by_leaves * model.leaves, model.alphabet)

@@ -1,0 +1,121 @@
+"""Spectral learning against scikit-splearn, formal languages, and trees of tags."""
+
+import math
+import re
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from benchmarks.harness import Table, best, once, peak_bytes, ratio
+from examples import languages
+from tngraph.algorithms import (
+    SpectralLearner,
+    TreeLearner,
+    UniformBornMachine,
+    UniformMPS,
+    read_brackets,
+    read_pautomac,
+)
+from tngraph.algorithms.spectral.forest import Forest
+from tngraph.support.units import bytes_text
+
+# Training strings, and the shares in % at the two lengths, in Miller and others' tables.
+PUBLISHED = {
+    "Tomita 3": (1000, "100 / 100"),
+    "Tomita 4": (1000, "99.9 / 99.5"),
+    "Tomita 5": (10_000, "100 / 99.9"),
+    "Tomita 6": (10_000, "35.9 / 33.1"),
+    "Tomita 7": (1000, "99.3 / 89.4"),
+    "Motzkin": (10_000, "99.8 / 91.6"),
+}
+
+
+def _excess(logs, truth):
+    """How far the perplexity is above the least possible."""
+    return math.expm1(truth @ (np.log(truth) - logs + np.logaddexp.reduce(logs)))
+
+
+def automata(options):
+    np.float_ = np.float64  # noqa: NPY201  (scikit-splearn needs it)
+    from splearn import Spectral
+    from splearn.datasets.base import load_data_sample
+
+    table = Table(
+        "Automata: perplexity above the least; and the spectral step at equal basis and rank",
+        *("problem", "tngraph", "its time", "scikit-splearn", "our step", "its step", "ratio"),
+    )
+    for path in [] if options.quick else sorted(options.data.glob("data/sequences/*.train")):
+        train, test = read_pautomac(path), read_pautomac(path.with_suffix(".test"))
+        truth, rank = np.loadtxt(path.with_suffix(".solution"))[1:], int(path.stem.split("_")[1])
+        taken, model = once(partial(SpectralLearner(backend=options.backend).fit, train))
+        peer = Spectral(rank, 3, 3, "factor", True, True, mode_quiet=True)
+        theirs = once(partial(peer.fit, load_data_sample(str(path)).data))[0]
+        values = abs(peer.predict(load_data_sample(str(path.with_suffix(".test"))).data))
+        step = SpectralLearner(rank, 10**6, longest=3, max_sweeps=0, backend=options.backend)
+        ours = best(partial(step.fit, train))[0]
+        other = f"{_excess(np.log(values), truth):.2%}" if values.all() else None
+        excess = f"{_excess(model.score_samples(test), truth):.2%}"
+        table.row(path.stem, excess, taken, other, ours, theirs, ratio(theirs, ours))
+    table.mean()
+
+    table, random = Table("Scale", "job", "time", "peak memory"), np.random.default_rng(0)
+    source = UniformMPS.from_hmm(
+        np.eye(12)[0], *(random.dirichlet([0.3] * n, 12) for n in (12, 8)), 0.1
+    )
+    strings = source.sample(10**4 if options.quick else 10**6, 0)
+    for count in (len(strings) // 10, len(strings)):
+        fit = partial(SpectralLearner(max_sweeps=0).fit, strings[:count])
+        table.row(f"spectral step, {count:,} strings", once(fit)[0], bytes_text(peak_bytes(fit)))
+    truth = UniformMPS(*(random.normal(size=shape) / 9 for shape in (20, (20, 4, 20), 20)))
+    trees = [truth.to_tree(length) for length in (30, 60, 61)]
+    table.row(
+        "three MPS to a uniform one, l = 30", once(partial(UniformMPS.from_mps, *trees))[0], None
+    )
+
+
+def formal_languages(options):
+    table = Table(
+        "Uniform Born machines: grammatical samples, in %, at lengths 16 / 30 (Motzkin 16 / 50)",
+        *("language", "strings", "tngraph", "published", "time"),
+    )
+    for name, (count, published) in PUBLISHED.items():
+        if not re.search("Tomita 4" if options.quick else options.only, name):
+            continue
+        strings = languages.training_strings(name, count, 0)
+        taken, model = once(partial(UniformBornMachine(backend=options.backend).fit, strings))
+        lengths = 16, 50 if name == "Motzkin" else 30
+        shares = (languages.grammatical(model, name, [f".{{{n}}}"]) for n in lengths)
+        table.row(name, count, " / ".join(f"{100 * s:.1f}" for s in shares), published, taken)
+
+
+def counted_grammar(train, test, alphabet, smoothing):
+    """The mean log-probability under X -> A B, where A and B are each a tag or X."""
+
+    def rules(trees):
+        forest = Forest(trees, alphabet)
+        kinds = np.r_[forest.symbols, np.full(forest.size - len(forest.symbols), -1)]
+        inner = slice(len(forest.symbols), None)
+        pairs = zip(kinds[forest.left[inner]], kinds[forest.right[inner]], strict=True)
+        return Counter(kinds[forest.roots]), Counter(pairs)
+
+    total, kinds = 0.0, len(alphabet) + 1
+    for seen, new, size in zip(rules(train), rules(test), (kinds, kinds**2), strict=True):
+        whole = seen.total() + smoothing * size
+        total += sum(n * math.log((seen[rule] + smoothing) / whole) for rule, n in new.items())
+    return total / len(test)
+
+
+def tag_trees(options):
+    table = Table("Trees of tags: test log-likelihood", "tngraph", "a counted grammar", "time")
+    if not options.quick and (folder := options.data / "data" / "gum_trees").exists():
+        train, dev, test = (read_brackets(folder / f"{n}.ptb") for n in ("train", "dev", "test"))
+        alphabet = Forest(train + dev + test).alphabet
+        taken, model = once(
+            partial(TreeLearner(alphabet=alphabet, backend=options.backend).fit, train)
+        )
+        smoothing = max(
+            np.geomspace(0.01, 1, 7), key=partial(counted_grammar, train, dev, alphabet)
+        )
+        other = counted_grammar(train, test, alphabet, smoothing)
+        table.row(f"{model.score(test):.2f}", f"{other:.2f}", taken)
