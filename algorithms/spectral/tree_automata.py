@@ -28,7 +28,7 @@ class TreeAutomaton(Saved):
 
     @classmethod
     def from_grammar(cls, rules: Mapping[Any, Mapping[Any, float]], start: Any) -> "TreeAutomaton":
-        """From {"S": {("S", "A"): 0.3, "a": 0.7}, ...}: each side is a pair of states or a token."""
+        """From {"S": {("S", "A"): 0.3, "a": 0.7}, ...}: a side is a pair of states or a token."""
         states = list(rules)
         sides = [side for own in rules.values() for side in own]
         for name in (start, *(n for side in sides if isinstance(side, tuple) for n in side)):

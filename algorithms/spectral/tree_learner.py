@@ -132,7 +132,7 @@ def _projections(forest: Forest, rank: int, backend: tg.Backend) -> tuple[tg.Arr
 
 
 def _moments(forest: Forest, inner: tg.Array, outer: tg.Array) -> tuple[tg.Array, ...]:
-    """The sums over the roots, the pairs and the leaves of what lies below times what lies above."""
+    """The sums over the roots, pairs and leaves of what lies below times what lies above."""
     backend, leaves = tg.backend_of(inner), len(forest.symbols)
     left, right, roots = map(
         backend.from_host, (forest.left[leaves:], forest.right[leaves:], forest.roots)
