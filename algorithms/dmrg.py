@@ -76,10 +76,12 @@ def dmrg(
             run.record(done, energy=energy, bond=state.max_bond, truncation_error=solver.discarded)
     if state.max_bond > max_bond or solver.rank < state.max_bond * 3 // 4:
         state = state.compress(max_bond)[0]  # it has directions that were never used
-    state = state.normalised()
+        energy = state.expectation(H).real
+    else:
+        energy = solver.environments.expectation().item().real / state.norm() ** 2
     return Eigenstate(
-        float(state.expectation(H).real),
-        state,
+        float(energy),
+        state.normalised(),
         solver.discarded,
         run.converged,
         run.reason,

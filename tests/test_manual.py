@@ -32,3 +32,8 @@ def test_page(page):
         exec(compile(snippet, page.name, "exec"), names)
     for target in re.findall(r"\]\(([\w./]+)[)#]", text):
         assert (page.parent / target).exists()
+
+
+def test_the_reference_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "reference.py"))
+    assert script["PAGE"].read_text() == script["text"](), "run python docs/reference.py"

@@ -35,7 +35,8 @@ class BlackBox:
         strides = list(accumulate(self.dims[:-1], mul, initial=1))
         self._strides = np.array(strides, np.int64 if self.size < 2**63 else object)
         self._known: dict[int, Any] = {}
-        self.dtype, self.budget = np.dtype(float), math.inf
+        self.dtype: np.dtype[Any] = np.dtype(float)
+        self.budget = math.inf
         self.largest = 0.0
         """Of the magnitudes seen."""
 

@@ -72,10 +72,10 @@ class GridFunction(Saved):
         return self * -1
 
     def __sub__(self, other: Any) -> "GridFunction":
-        return self + -other
+        return self.__add__(-other)
 
     def __rsub__(self, other: Any) -> "GridFunction":
-        return -self + other
+        return (-self).__add__(other)
 
     def _alike(self, other: Any) -> tg.Tree:
         if not isinstance(other, GridFunction):
@@ -140,7 +140,7 @@ class GridFunction(Saved):
         if len(window) > 2:
             raise ValueError(f"a plot shows one or two variables, not {len(window)}")
         axes = axes or tg.new_axes()
-        lines = [np.linspace(*ends, 4096 if len(window) == 1 else 400) for ends in window]
+        lines = [np.linspace(a, b, 4096 if len(window) == 1 else 400) for a, b in window]
         values = self(*np.meshgrid(*lines)).real
         if len(window) == 1:
             axes.plot(lines[0], values)

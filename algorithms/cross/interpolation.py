@@ -169,9 +169,9 @@ class _Sweeper:
             columns = product(parts[cut:])
             found = self._interpolate(rows, columns, Pivots.of(self.box, probes, columns.sites))
             kept, bond = self._noted(rows.take(found.rows)), tg.Bond()
-            left, right = found.left, entries(self.box, kept, columns)
-            left = tg.Tensor(left.reshape(*shape[:cut], -1), (*block.behind, bond))
-            right = tg.Tensor(right.reshape(-1, *shape[cut:]), (bond, *block.legs[cut:]))
+            across = entries(self.box, kept, columns)
+            left = tg.Tensor(found.left.reshape(*shape[:cut], -1), (*block.behind, bond))
+            right = tg.Tensor(across.reshape(-1, *shape[cut:]), (bond, *block.legs[cut:]))
             block.commit(tg.Split(left, right, found.error, None, isometric=False))
             self.pivots[bond] = kept
             self.capped |= len(found.rows) == self.max_bond

@@ -54,6 +54,9 @@ class UniformBornMachine(StringModel):
                     run.record(
                         loss=loss, validation_loss=held, bond=train.arrays(point)[0].shape[0]
                     )
+            if run.history and run.reason == "limit":
+                every = _Likelihood(whole, len(self.alphabet_), self.max_bond, backend)
+                best = best[0], _improved(every, best[1], _STEPS).x
         self.history_ = run.history
         self.automaton_ = self._scaled(
             train.arrays(best[1]), float(np.average(whole[0].lengths, weights=whole[1]))
@@ -117,18 +120,17 @@ def _flat(start: np.ndarray, matrices: np.ndarray, final: np.ndarray) -> np.ndar
     return np.concatenate([parts[0], parts[1] * (len(matrices) * len(start)) ** 0.5, parts[2]])
 
 
+def _improved(loss: "_Likelihood", point: np.ndarray, steps: int) -> Any:
+    options = {"maxiter": steps, "ftol": 1e-12, "gtol": 1e-9, "maxcor": 20}
+    return minimize(loss, point, jac=True, method="L-BFGS-B", options=options)
+
+
 def _descent(
     train: "_Likelihood", check: "_Likelihood", point: np.ndarray, sweeps: Iterator[int]
 ) -> Iterator[tuple[np.ndarray, float, float]]:
     best, stalls = math.inf, 0
     for _ in sweeps:
-        options = {
-            "maxiter": _STEPS * (1 + min(stalls, 2)),
-            "ftol": 1e-12,
-            "gtol": 1e-9,
-            "maxcor": 20,
-        }
-        found = minimize(train, point, jac=True, method="L-BFGS-B", options=options)
+        found = _improved(train, point, _STEPS * (1 + min(stalls, 2)))
         point, held = found.x, check(found.x)[0]
         yield point, float(found.fun), held
         stalls, best = stalls + 1 if held > best - 1e-4 else 0, min(best, held)

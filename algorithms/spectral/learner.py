@@ -170,7 +170,7 @@ def _tries(sample: Sample, width: int, backend: tg.Backend) -> list[tuple[Trie, 
 
 
 def _from_counts(counts: Iterable[tuple[tg.Array, ...]], alphabet: list[Any]) -> UniformMPS:
-    start, matrices, final = map(sum, zip(*counts, strict=True))
+    start, matrices, final = (sum(rest, first) for first, *rest in zip(*counts, strict=True))
     core, final = refinement.normalised(
         [tg.backend_of(final).transpose(matrices, (1, 0, 2)), final]
     )

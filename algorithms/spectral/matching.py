@@ -75,7 +75,7 @@ class Futures:
         self.logs = np.full(len(self.matrices), -np.inf)
         self.core = tg.Tensor(model.core, "a s b")
         self.conjugate = self.core.conj().rename({"a": "c", "b": "d"})
-        moves = {
+        moves: Any = {
             state: [to for to in row if to >= 0] for state, row in enumerate(self.table.tolist())
         }
         groups = nx.condensation(nx.DiGraph(moves))
@@ -112,7 +112,7 @@ class Futures:
         """Solve X = once + step(X). The series converges just if the solution is positive."""
         from scipy.sparse.linalg import LinearOperator, gmres
 
-        def less_step(flat: np.ndarray) -> np.ndarray:
+        def less_step(flat: np.ndarray) -> Any:
             return (
                 flat
                 - self._stepped(flat.reshape(once.shape)[places] * inside[..., None, None]).ravel()

@@ -46,7 +46,7 @@ def learn_rnn(
         raise ValueError(
             f"the lengths {sorted(seen)} have no l, 2l and 2l + 1 with {inputs}**l >= {rank}"
         )
-    trees, random = [], np.random.default_rng(seed)
+    trees, random = list[tg.Tree](), np.random.default_rng(seed)
     for length in (fitting[0], 2 * fitting[0], 2 * fitting[0] + 1):
         rows = np.flatnonzero(lengths == length)
         vectors = np.stack([arrays[row] for row in rows], 2)
@@ -73,7 +73,7 @@ class _Fit:
     ) -> None:
         self.sites = range(len(vectors))
         *others, last = tg.topologies.chain(self.sites).nodes
-        dims = {**dict.fromkeys(self.sites, vectors.shape[1]), LABEL: len(targets)}
+        dims: dict[Any, Any] = {**dict.fromkeys(self.sites, vectors.shape[1]), LABEL: len(targets)}
         shape = tg.Topology([*others, (*last, LABEL)], dims)
         self.unit, size = float(targets.std()) or 1.0, float(np.sqrt((vectors**2).mean())) or 1.0
         self.tree = tg.Tree.random(dims, rank, shape, seed=random).to(backend).canonical(LABEL)

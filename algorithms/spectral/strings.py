@@ -16,7 +16,7 @@ class Strings(NamedTuple):
 
     @property
     def starts(self) -> np.ndarray:
-        return self.lengths.cumsum() - self.lengths
+        return np.asarray(self.lengths.cumsum() - self.lengths)
 
     def take(self, chosen: Any) -> "Strings":
         lengths = self.lengths[chosen]

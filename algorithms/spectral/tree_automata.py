@@ -93,7 +93,7 @@ class TreeAutomaton(Saved):
     def evaluate(self, trees: Iterable[Any]) -> np.ndarray:
         return recovery.unscaled(*self.log_evaluate(trees))
 
-    def log_evaluate(self, trees: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+    def log_evaluate(self, trees: Iterable[Any] | Forest) -> tuple[np.ndarray, np.ndarray]:
         """The values and the logarithms of their scales, which never underflow."""
         forest = trees if isinstance(trees, Forest) else Forest(trees, self.alphabet)
         states, norms = self.states(forest)

@@ -53,7 +53,7 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
             refinement.clustered(places, np.ones(len(places)), self.rank, random)
         )
         first = _grammar(*_moments(train, shares, shares), whole.alphabet)
-        kept = [_loss(check, first), first]
+        kept: list[Any] = [_loss(check, first), first]
         with tg.Iterations("TreeLearner", self.max_sweeps, self.callback) as run:
             refinement.maximise(run, first, partial(_step, train), partial(_loss, check), kept)
             if run.history:
@@ -131,7 +131,7 @@ def _projections(forest: Forest, rank: int, backend: tg.Backend) -> tuple[tg.Arr
     return backend.from_host(subtrees @ right), backend.from_host(contexts @ left.T)
 
 
-def _moments(forest: Forest, inner: tg.Array, outer: tg.Array) -> tuple[tg.Array, ...]:
+def _moments(forest: Forest, inner: tg.Array, outer: tg.Array) -> tuple[Any, Any, Any]:
     """The sums over the roots, pairs and leaves of what lies below times what lies above."""
     backend, leaves = tg.backend_of(inner), len(forest.symbols)
     left, right, roots = map(

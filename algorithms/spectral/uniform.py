@@ -251,7 +251,9 @@ class UniformMPS(Saved):
             [("bond", at) for at in range(length + 1)],
             ["output"] * (self.final.ndim - 1),
         )
-        cores = {at: tg.Tensor(self.core, (bonds[at], at, bonds[at + 1])) for at in range(length)}
+        cores: dict[Any, Any] = {
+            at: tg.Tensor(self.core, (bonds[at], at, bonds[at + 1])) for at in range(length)
+        }
         start, final = tg.Tensor(self.start, bonds[:1]), tg.Tensor(self.final, bonds[-1:] + outputs)
         return tg.Network({"start": start, **cores, "final": final}, [*range(length), *outputs])
 

@@ -76,7 +76,7 @@ def _turned(tree: tg.Tree, axes: np.ndarray) -> tg.Tree:
     return tg.Tree(tensors, tree.sites, tree.centre, tree.exponent)
 
 
-def _rates(tree: tg.Tree, powers: np.ndarray) -> list[np.ndarray]:
+def _rates(tree: tg.Tree, powers: np.ndarray) -> list[Any]:
     """Steps that change the scores alike, whatever the tree's size and the features' scales."""
     floored = powers.clip(max(powers[:, -2:][:, 0].mean(), 1e-9 * powers.max(), 1e-30))
     shares = np.sqrt(powers.clip(0) / floored).sum(1, keepdims=True).clip(1)

@@ -11,7 +11,7 @@ import tngraph as tg
 from tngraph.algorithms.estimator import Estimator
 
 _SURVEYED_ROWS, _OUTLYING = 5000, 0.002
-_MOST_CATEGORIES = 256
+_MOST_CATEGORIES, _WIDEST_ANGLE = 256, 1.1
 
 
 class Features(Estimator):
@@ -47,7 +47,7 @@ class _Scaled(Features):
         self.centre_ = (rows := rows.clip(*self.limits_)).mean(0)
         units = 1 / np.where(span > 0, span, np.inf)
         variance = ((rows - self.centre_) * units).var(0).sum()
-        self.scale_ = units * math.sqrt(self.spread / max(variance, 1e-3))
+        self.scale_: np.ndarray = units * math.sqrt(self.spread / max(variance, 1e-3))
         return self
 
     def _scaled(self, X: np.ndarray, dtype: Any) -> np.ndarray:
@@ -56,8 +56,8 @@ class _Scaled(Features):
         bounds = (self.limits_ - self.centre_).astype(exact)
         scaled = X - self.centre_.astype(exact)
         np.minimum(np.maximum(scaled, bounds[0], out=scaled), bounds[1], out=scaled)
-        return np.multiply(scaled.T, self.scale_.astype(exact)[:, None], order="C").astype(
-            dtype, copy=False
+        return np.asarray(
+            np.multiply(scaled.T, self.scale_.astype(exact)[:, None], order="C"), dtype
         )
 
 
@@ -76,6 +76,14 @@ class Cosine(_Scaled):
 
     dimension: int | None = None
     spread: float = 2.0
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        """The training range must stay short of a right angle, where its two ends would meet."""
+        low, high = super().fit(X).limits_
+        reach = abs(np.array([2 * low + high, low + 2 * high]) / 3 - self.centre_).max(0)
+        widest = _WIDEST_ANGLE * math.sqrt(_dimension(self.dimension, X.shape[1]) - 1)
+        self.scale_ = self.scale_ / np.maximum(reach * self.scale_ / widest, 1)
+        return self
 
     def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
         top = _dimension(self.dimension, X.shape[1]) - 1
@@ -181,7 +189,7 @@ class Patches(_Scaled):
         angles = angles.reshape(rows * columns, side**2, count)
         vectors = np.stack([np.cos(angles), np.sin(angles)], 2).reshape(len(angles), -1, count)
         if self.max_bond is None:
-            return vectors / side
+            return np.asarray(vectors / side)
         flat = compressed(vectors.mT.reshape(-1, vectors.shape[1]), self.max_bond)
         return flat.reshape(len(angles), count, -1).mT.copy()
 
@@ -223,4 +231,9 @@ def compressed(rows: np.ndarray, max_bond: int | None) -> np.ndarray:
     return np.asarray(rest / np.where(norms > 0, norms, 1))
 
 
-NAMED = {"cosine": Cosine, "polynomial": Polynomial, "one-hot": OneHot, "amplitude": Amplitude}
+NAMED: dict[str, Any] = {
+    "cosine": Cosine,
+    "polynomial": Polynomial,
+    "one-hot": OneHot,
+    "amplitude": Amplitude,
+}

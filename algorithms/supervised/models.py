@@ -107,7 +107,7 @@ class Supervised(Estimator):
                 self.dropout,
                 random,
             )
-        self.tree_ = tree.to(dtype=float)
+        self.tree_: tg.Tree = tree.to(dtype=float)
         self._train(passes, sweeps, X[out], targets[:, out], loss)
         return self
 
@@ -139,7 +139,7 @@ class Supervised(Estimator):
             return Custom(self.features)
         if self.features not in NAMED:
             raise ValueError(f"unknown features {self.features!r}: use one of {[*NAMED]}")
-        return NAMED[self.features]()
+        return NAMED[self.features]()  # type: ignore[no-any-return]
 
     def _shape(self, sites: int, random: np.random.Generator) -> tg.Topology:
         shape = self.topology
@@ -208,7 +208,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         return np.asarray(log_softmax(self._outputs(X), 1))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return np.exp(self.predict_log_proba(X))
+        return np.asarray(np.exp(self.predict_log_proba(X)))
 
     def predict(self, X: Any) -> np.ndarray:
         best = self._outputs(X).argmax(1)

@@ -22,7 +22,7 @@ def start(
     centre = middle(shape)
     nodes = [(*legs, LABEL) if at == centre else legs for at, legs in enumerate(shape.nodes)]
     constants, variations = _directions(vectors)
-    sizes: dict[Any, int] = {LABEL: outputs, **dict.fromkeys(shape.sites, vectors.shape[1])}
+    sizes: dict[Any, Any] = {LABEL: outputs, **dict.fromkeys(shape.sites, vectors.shape[1])}
     tensors = [tg.Tensor(0.0)] * len(nodes)
     for node, up in reversed(shape.downwards(centre)):
         legs: list[Any] = [leg for leg in shape.nodes[node] if leg is not up]

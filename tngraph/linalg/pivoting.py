@@ -41,7 +41,7 @@ def pivoted_lu(
         lapack.blas, ("idamax", "dger", "dtrsm") if real else ("izamax", "zgeru", "ztrsm")
     )
     most = min(*residual.shape, max_bond or len(residual))
-    lower, rows, columns = np.zeros((most, len(residual)), residual.dtype), [], []
+    lower, rows, columns = np.zeros((most, len(residual)), residual.dtype), list[int](), []
     for multipliers in lower:
         column, row = divmod(largest(flat), len(residual))
         if abs(pivot := residual[row, column]) <= atol and rows:

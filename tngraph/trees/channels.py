@@ -19,6 +19,7 @@ from tngraph.trees.measures import primed
 from tngraph.trees.opsum import Factors, OpSum
 
 _RANK_TOLERANCE = 1e-14
+_FEW_GROUPS = 64  # up to which a product sums them faster than scattering does
 
 
 class Cut:
@@ -76,26 +77,33 @@ class Channels:
     def join(self, parts: Sequence[Cut], closing: bool = False) -> Cut:
         """The cut around several. Its tensor has the channels of each that is not a site, the
         legs of each that is, and its own channels, unless it is `closing` the whole tree."""
-        if (found := self._joined.get(key := (closing, *parts))) is not None:
+        if (found := self._joined.get(key := (closing, frozenset(parts)))) is not None:
             return found
         outside: dict[int, Factors] = {}
         for part in parts:
             for term, factors in part.outside.items():
                 outside[term] = outside.get(term, factors) & factors
         position, shape = {term: at for at, term in enumerate(outside)}, [p.width for p in parts]
-        rows = np.ones((len(outside), 1), self.exact)
-        identity, whole = np.zeros((2, *shape), self.exact)
+        rows, last = np.ones((len(outside), 1), self.exact), len(parts) - 1
+        identity, whole = np.zeros((2, math.prod(shape)), self.exact)
+        identity[0], legs = 1, [part.index for part in parts]
         for at, part in enumerate(parts):
             own = np.zeros((len(outside), part.width), self.exact)
-            own[:, 0] = 1
-            own[[position[term] for term in part.outside]] = np.pad(part.inside, ((0, 0), (2, 0)))
-            rows = (rows[:, :, None] * own[:, None]).reshape(len(rows), math.prod(shape[: at + 1]))
-            whole[tuple(int(axis == at) for axis in range(len(parts)))] = 1
-        identity.flat[0], whole.flat[0] = 1, self.constant if closing else 0
-        cut, basis = self._reduced(outside, rows, identity.ravel(), whole.ravel())
-        legs = [part.index for part in parts]
-        core = self._tensor(basis.reshape(*shape, -1), (*legs, cut.index))
-        core = core.select({cut.index: 1}) if closing else core
+            own[:, 0], places = 1, [position[term] for term in part.outside]
+            own[places, 0], own[places, 2:] = 0, part.inside
+            whole[math.prod(shape[at + 1 :])] = 1
+            if not (closing and at == last):
+                rows = (rows[:, :, None] * own[:, None]).reshape(
+                    len(rows), math.prod(shape[: at + 1])
+                )
+        if closing:  # no term goes on, so all are summed
+            whole += (
+                self.constant * identity + ((rows.T * self.weights[list(outside)]) @ own).ravel()
+            )
+            cut, core = Cut({}, rows[:0, :0]), self._tensor(whole.reshape(shape), legs)
+        else:
+            cut, basis = self._reduced(outside, rows, identity, whole)
+            core = self._tensor(basis.reshape(*shape, -1), (*legs, cut.index))
         cut.tensor = contract(core, *[part.tensor for part in parts if part.site])
         return self._joined.put(key, cut)
 
@@ -105,8 +113,11 @@ class Channels:
         """From each term's inner part, the cut and its channels as columns."""
         groups: dict[Factors, int] = {frozenset(): 0}
         group = np.array([groups.setdefault(rest, len(groups)) for rest in outside.values()], int)
-        sums = np.zeros((len(groups), rows.shape[1]), self.exact)
-        np.add.at(sums, group, self.weights[list(outside), None] * rows)
+        weighted = self.weights[list(outside), None] * rows
+        if len(groups) <= _FEW_GROUPS:
+            sums = (group == np.arange(len(groups))[:, None]) @ weighted
+        else:
+            np.add.at(sums := np.zeros((len(groups), rows.shape[1]), self.exact), group, weighted)
         # Each part is scaled to 1, so that a weak coupling is not taken for rounding.
         sizes = abs(sums[1:]).max(axis=1, keepdims=True)
         _, values, basis = np.linalg.svd(sums[1:] / np.where(sizes, sizes, 1), full_matrices=False)
