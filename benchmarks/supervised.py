@@ -53,7 +53,7 @@ def _report(title, data, cases, options):
 
 
 def digits(options):
-    swept = partial(Classifier, solver="sweeps", early_stopping=False, max_sweeps=7)
+    swept = partial(Classifier, solver="sweeps", alpha=0.01, early_stopping=False, max_sweeps=7)
     cases = {
         "14x14, sweeps, bond 10": (swept(10), images.halved),
         "14x14, sweeps, bond 20": (swept(20), images.halved),

@@ -112,3 +112,12 @@ def test_autograd_flows_through():
             return tg.Network(list(map(tg.Tensor, scaled, shape[0])), shape[1]).contract(plan).data
 
         assert torch.autograd.gradcheck(value, arrays, fast_mode=True)
+
+
+def test_gradients_of_chosen_arrays():
+    a, b, c = (np.random.default_rng(at).random((3, 3)) for at in range(3))
+    plan = tg.plan(["ij", "jk", "ki"], "", dict.fromkeys("ijk", 3))
+    for program, arrays in ((plan.compile(), (a, b, c)), (plan.compile(constants={0: a}), (b, c))):
+        for _ in range(2):  # the second call takes a shortcut
+            (found,) = program.gradients(*arrays, of=[len(arrays) - 1])
+            assert_close(found, (a @ b).T)

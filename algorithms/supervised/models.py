@@ -15,10 +15,13 @@ import tngraph as tg
 from tngraph.algorithms.estimator import Estimator, held_out
 from tngraph.algorithms.supervised import descent, losses, sweeping, weights
 from tngraph.algorithms.supervised.features import NAMED, Custom, Features
+from tngraph.algorithms.supervised.kernels import best_ridge
 
 _MANY_ROWS = 5000  # from which descent is the better for its time, and rows can be held out
 _SURVEYED_ROWS, _CHUNK_ENTRIES = 600, 2**22
 _PATIENCE, _QUANTILES = 2, 32
+_FEW_COLUMNS = 128  # past which a survey of a large table says little about its best spread
+_SPREADS = 2.0, 0.02, 0.15, 0.6, 6.0
 
 
 @dataclass(eq=False, repr=False)
@@ -31,6 +34,7 @@ class Supervised(Estimator):
             from (n, columns) rows to (n, sites, size) vectors.
         solver: "sweeps", "descent", or "auto" for descent from 5,000 rows on.
         alpha: the sweeps' penalty on the tree's squared norm, as in kernel ridge regression.
+            By default it is chosen by leaving rows out, like the spread of named features.
         dropout: the share of the features that descent hides from each sample.
         early_stopping: hold out `validation_fraction` of the rows, and keep the tree that is best
             on them. "auto" does so for sweeps from 5,000 rows on.
@@ -54,8 +58,7 @@ class Supervised(Estimator):
     backend: Any = None
     callback: tg.Callback | None = None
 
-    def _default_alpha(self, vectors: np.ndarray, targets: np.ndarray, rows: int) -> float:
-        raise NotImplementedError
+    _ridge_share = 1.0  # of the penalty that suits least squares
 
     @property
     def _warm(self) -> bool:
@@ -75,9 +78,15 @@ class Supervised(Estimator):
         if self.early_stopping is True or (self.early_stopping == "auto" and many and sweeps):
             out = held_out(len(X), self.validation_fraction, random)
         rows = np.flatnonzero(~out)
+        surveyed = random.permutation(rows)[:_SURVEYED_ROWS]
         if not self._warm:
             self.features_ = self._features().fit(X)
-        surveyed = random.permutation(rows)[:_SURVEYED_ROWS]
+            named = isinstance(self.features, str) and hasattr(self.features_, "spread")
+            if named and (not many or X.shape[1] <= _FEW_COLUMNS):
+                self.features_ = min(
+                    (self._features().set_params(spread=spread).fit(X) for spread in _SPREADS),
+                    key=lambda found: best_ridge(found(X[surveyed]), targets[:, surveyed])[0],
+                )
         some = self.features_(X[surveyed])
         if self._warm:
             tree = self.tree_
@@ -92,7 +101,7 @@ class Supervised(Estimator):
         if sweeps:
             alpha = self.alpha
             if alpha is None:
-                alpha = self._default_alpha(some, targets[:, surveyed], len(rows))
+                alpha = self._ridge_share * best_ridge(some, targets[:, surveyed])[1]
             self.alpha_, vectors = alpha, self._all_vectors(X, rows, some, dtype, backend)
             passes = sweeping.sweeps(
                 tree, vectors, backend.from_host(wanted), loss, alpha, self.max_bond
@@ -180,6 +189,8 @@ class Supervised(Estimator):
 class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     """A softmax of the tree's scores. The options are those of `Supervised`."""
 
+    _ridge_share = 0.02
+
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, reset=not self._warm)
         check_classification_targets(y)
@@ -196,9 +207,6 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
         if not (known := targets.any(0)).all():
             raise ValueError(f"a warm start cannot add the class {y[~known][0]!r}")
         return self._fit(X, targets, losses.CrossEntropy)
-
-    def _default_alpha(self, vectors: np.ndarray, targets: np.ndarray, rows: int) -> float:
-        return 0.01
 
     def decision_function(self, X: Any) -> np.ndarray:
         scores = self._outputs(X)
@@ -253,20 +261,6 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
             raise ValueError(f"a warm start cannot change the targets' shape, to {y.shape}")
         targets = ((y - self.intercept_) / self._unit).reshape(len(y), -1).T
         return self._fit(X, targets, losses.Squared)
-
-    def _default_alpha(self, vectors: np.ndarray, targets: np.ndarray, rows: int) -> float:
-        """What is best for kernel ridge regression on these samples, leaving each out in turn."""
-        kernel = np.ones((vectors.shape[2],) * 2)
-        for own in vectors:
-            kernel *= own.T @ own
-        values, axes = np.linalg.eigh(kernel)
-        alphas = np.geomspace(1e-6, 30, 22) * max(values.mean(), 1e-30)
-
-        def left_out(alpha: float) -> float:
-            inverse = 1 / (values.clip(0) + alpha)
-            return float((((targets @ axes * inverse) @ axes.T / (axes**2 @ inverse)) ** 2).sum())
-
-        return float(min(alphas, key=left_out))
 
     def predict(self, X: Any) -> np.ndarray:
         scores = self._outputs(X).reshape(-1, *self._unit.shape)

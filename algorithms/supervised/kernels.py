@@ -1,0 +1,20 @@
+"""Settings chosen on a few samples by kernel ridge regression, which a tree of full rank equals."""
+
+import numpy as np
+
+_ALPHAS = np.geomspace(1e-7, 30, 26)  # relative to the kernel's diagonal
+
+
+def best_ridge(vectors: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
+    """The least squared error with each sample left out in turn, and the penalty that gives it."""
+    kernel = np.ones((vectors.shape[2],) * 2)
+    for own in vectors:
+        kernel *= own.T @ own
+    values, axes = np.linalg.eigh(kernel)
+    along, squares = (targets - targets.mean(1, keepdims=True)) @ axes, axes**2
+
+    def left_out(alpha: float) -> tuple[float, float]:
+        inverse = 1 / (values.clip(0) + alpha)
+        return float((((along * inverse) @ axes.T / (squares @ inverse)) ** 2).sum()), alpha
+
+    return min(map(left_out, (_ALPHAS * max(values.mean(), 1e-30)).tolist()))
