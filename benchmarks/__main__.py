@@ -34,6 +34,7 @@ SUITES = {
     "automata": "sequences.automata",
     "languages": "sequences.formal_languages",
     "tags": "sequences.tag_trees",
+    "devices": "devices.against_the_cpu",
 }
 
 

@@ -3,6 +3,8 @@
 // three spans, the ends of three nests of loops, then the loops as (length, a, b, out) strides.
 #include <cupy/complex.cuh>
 
+typedef ELEMENT T;
+typedef REAL R;
 typedef long long Long;
 #define THREADS 256
 

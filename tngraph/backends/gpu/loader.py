@@ -23,7 +23,9 @@ _LONGEST = 0.2  # seconds of queued work between reports of progress
 def _kernel(name: str, dtype: np.dtype[Any], _device: int) -> Any:
     real = TYPES[np.finfo(dtype).dtype.name] if dtype.kind in "fc" else "double"
     source = files(__package__).joinpath("kernels.cu").read_text()
-    return cupy.RawKernel(f"#define T {TYPES[dtype.name]}\n#define R {real}\n{source}", name).kernel
+    return cupy.RawKernel(
+        f"#define ELEMENT {TYPES[dtype.name]}\n#define REAL {real}\n{source}", name
+    ).kernel
 
 
 class Loaded:
