@@ -36,9 +36,13 @@ GLASSER = {
 }
 
 
-def _file(options, name):
+def _file(options, name, case=""):
     path = options.data / "data" / name
-    return path if path.exists() and not options.quick and re.search(options.only, name) else None
+    return (
+        path
+        if path.exists() and not options.quick and re.search(options.only, name + case)
+        else None
+    )
 
 
 def rules(options):
@@ -66,7 +70,7 @@ def capacity(options):
         "to 93.2",
     )
     for bond, published in HAN.items():
-        if path := _file(options, "mnist_han1000/mnist_han1000.npz"):
+        if path := _file(options, "mnist_han1000/mnist_han1000.npz", f"bond {bond}"):
             rows, model = np.load(path)["train"], BornMachine(bond, backend=options.backend)
             if bond > 20:
                 model.set_params(max_sweeps=14)

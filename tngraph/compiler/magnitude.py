@@ -95,7 +95,7 @@ class _Attempt:
         outputs = run(routine, schedule, self.arrays, self.where).arrays
         if not self.goal.entrywise:  # there is nothing to scale, unless it is near the range's end
             least, most = ranges.extremes(backend.xp.concatenate(outputs), backend)
-            safe = abs(bounds.log2(most)) < 0.8 * self.final.maxexp
+            safe = 0.8 * self.final.minexp < bounds.log2(most) < self.final.maxexp - 1
             safe = safe and self._negligible(floor + gain, None, least, most)
             return [Scaled(array, 0) for array in outputs] if safe else None
         found = ranges.all_extremes(outputs, backend)

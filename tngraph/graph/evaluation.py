@@ -97,6 +97,7 @@ class Evaluation:
         with backend.active():  # all at once, since there may be thousands
             flat = backend.to_host(backend.xp.concatenate([array for array, _ in sums]))
         starts = np.cumsum([0, *sizes])
+        flat = flat / (abs(flat).max(initial=0) or 1)  # so that no sum overflows
         if self.empty or not (totals := np.add.reduceat(flat, starts[:-1])).all():
             raise ValueError("the network sums to zero, so it has no marginals")
         shares = backend.from_host(flat / np.repeat(totals, sizes))
