@@ -10,6 +10,7 @@ SUITES = {
     "paths": "running.given_paths",
     "plans": "running.own_plans",
     "calls": "latency.repeated_calls",
+    "variety": "variety.interfaces",
     "first": "latency.first_calls",
     "process": "latency.new_process",
     "limits": "scale.memory_limits",

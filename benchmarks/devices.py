@@ -16,7 +16,7 @@ def _jobs():
     random, lattice = np.random.default_rng(0), networks.lattice(8, 8).network()
     bits = np.logical_xor.accumulate(random.random((50_000, 40)) < 0.3, 1)
     cylinder = tg.models.heisenberg(nx.grid_2d_graph(6, 4, periodic=(False, True)))
-    plan, state = lattice.plan(seconds=1), tg.Tree.random([2] * 24, 384)
+    plan, state = lattice.plan(seconds=1), tg.Tree.random(cylinder.dims, 384)
     fit = {"max_sweeps": 1, "early_stopping": False}
     return {
         "lattice 8x8, bond 8": lambda on: lattice.contract(plan, backend=on).item(),

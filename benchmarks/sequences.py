@@ -54,7 +54,8 @@ def automata(options):
         values = abs(peer.predict(load_data_sample(str(path.with_suffix(".test"))).data))
         step = SpectralLearner(rank, 10**6, longest=3, max_sweeps=0, backend=options.backend)
         ours = best(partial(step.fit, train))[0]
-        other = f"{_excess(np.log(values), truth):.2%}" if values.all() else None
+        lost = _excess(np.log(values.clip(1e-300)), truth)
+        other = f"{lost:.2%}" if lost < 10 else None
         excess = f"{_excess(model.score_samples(test), truth):.2%}"
         table.row(path.stem, excess, taken, other, ours, theirs, ratio(theirs, ours))
     table.mean()

@@ -4,6 +4,7 @@ Each string is put between a start mark and an end mark. A row that begins with 
 prefixes, and any other substrings; so too for columns and the end. All are linear in one state.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,14 @@ from tngraph.algorithms.spectral.strings import Strings
 
 STATISTICS = ("substring", "prefix", "string")
 _SOFTENING = 5.0  # added to a count, before its root scales a row or a column
+
+
+def _distinct(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that occur, and each one's place among them; without a sort if they are dense."""
+    if codes.max(initial=0) > 4 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    occurs = np.bincount(codes) > 0
+    return np.flatnonzero(occurs), (occurs.cumsum() - 1)[codes]
 
 
 class Hankel:
@@ -41,10 +50,10 @@ class Hankel:
         # Only the longest words on the two sides of a gap are counted. They imply the shorter.
         self.pairs = sparse.csr_array((each[gaps], (ending[gaps], starting[gaps])), (size, size))
         gaps = np.flatnonzero(inner)
-        rows = text[gaps].astype(int) * size + ending[gaps]
-        self.triples = sparse.csr_array(
-            (each[gaps], (rows, starting[gaps + 1])), (symbols * size, size)
-        )
+        keys, rows = _distinct(text[gaps].astype(int) * size + ending[gaps])
+        self.between, self.before = np.divmod(keys, size)
+        """For each row of `triples`, a symbol and the word before it."""
+        self.triples = sparse.csr_array((each[gaps], (rows, starting[gaps + 1])), (len(keys), size))
 
     def _survey(self, text: np.ndarray, each: np.ndarray, basis: int, longest: int) -> Any:
         """Finds the words. Returns the longest that begins, and that ends, at each place."""
@@ -58,27 +67,26 @@ class Hankel:
         """Each word without its first symbol, and without its last."""
         first = 0  # of the words of the last length
         for length in range(1, longest + 2):
-            codes = (words - first) * width + text[places + length - 1]
+            own, codes = _distinct((words - first) * width + text[places + length - 1])
             counts = np.bincount(codes, each[places])
-            own = np.flatnonzero(counts)
             parents, last = own // width + first, own % width
             marks = np.c_[self.marks[parents, 0] | (last == begin), last == end]
             eligible = [self._eligible(m)[0] for m in (self.marks, marks)]
-            known = np.sort(np.r_[self.counts[eligible[0]], counts[own[eligible[1]]]])
+            known = np.sort(np.r_[self.counts[eligible[0]], counts[eligible[1]]])
             least = known[-basis - 1] if len(known) > basis else 0
-            kept = (counts[own] > least) | (length == 1)
+            kept = (counts > least) | (length == 1)
             kept &= marks.any(1) | (length <= longest)
             if not kept.any():
                 break
             first, numbers = len(self.counts), np.zeros(len(counts), np.int32)
-            numbers[own[kept]] = first + np.arange(kept.sum())
+            numbers[kept] = first + np.arange(kept.sum())
             words = numbers[codes]
             places, words = places[words > 0], words[words > 0]
             tails = np.zeros(kept.sum(), int)
             tails[words - first] = ending[places + length]
             self.shorter = np.r_[self.shorter, np.c_[tails, parents[kept]]]
             self.counts, self.marks = (
-                np.r_[self.counts, counts[own[kept]]],
+                np.r_[self.counts, counts[kept]],
                 np.r_[self.marks, marks[kept]],
             )
             starting[places] = ending[places + length] = words
@@ -117,7 +125,10 @@ class Hankel:
         block = backend.from_host((rows.T @ self.pairs @ columns).toarray())
         left, right = inverse_factors(block, rank)
         after = backend.from_host(self.triples @ (columns @ backend.to_host(right)))
-        after = tg.Tensor(after.reshape(self.symbols, len(self.counts), -1), "s word b")
-        before = tg.Tensor(backend.from_host(rows @ backend.to_host(left).T), "word a")
-        core = tg.contract(before, after, output="a s b").data
+        before = backend.from_host((rows @ backend.to_host(left).T)[self.before])
+        core = backend.zeros((len(left), self.symbols, len(left)), np.dtype(float))
+        for symbol, (a, b) in enumerate(
+            pairwise(self.between.searchsorted(range(self.symbols + 1)).tolist())
+        ):
+            core[:, symbol] = before[a:b].T @ after[a:b]
         return block[0] @ right / float(first * self.total), core, left @ block[:, 0] / float(last)

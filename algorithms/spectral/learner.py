@@ -21,7 +21,7 @@ from tngraph.algorithms.spectral.uniform import UniformMPS
 
 _BASES, _RANKS = (60, 250, 1000), (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
 _FLOOR, _LEAST_FLOOR = 3e-3, 1e-9  # of a signed automaton, and of one of probabilities
-_MOST_HELD_OUT, _MOST_ENTRIES = 3000, 2**23
+_MOST_HELD_OUT, _MOST_ENTRIES, _MOST_SYMBOLS = 3000, 2**23, 10_000
 Sample = tuple[Strings, np.ndarray]
 
 
@@ -45,6 +45,10 @@ class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
         )
         if not (alphabet := list(given)):
             raise ValueError("every string is empty, so there is no alphabet")
+        if len(alphabet) > _MOST_SYMBOLS:
+            raise ValueError(
+                f"there are {len(alphabet):,} distinct symbols; at most {_MOST_SYMBOLS:,}"
+            )
         self.alphabet_, weights = alphabet, checked_weights(sample_weight, len(X))
         encoded, weights = strings.encode(X, alphabet).take(weights > 0), weights[weights > 0]
         whole = encoded, weights / weights.min()

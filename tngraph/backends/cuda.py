@@ -1,6 +1,5 @@
 """CuPy, on one GPU."""
 
-import os
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -43,6 +42,4 @@ class CupyBackend(Backend):
             )
 
     def kernels(self, dtype: DType) -> Kernels | None:
-        # They have not yet passed the conformance suite on a real GPU, so they must be asked for.
-        wanted = os.environ.get("TNGRAPH_GPU_KERNELS") == "1"
-        return GpuKernels(dtype) if wanted and dtype.name in TYPES else None
+        return GpuKernels(dtype) if dtype.name in TYPES else None
