@@ -71,7 +71,7 @@ def dmrg(
             bond, kept = schedule.bond, schedule.kept(state)
             energy = solver.sweep(2 if regroup else nodes or schedule.nodes(state), bond, kept)
             # No sweep can win back much of what truncation costs.
-            goal = solver.scale * max(tol, solver.discarded / 100)
+            goal = solver.scale * max(tol, solver.discarded / 3)
             done = schedule.advance(energy, goal, solver.rank, solver.moves, not kept)
             run.record(done, energy=energy, bond=state.max_bond, truncation_error=solver.discarded)
     if state.max_bond > max_bond or solver.rank < state.max_bond * 3 // 4:
@@ -138,6 +138,7 @@ class _Schedule:
             self.bond = -(-self.bond // 2)
         self.energies: list[float] = []
         self.age = 0  # sweeps at this bond
+        self.saturated = False  # making room for new directions has cost more than they gave
 
     def nodes(self, state: tg.Tree) -> int:
         widest = max(math.prod(t.shape) // min(t.shape) for t in state.tensors)
@@ -145,7 +146,8 @@ class _Schedule:
 
     def kept(self, state: tg.Tree) -> int:
         """How many directions of each bond stay; the rest are drawn anew. 0 changes no bond."""
-        if not self.later and self.age >= 2 and self.age % 4 != 1 and state.max_bond == self.bond:
+        resting = self.age >= 2 and (self.age % 4 != 1 or self.saturated)
+        if resting and not self.later and state.max_bond == self.bond:
             return 0
         return self.bond - self.bond // 8 if self.age else self.bond
 
@@ -155,6 +157,7 @@ class _Schedule:
         self.age += 1
         change = abs(energy - self.energies[-2]) if self.energies[1:] else math.inf
         gain = abs(energy - self.energies[-self.age - 1 :][0])
+        self.saturated |= not self.later and self.age > 2 and energy > self.energies[-2] + goal
         if fixed or rank < self.bond - self.bond // 8:  # no bond is to grow
             return change <= goal and not moves and self.age > 1
         slow = change <= max(goal, 0.3 * gain) and not moves

@@ -43,6 +43,7 @@ def interfaces(options):
                 partial(tg.einsum, case.equation, *arrays),
                 lambda network=network: network.contract().data,
             )
+            calls[0]()  # a machine's first job in a dtype compiles the kernels
             times, results = zip(*(best(call, 0.4) for call in calls), strict=True)
             for result in results[1:]:
                 agree(result, results[0], 1e-3)

@@ -128,3 +128,9 @@ def test_bad_operators_are_named():
         dmrg(tg.OpSum([*on(nx.path_graph(5)), (0.01, {2: X + 1j * Y, 3: Z})]))
     with pytest.raises(ValueError, match="site 0 has shape"):
         tg.OpSum([(1, {0: X}), (1, {0: np.eye(3)})])
+
+
+def test_a_truncated_run_converges():
+    cylinder = nx.grid_2d_graph(4, 4, periodic=(False, True))
+    result = dmrg(tg.models.heisenberg(cylinder), 24)
+    assert result.converged and result.truncation_error > 1e-6 and len(result.history) < 20
