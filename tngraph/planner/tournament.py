@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _SMALL = 1024  # tensors of up to this many elements may be absorbed before the 
 _LEAST_SWEEPS = 600  # a shorter run says little about where a longer one would end
 _STARTS = (0.6, 4.0, 1.5, 2.5)  # from forgetting the seed to keeping its outline
 _END = 14.0
+_TRIAL_SWEEPS, _SWAPS = 15_000, 16  # of a fresh start at slicing
 _SEEDING = 0.15  # of the time, after which no further seed is made
 
 
@@ -83,17 +85,41 @@ class Tournament:
     def run_sliced(self, cap: float, seconds: float) -> Order:
         """Anneal the leader's order together with slices that keep tensors to `cap` elements."""
         assert self.leader is not None
-        best = self._sliced(self.leader, {}, cap, None)
-        rounds = int(np.clip(seconds / (4000 * self.landscape.sweep_seconds), 1, 16))
-        for _ in range(rounds):
-            jobs = [(best, self._seed()) for _ in range(self.cores)]
-            found = list(
-                threads.ordered_map(
-                    lambda job: self._reslice(job[0], cap, seconds / rounds, job[1]), jobs
-                )
+        began, best = time.perf_counter(), self._sliced(self.leader, {}, cap, None)
+        # The best order without slices is often among the worst to slice, so many others are tried.
+        trial = _TRIAL_SWEEPS * self.landscape.sweep_seconds + 2e-4 * len(self.core.inputs)
+        spent = 0.0
+        rounds = int(np.clip(seconds / (4000 * self.landscape.sweep_seconds), 1, 8))
+        while rounds:
+            fresh = spent + trial <= 0.7 * seconds
+            each = trial if fresh else max(seconds - spent, 0) / rounds
+            step = self._afresh if fresh else partial(self._reslice, best)
+            found = threads.ordered_map(
+                partial(step, cap, each), [self._seed() for _ in range(self.cores)]
             )
             best = min([best, *found], key=lambda order: order.cost.rank(self.objective))
+            spent, rounds = (
+                time.perf_counter() - began if self.timed else spent + each,
+                rounds - (not fresh),
+            )
         return measure(self.problem, self._expanded(best.pairs), best.widths)
+
+    def _afresh(self, cap: float, seconds: float, seed: int) -> Order:
+        """Anneal one of the seeds briefly, and then under the cap while its slices are swapped."""
+        random, widths = np.random.default_rng(seed), dict[int, int]()
+        walker = Walker(self.landscape, self.seeds[random.integers(len(self.seeds))], [seed])
+        walker.cool(random.choice(_STARTS), _END, 0.25 * seconds, self.timed)
+        for stage in range(_SWAPS):
+            if widths:
+                del widths[int(random.choice(sorted(widths)))]
+            widths = dict(self._sliced(pairs := walker.pairs(), widths, cap, random).widths)
+            walker = Walker(self._narrowed(widths, cap), pairs, [seed, stage])
+            walker.cool(2 + 4 * stage / _SWAPS, _END, 0.5 * seconds / _SWAPS, self.timed)
+        return self._sliced(walker.pairs(), widths, cap, random)
+
+    def _narrowed(self, widths: dict[int, int], cap: float) -> Landscape:
+        sizes = tuple(narrowed(self.core.sizes, widths))
+        return Landscape(self.core._replace(sizes=sizes), self.price, cap)
 
     def _reslice(self, start: Order, cap: float, seconds: float, seed: int) -> Order:
         """Alternate between freeing a slice, annealing under the cap, and slicing to fit again."""
@@ -118,9 +144,7 @@ class Tournament:
                         random,
                     )
                 )
-            sizes = tuple(narrowed(self.core.sizes, widths))
-            land = Landscape(self.core._replace(sizes=sizes), self.price, cap)
-            walker = Walker(land, current.pairs, [seed, stage])
+            walker = Walker(self._narrowed(widths, cap), current.pairs, [seed, stage])
             walker.cool(first * (_END / first) ** done, 2 * _END, pause, timed=False)
             found = self._sliced(walker.pairs(), widths, cap, random)
             ranks = [order.cost.rank(self.objective)[0] for order in (found, current)]
