@@ -7,6 +7,7 @@ import tngraph as tg
 from tests import device  # noqa: F401  (it registers the stand-in)
 from tngraph.backends.host import cpu_kernels
 from tngraph.compiler import routine
+from tngraph.support.threads import serial_blas
 
 settings.register_profile(
     "quick",
@@ -19,6 +20,13 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 SHARED = Path(__file__).parents[2] / "shared"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_blas_thread():
+    """Idle BLAS threads spin, which starves the other test processes."""
+    with serial_blas():
+        yield
 
 
 @pytest.fixture(params=["numpy", "stand-in", "torch", "cupy"])

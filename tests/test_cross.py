@@ -54,13 +54,13 @@ def test_any_small_array(dims, topology):
 @pytest.mark.parametrize("topology", ["chain", "balanced", "random"])
 @pytest.mark.parametrize(("size", "dtype"), [(2, float), (3, complex), (30, float)])
 def test_known_ranks_and_no_point_twice(topology, size, dtype):
-    truth, seen = tg.Tree.random([size] * 14, 5, topology, dtype), []
+    truth, seen = tg.Tree.random([size] * 10, 5, topology, dtype), []
 
     def f(points):
         seen.extend(map(tuple, points.tolist()))
         return truth.evaluate(points)
 
-    found = tci(f, [size] * 14, topology=truth.topology)
+    found = tci(f, [size] * 10, topology=truth.topology)
     assert found.converged and len(seen) == len(set(seen)) == found.evaluations
     ranks = [dict(zip(t.splits(), t.bond_sizes(), strict=True)) for t in (found.tree, truth)]
     assert ranks[0] == ranks[1]

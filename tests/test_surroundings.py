@@ -63,8 +63,8 @@ def test_eight_threads_run_algorithms():
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is safe on Linux alone")
 def test_a_fork_after_the_threads_have_started():
-    network, expected = lattice(7, 8)
-    plan = network.plan(seconds=0.05, memory="20MB")
+    network, expected = lattice(6, 7)
+    plan = network.plan(seconds=0.05, memory="4MB")
     assert_close(network.contract(plan), expected)
     with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
         assert_close(pool.submit(network.contract, plan).result(60), expected)

@@ -19,6 +19,7 @@ Stage = EagerStage | FusedStage
 Layouts = dict[int, tuple[int, ...]]
 """The strides, in elements, of those input values that are not contiguous."""
 Block = tuple[slice, ...]
+_OBJECT_BYTES = 400  # of Python's views and records, for each value of a sliced run
 _MOST_EDGES = 3  # uneven indices whose last, shorter blocks are all tried for the peak
 
 
@@ -92,6 +93,7 @@ class Schedule:
         if job.chunked:
             body = threads.count() * (body + 5 * self.piece_bytes)
         adding = job.dtype.itemsize * ranges.workspace(self.piece_bytes // job.dtype.itemsize)
+        adding += _OBJECT_BYTES * (len(flow.inputs) + len(flow.steps)) * job.fused
         self.peak_bytes = self._bytes(flow.outputs, job.sizes) + max(
             self.whole.peak_bytes, self._bytes(self.prelude.outputs, job.sizes) + body + adding
         )
