@@ -242,3 +242,13 @@ def test_matrices(shape, backend):
 def test_a_smooth_matrix_is_small():
     hilbert = 1 / (1 + np.add.outer(*[np.arange(512)] * 2))
     assert TTMatrix.from_dense(hilbert, 1e-8).parameters < hilbert.size / 25
+
+
+def test_noise_leaves_the_best_tree():
+    random = np.random.default_rng(0)
+
+    def f(points):
+        return np.sin(points.sum(axis=1)) + 1e-6 * random.random(len(points))
+
+    found = tci(f, [2] * 30, max_evaluations=10**5)
+    assert not found.converged and found.error < 0.01

@@ -239,3 +239,10 @@ def test_a_born_machine_is_normalised(tmp_path):
     UniformBornMachine(2).fit(short).save(tmp_path / "model")
     logs = UniformBornMachine.load(tmp_path / "model").score_samples(words("ab", 13))
     assert np.exp(logs).sum() == pytest.approx(1, abs=1e-3)
+
+
+@pytest.mark.parametrize("strings", [["a", "b"] * 20, ["abc"], ["", "ab"] * 15])
+def test_a_born_machine_of_a_finite_language(strings):
+    model = UniformBornMachine(4).fit(strings)
+    assert model.sample(1, "." * len(strings[-1]), 0)[0] in strings
+    assert np.isfinite(model.score(strings))

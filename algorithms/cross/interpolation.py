@@ -83,15 +83,20 @@ def tci(
                 if not len(points):
                     break
                 found = misses(box, sweeper.tree, points, atol if settled else -1.0, random)
-                tree, error = sweeper.tree.copy(), float(found.errors[0]) / (box.largest or 1)
+                latest = float(found.errors[0]) / (box.largest or 1)
+                if error < latest:  # pivots of noise do harm; or these points just reveal more
+                    gaps = abs(box(found.points) - tree.evaluate(found.points))
+                    error = max(error, float(gaps.max()) / box.largest)
+                if latest <= max(2 * error, tol):
+                    tree, error = sweeper.tree.copy(), latest
                 lately, missed = missed, found.points[found.errors > atol / 2]
-                missed = missed[: 4 + tree.max_bond // 4]
-                if settled and error > tol:
-                    sweeper.tol *= 0.5 if error > 100 * tol else 0.25
+                missed = missed[: 4 + sweeper.tree.max_bond // 4]
+                if settled and latest > tol:
+                    sweeper.tol *= 0.5 if latest > 100 * tol else 0.25
                     reason = reason or "max_bond" * sweeper.capped
                 if settled and not box.largest and len(box) < box.size:
                     reason = "only zeros"
-                done = bool(settled and error <= tol and not reason)
+                done = bool(settled and latest <= tol and not reason)
                 run.record(done, error=error, bond=tree.max_bond, evaluations=len(box) - before)
                 if reason:
                     break

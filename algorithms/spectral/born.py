@@ -87,6 +87,8 @@ class UniformBornMachine(StringModel):
                 _flat(start[:r], core[:r, :, :r].swapaxes(0, 1), final[:r])
                 for r in range(1, len(start) + 1)
             ]
+            # Without noise, a finite language's automaton has no weight at greater lengths.
+            points = [point + 1e-4 * random.standard_normal(len(point)) for point in points]
             losses = np.array([check(point)[0] for point in points])
             yield points[int(np.argmax(losses <= losses.min() + 0.01 * abs(losses.min())))]
         for bond in dict.fromkeys(min(self.max_bond, bond) for bond in (4, 8, self.max_bond)):
@@ -105,11 +107,9 @@ class UniformBornMachine(StringModel):
         def excess(rate: float) -> float:
             return float(softmax(logs + rate * lengths) @ lengths - mean)
 
-        rate = (
-            brentq(excess, ceiling - 50, ceiling)
-            if excess(ceiling) > 0 > excess(ceiling - 50)
-            else ceiling
-        )
+        rate = ceiling if excess(ceiling) <= 0 else ceiling - 50
+        if excess(rate) < 0 < excess(ceiling):
+            rate = brentq(excess, rate, ceiling)
         core = backend.transpose(matrices, (1, 0, 2)) * math.exp(rate / 2)
         total = Futures(UniformMPS(start, core, final), ".*").log_total()
         return UniformMPS(start * math.exp(-total / 2), core, final, self.alphabet_)
