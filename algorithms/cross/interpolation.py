@@ -164,9 +164,8 @@ class _Sweeper:
         """The probes' outer parts are further columns at each bond, so the tree takes them in."""
         self.capped = False
         for block in tg.sweep(self.tree):
-            pivots = dict(zip(block.legs, self.pivots.into(block.legs), strict=True))
-            shape, cut = [len(own.keys) for own in pivots.values()], len(block.behind)
-            parts = list(pivots.values())
+            parts = self.pivots.into(block.legs)
+            shape, cut = [len(own.keys) for own in parts], len(block.behind)
             rows = product(parts[:cut])
             if not block.splits:
                 block.commit(tg.Tensor(self.box(rows.points).reshape(shape), block.legs))

@@ -80,8 +80,10 @@ class _Search:
     def sweep(self) -> None:
         for block in tg.sweep(self.frame, 1):
             rows = product(self.pivots.into(block.behind))
-            nothing = Pivots.of(self.box, self.point[None], rows.sites & False)
-            columns = nothing if block.ahead is None else self.pivots[block.ahead]
+            if block.ahead is None:  # the only node, so one column that holds no site
+                columns = Pivots.of(self.box, self.point[None], rows.sites & False)
+            else:
+                columns = self.pivots[block.ahead]
             values = entries(self.box, rows, columns)
             row, column = divmod(int((self.sign * values).argmin()), values.shape[1])
             self._see(values[row, column], rows.points[row] + columns.points[column])

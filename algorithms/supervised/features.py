@@ -89,8 +89,10 @@ class Cosine(_Scaled):
         top = _dimension(self.dimension, X.shape[1]) - 1
         angles = (self._scaled(X, dtype) / math.sqrt(top)).clip(-math.pi / 2, math.pi / 2)
         cos, sin = np.cos(angles), np.sin(angles)
+        if top == 1:
+            return np.stack([cos, sin], 1)
         parts = [math.comb(top, s) ** 0.5 * cos ** (top - s) * sin**s for s in range(top + 1)]
-        return np.stack([cos, sin] if top == 1 else parts, 1)
+        return np.stack(parts, 1)
 
 
 @dataclass(eq=False, repr=False)

@@ -1,6 +1,7 @@
 """The tree of weights: how it starts, and the scores that it gives."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,17 +21,16 @@ def start(
     So the scores are of order 1 at any length, and nearly linear in the features.
     """
     centre = middle(shape)
-    nodes = [(*legs, LABEL) if at == centre else legs for at, legs in enumerate(shape.nodes)]
     constants, variations = _directions(vectors)
     sizes: dict[Any, Any] = {LABEL: outputs, **dict.fromkeys(shape.sites, vectors.shape[1])}
-    tensors = [tg.Tensor(0.0)] * len(nodes)
+    tensors = [tg.Tensor(0.0)] * len(shape.nodes)
     for node, up in reversed(shape.downwards(centre)):
         legs: list[Any] = [leg for leg in shape.nodes[node] if leg is not up]
         if up is not None:
             sizes[up] = min(bond, math.prod([sizes[leg] for leg in legs]))
         width = sizes[up or LABEL]
         ones = [np.eye(sizes[i])[0] if isinstance(i, tg.Bond) else constants[i] for i in legs]
-        array = _outer([*ones, np.eye(width)[0] * (up is not None)])
+        array = reduce(np.multiply.outer, [*ones, np.eye(width)[0] * (up is not None)])
         for at, leg in enumerate(legs):
             mixing = random.standard_normal((sizes[leg], width))
             if isinstance(leg, tg.Bond):
@@ -40,16 +40,11 @@ def start(
             else:
                 mixing = _NOISE * variations[leg] @ mixing * (np.arange(width) > 0)
             parts = [*ones[:at], mixing, *ones[at + 1 :]]
-            array = array + np.moveaxis(_outer(parts), at + 1, -1) * (1 if up else 0.1)
+            array = array + np.moveaxis(reduce(np.multiply.outer, parts), at + 1, -1) * (
+                1 if up else 0.1
+            )
         tensors[node] = tg.Tensor(array, (*legs, up or LABEL))
     return tg.Tree(tensors, (*shape.sites, LABEL), centre)
-
-
-def _outer(arrays: list[np.ndarray]) -> np.ndarray:
-    found = arrays[0]
-    for array in arrays[1:]:
-        found = np.multiply.outer(found, array)
-    return found
 
 
 def middle(shape: tg.Topology) -> int:

@@ -86,10 +86,10 @@ def rook(
     return found
 
 
-def maxvol(matrix: Array, tol: float = 1.05, favoured: Any = False) -> Interpolation:
+def maxvol(matrix: Array, tol: float = 1.05) -> Interpolation:
     """Rows of a tall matrix, in which every row has coefficients of at most `tol`."""
     backend = backend_of(matrix)
-    left, rows, columns, error = pivoted_lu(backend.to_host(matrix), favoured=favoured)
+    left, rows, columns, error = pivoted_lu(backend.to_host(matrix))
     for _ in range(100):
         row, column = divmod(int(abs(left).argmax()), len(rows))
         if abs(pivot := left[row, column]) <= tol:
