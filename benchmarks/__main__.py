@@ -11,6 +11,7 @@ SUITES = {
     "plans": "running.own_plans",
     "calls": "latency.repeated_calls",
     "variety": "variety.interfaces",
+    "survey": "survey.features",
     "first": "latency.first_calls",
     "process": "latency.new_process",
     "limits": "scale.memory_limits",

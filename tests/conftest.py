@@ -25,7 +25,9 @@ SHARED = Path(__file__).parents[2] / "shared"
 @pytest.fixture(autouse=True, scope="session")
 def one_blas_thread():
     """Idle BLAS threads spin, which starves the other test processes."""
-    with serial_blas():
+    import scipy.linalg  # noqa: F401
+
+    with serial_blas:
         yield
 
 

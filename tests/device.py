@@ -102,7 +102,7 @@ for _name in "neg abs invert eq ne lt le gt ge".split():
     setattr(DeviceArray, f"__{_name}__", _lifted(getattr(operator, f"__{_name}__")))
 
 _FUNCTIONS = """zeros empty zeros_like ones_like matmul diagonal where stack concatenate vdot
-    isfinite asarray sqrt exp log sign maximum minimum amax amin""".split()
+    isfinite asarray sqrt exp log sign maximum minimum amax amin flip""".split()
 
 
 class StandIn(tg.Backend):

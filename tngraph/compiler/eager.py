@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.backends import Array, Backend, DType
+from tngraph.backends import HOST, Array, Backend, DType
 from tngraph.backends.kernels import Axes, Tick
 from tngraph.compiler import ranges
 from tngraph.compiler.flow import NONE, Flow
 from tngraph.planner.cost import MULTIPLY_SECONDS
 from tngraph.planner.problem import volume
+from tngraph.support.threads import THREADED_WORK, WORTH_THREADS, serial_blas
 from tngraph.support.units import as_float
 
 Shape = tuple[int, ...]
 View = tuple[int, Shape | None, Shape | None, Shape | None]
 """A slot, then a shape, a permutation and another shape to apply to it, each unless None."""
 _CALL_SECONDS, _WRITE_SECONDS, _COPY_SECONDS, _STACKED_SECONDS = 1.5e-6, 6e-10, 2e-9, 8e-8
+_LIMITING_SECONDS = 0.01  # to find the BLAS libraries, once
 _LARGE = 4096  # elements, from which avoiding a copy repays the thought
 _UFUNC_BUFFERS = 2 * 8192  # elements that NumPy may borrow to broadcast
 
@@ -37,7 +39,7 @@ class EagerStage:
     ) -> None:
         self.sizes, self.backend, self.dtype = sizes, backend, dtype
         self.report_rows = len(flow.measured)
-        self.seconds, self.copied = 0.0, 0
+        self.seconds, self.copied, self.heaviest = 0.0, 0, 0
         # A value's slot, its indices as they lie, and the shape that its array happens to have.
         self.held: dict[int, tuple[int, Axes, Shape]] = {}
         for slot, (value, axes) in enumerate(flow.inputs):
@@ -76,10 +78,19 @@ class EagerStage:
             )
         self.outputs = [self._output(value, axes) for value, axes in flow.outputs]
         self.peak_bytes = peak * dtype.itemsize
+        self.middling = backend is HOST and THREADED_WORK <= self.heaviest < WORTH_THREADS
+        self.serial = self.middling and self.seconds > _LIMITING_SECONDS
 
     def __call__(
         self, arrays: Sequence[Array], spare: object = None, tick: Tick | None = None
     ) -> list[Array]:
+        if self.serial:
+            with serial_blas:
+                return self._run(arrays, tick)
+        self.serial = self.middling  # a job that comes again is worth that
+        return self._run(arrays, tick)
+
+    def _run(self, arrays: Sequence[Array], tick: Tick | None) -> list[Array]:
         values, transpose = list(arrays), self.backend.transpose
         report: Any = np.empty((self.report_rows, 3)) if self.report_rows else None
         for function, a, a_from, a_order, a_to, b, b_from, b_order, b_to, dead, row in self.steps:
@@ -149,7 +160,8 @@ class EagerStage:
         depth = tuple([index for index in large if index not in kept])
         # BLAS is far from its best on narrow matrices.
         narrow = min(1 + 48 / min(volume(new, sizes), volume(depth, sizes)), 4)
-        self.seconds += MULTIPLY_SECONDS * narrow * as_float(size * volume(new, sizes))
+        self.heaviest = max(self.heaviest, work := size * volume(new, sizes))
+        self.seconds += MULTIPLY_SECONDS * narrow * as_float(work)
         if not depth:  # broadcast, with the large operand as it lies
             runs: list[Axes] = [()]
             for index in large:
@@ -160,7 +172,7 @@ class EagerStage:
             right, _ = self._view(
                 b, [new, *[run if run and run[0] in small else () for run in runs]]
             )
-            self.copied += min(2 * size * volume(new, sizes), _UFUNC_BUFFERS)
+            self.copied += min(2 * work, _UFUNC_BUFFERS)
             return backend.multiply, left, right, new + large, (volume(new, sizes), *shape[1:])
 
         batch = (

@@ -14,6 +14,7 @@ import numpy as np
 
 from tngraph.backends import HOST, WIDE, Array, Backend, DType, move
 from tngraph.compiler import bounds, ranges
+from tngraph.compiler.recurring import Recurring
 from tngraph.compiler.routine import Routine
 from tngraph.compiler.running import Where, run
 from tngraph.compiler.schedule import addressable
@@ -22,6 +23,7 @@ from tngraph.planner.problem import volume
 Routines = Callable[[int], Routine]
 """Gives the flow's routine that rescales after so many factors, or never for 0."""
 _COSTLY_SECONDS = 0.02  # a longer job is not tried plainly if that looks likely to fail
+_FEW_ENTRIES = 2**17
 
 
 class Scaled(NamedTuple):
@@ -66,6 +68,25 @@ def evaluate(
     raise AssertionError("the last tier always answers")
 
 
+def briefly(job: Recurring, arrays: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The first tier for a small job on the host, where `evaluate` would cost more than the work."""
+    if job.loops <= 0 and (job.plan.seconds > _COSTLY_SECONDS or job.plan.largest > _FEW_ENTRIES):
+        return None
+    limits = np.finfo(job.dtype)
+    with np.errstate(all="ignore"):
+        if (error := limits.minexp + job.headroom + _gain(arrays, HOST)) > 0:
+            return None
+        result = job(*arrays)
+        sizes = abs(result)
+        least, most = (sizes.min(), sizes.max()) if result.ndim else (sizes, sizes)
+    return result if most < math.inf and error < bounds.log2(least) + limits.machep else None
+
+
+def _gain(arrays: Sequence[Array], backend: Backend) -> float:
+    """No part of a network can magnify an error by more than the product of its norms."""
+    return sum([math.log2(s) for s in ranges.squared_norms(arrays, backend) if s > 1]) / 2
+
+
 class _Attempt:
     def __init__(
         self,
@@ -82,13 +103,7 @@ class _Attempt:
 
     def plainly(self) -> list[Scaled] | None:
         routine, backend, floor = self.routines(0), self.backend, self.limits.minexp
-        # No part of the network can magnify an error by more than the product of its norms.
-        gain = routine.headroom + sum(
-            [
-                math.log2(squared) / 2 if squared > 1 else 0.0
-                for squared in ranges.squared_norms(self.arrays, backend)
-            ]
-        )
+        gain = routine.headroom + _gain(self.arrays, backend)
         if routine.seconds > _COSTLY_SECONDS and gain > -0.9 * floor:
             return None
         schedule, _ = routine.schedule(self.arrays, backend, self.dtype, self.reserved)

@@ -223,8 +223,9 @@ def make_plan(
     if not largest >= 1:
         raise ValueError(f"largest must be a number of elements >= 1, not {largest!r}")
     limit, began = None if memory is None else parse_bytes(memory), time.perf_counter()
+    runs *= (3 if dtype.kind == "c" else 1) / backend.speedup  # the cost model is of real numbers
     if path is None:
-        order, settled = search.first_order(problem, minimize, seconds, runs / backend.speedup)
+        order, settled = search.first_order(problem, minimize, seconds, runs)
     else:
         order, settled = measure(problem, *foreign.read_order(path, problem, labels)), True
     trifling = order.cost.largest * dtype.itemsize * len(problem.inputs) <= TRIFLE
@@ -237,9 +238,7 @@ def make_plan(
             largest = min(largest, max((room - results) / dtype.itemsize / _TENSORS_IN_MEMORY, 1))
     if path is None:
         left = None if seconds is None else seconds - (time.perf_counter() - began)
-        order = search.improve(
-            problem, order, settled, minimize, largest, left, seed, runs / backend.speedup
-        )
+        order = search.improve(problem, order, settled, minimize, largest, left, seed, runs)
     else:
         order = search.with_slices(problem, order, minimize, largest)
     made = Plan(problem, labels, order, limit, dtype)

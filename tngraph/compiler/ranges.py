@@ -9,6 +9,7 @@ from tngraph.backends import HOST, Array, Backend
 from tngraph.backends.kernels import DRIFT
 
 _BLOCK = 2**14
+_ROW = 2**13  # BLAS would wake its threads for a longer vector, and they linger
 
 
 def workspace(elements: int) -> int:
@@ -76,13 +77,19 @@ def all_extremes(arrays: Sequence[Array], backend: Backend) -> list[tuple[float,
     return [found.get(at) or extremes(array, backend) for at, array in enumerate(arrays)]
 
 
+def _squared_norm(array: np.ndarray) -> float:
+    if not (array.flags.c_contiguous or array.flags.f_contiguous):
+        return sum(map(_squared_norm, map(np.ascontiguousarray, _blocks(array))))
+    flat = array.ravel("K")
+    rest, rows = flat[: len(flat) % _ROW], flat[len(flat) % _ROW :].reshape(-1, _ROW)
+    return float((np.vdot(rest, rest) + np.vecdot(rows, rows).sum()).real)
+
+
 def squared_norms(arrays: Sequence[Array], backend: Backend) -> list[float]:
     """Infinite where they overflow."""
     if backend is HOST:
         return [
-            float(np.vdot(array, array).real)
-            if array.flags.c_contiguous
-            else sum(float(np.vdot(block, block).real) for block in _blocks(array))
+            float(np.vdot(array, array).real) if array.size <= _ROW else _squared_norm(array)
             for array in arrays
         ]
     found: dict[int, float] = {}

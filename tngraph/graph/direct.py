@@ -1,8 +1,9 @@
 """Contracts and factors a few tensors directly, with no network around them."""
 
-from collections import Counter
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Hashable, Sequence
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tngraph.linalg import Factors, truncated_svd
 from tngraph.support.cache import Cache
 
 Factoriser = Callable[[Array], Factors]
-_known: Cache[Recurring] = Cache(MOST_TENSORS)
+_known: Cache[tuple[Recurring, list[Any]]] = Cache(MOST_TENSORS)
 
 
 def contract(*tensors: Tensor, output: Indices | None = None) -> Tensor:
@@ -33,7 +34,7 @@ def bind(
     """The same contraction as a function of a bare array like `variable`, for a solver's loop."""
     program, _ = _program((variable, *fixed), output)
     backend = variable.backend
-    arrays = [backend.cast(tensor.data, program.plan.dtype) for tensor in fixed]
+    arrays = [backend.cast(tensor.data, program.dtype) for tensor in fixed]
     return lambda array: program(array, *arrays)
 
 
@@ -42,20 +43,18 @@ def _program(
 ) -> tuple[Recurring, tuple[Index, ...]]:
     if not tensors:
         raise ValueError("there is nothing to contract: no input was given")
-    names = [index for tensor in tensors for index in tensor.indices]
-    if output is None:
-        output = [index for index, count in Counter(names).items() if count == 1]
-    kept, numbers = as_indices(output), dict[Index, int]()
-    key = (
-        backend_of(tensors[0].data),
-        *[numbers.setdefault(index, len(numbers)) for index in (*names, *kept)],
-        *[(tensor.data.shape, tensor.data.dtype) for tensor in tensors],
-    )
-    if (program := _known.get(key)) is None:
+    names: list[Index] = []
+    key: list[Hashable] = [backend_of(tensors[0].data), output is None]
+    for tensor in tensors:
+        names += tensor.indices
+        key += tensor.data.shape, tensor.data.dtype
+    kept = None if output is None else as_indices(output)
+    place = dict(zip(names, count())).get  # the last of each name, which stands for it
+    if (found := _known.get(whole := (*key, *map(place, names), *map(place, kept or ())))) is None:
         network = Network(tensors, kept)
-        program = recurring(network.numbered[0], network.dtype, network.backend, calls=0)
-        _known.put(key, program, len(tensors) + 10)
-    return program, kept
+        program = recurring(network.numbered[0], network.dtype, network.backend)
+        found = _known.put(whole, (program, list(map(place, network.output))), len(tensors) + 10)
+    return found[0], kept or tuple(map(names.__getitem__, found[1]))
 
 
 class Split(NamedTuple):
@@ -72,15 +71,18 @@ def factor(
     tensor: Tensor, left: Indices, factoriser: Factoriser = truncated_svd, bond: Index = None
 ) -> Split:
     """Factor a tensor as a matrix whose rows are the indices `left`, over a new or given bond."""
-    rows = as_indices(left)
-    for index in rows:
-        if index not in tensor.indices:
-            raise ValueError(f"index {index!r} is not one of {tensor.indices}")
-    columns = tuple([index for index in tensor.indices if index not in rows])
-    if 0 in (sizes := tensor.sizes).values():
+    rows, indices, array = as_indices(left), tensor.indices, tensor.data
+    columns = indices[len(rows) :]
+    if rows != indices[: len(rows)]:
+        for index in rows:
+            if index not in indices:
+                raise ValueError(f"index {index!r} is not one of {indices}")
+        columns = tuple([index for index in indices if index not in rows])
+        array = tensor.transpose((*rows, *columns)).data
+    if 0 in array.shape:
         raise ValueError(f"cannot factor {tensor!r}, which is empty")
-    above, below = map(sizes.get, rows), map(sizes.get, columns)
-    found = factoriser(tensor.matrix(rows))
+    above, below = array.shape[: len(rows)], array.shape[len(rows) :]
+    found = factoriser(array.reshape(math.prod(above), -1))
     bond = Bond() if bond is None else bond
     return Split(
         trusted(found.left.reshape(*above, -1), (*rows, bond)),

@@ -134,7 +134,7 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     working = np.dtype(np.float32) if dtype == np.float16 else dtype
     program: Function
     if optimize is None:
-        program = recurring(problem, working, backend, calls=0)
+        program = recurring(problem, working, backend)
     elif not isinstance(optimize, Plan):
         program = make_plan(problem, labels, working, backend, path=optimize).compile(None, backend)
     elif optimize.problem == problem:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tngraph.backends import Array, DType, as_array
+from tngraph.backends import HOST, Array, DType, as_array
 from tngraph.compiler import flow, magnitude, ranges
 from tngraph.compiler.checkpoint import Checkpoint
 from tngraph.compiler.magnitude import Scaled
 from tngraph.compiler.plan import Plan
 from tngraph.compiler.program import checked_cotangent, full_gradient
+from tngraph.compiler.recurring import recurring
 from tngraph.compiler.running import Where, run
 from tngraph.compiler.schedule import addressable
 from tngraph.graph.planning import chosen_plan, in_shares
@@ -29,6 +30,15 @@ _DOUBLE = np.dtype(float)
 
 def floating(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else _DOUBLE
+
+
+def at_once(network: "Network") -> Tensor | None:
+    """The value of a small, ordinary network."""
+    problem, dtype = network.numbered[0], network.dtype
+    if network.backend is not HOST or dtype.char not in "fdFD" or 0 in problem.sizes:
+        return None
+    array = magnitude.briefly(recurring(problem, dtype, HOST), network.arrays)
+    return None if array is None else trusted(array, network.output)
 
 
 class Evaluation:

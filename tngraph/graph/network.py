@@ -245,6 +245,9 @@ class Network(Mapping[Name, Tensor]):
             backend: where to run, if not where the tensors are.
         """
         network = self if backend is None else self.to(backend)
+        defaults = plan is memory is executor is checkpoint is None and not self._exponent
+        if defaults and (value := evaluation.at_once(network)):
+            return value
         return evaluation.Evaluation(network, plan, memory, executor, checkpoint).value()
 
     def contract_scaled(

@@ -31,7 +31,7 @@ def chosen_plan(
     if limit is None and executor is not None and getattr(given, "memory", None) is None:
         limit = workers.memory_each(executor, free_memory(backend))
     if given is None:
-        return recurring(problem, dtype, backend, limit).plan
+        return recurring(problem, dtype, backend, limit).again(1)
     if not isinstance(given, Plan):
         return make_plan(problem, labels, dtype, backend, memory=limit, path=given)
     plan = given if given.problem == problem else _renumbered(given, network)

@@ -69,7 +69,9 @@ class Tensor:
         if isinstance(data, np.ndarray) and hasattr(data, "mask"):
             raise TypeError(f"the tensor with indices {names} is a masked array; fill it first")
         sizes: dict[Index, int] = {}
-        for index, size in zip(names, array.shape, strict=True):
+        for index, size in (
+            zip(names, array.shape, strict=True) if len({*names}) < len(names) else ()
+        ):
             if sizes.setdefault(index, size) != size:
                 raise ValueError(
                     f"index {index!r} is repeated with sizes {sizes[index]} and {size}"

@@ -1,16 +1,19 @@
 """QR, singular value and eigenvalue decompositions that never fail silently."""
 
 import math
-from typing import NamedTuple
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, Backend, backend_of
+from tngraph.backends import HOST, Array, Backend, DType, backend_of
 from tngraph.linalg import lapack
 from tngraph.linalg.krylov import dot
 from tngraph.linalg.truncation import check_limits, truncate
+from tngraph.support.threads import THREADED_WORK, serial_blas
 
 _GRAM_SIDE, _GRAM_TOLERANCE = 24, 1e-7
+_WORTH_THREADS = 2**28  # multiplications
 _ROUNDING = 8  # units of precision, under which a singular value is noise
 
 
@@ -41,6 +44,12 @@ def _prepared(matrix: Array, host_side: int) -> tuple[Array, Backend, Backend]:
     return matrix, home, home
 
 
+def _solving(matrix: Array, solver: Backend) -> AbstractContextManager[Any]:
+    work = math.prod(matrix.shape) * min(matrix.shape)
+    middling = solver is HOST and THREADED_WORK <= work < _WORTH_THREADS
+    return serial_blas if middling else solver.active()
+
+
 def _returned(array: Array, solver: Backend, home: Backend) -> Array:
     return array if solver is home else home.from_host(np.ascontiguousarray(array))
 
@@ -54,16 +63,21 @@ def _require_finite(matrix: Array, backend: Backend) -> None:
 
 def qr(matrix: Array) -> Factors:
     matrix, solver, home = _prepared(matrix, 48)
-    with solver.active():
+    with _solving(matrix, solver):
         _require_finite(matrix, solver)
         q, r = lapack.qr(matrix) if solver is HOST else solver.xp.linalg.qr(matrix)
     return Factors(_returned(q, solver, home), _returned(r, solver, home))
 
 
+def triangle(matrix: Array) -> Array:
+    """The right factor of `qr` alone, of a finite floating matrix."""
+    return lapack.triangle(matrix) if HOST.owns(matrix) else qr(matrix).right
+
+
 def svd(matrix: Array) -> tuple[Array, np.ndarray, Array]:
     """The thin decomposition u * values @ vh. The values are on the host, largest first."""
     matrix, solver, home = _prepared(matrix, 256)
-    with solver.active():
+    with _solving(matrix, solver):
         _require_finite(matrix, solver)
         try:
             u, spectrum, vh = solver.xp.linalg.svd(matrix, full_matrices=False)
@@ -82,7 +96,7 @@ def svd(matrix: Array) -> tuple[Array, np.ndarray, Array]:
 def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
     """The eigenvalues of a Hermitian matrix, on the host and ascending, and its eigenvectors."""
     matrix, solver, home = _prepared(matrix, 128)
-    with solver.active():
+    with _solving(matrix, solver):
         _require_finite(matrix, solver)
         values, vectors = solver.xp.linalg.eigh(matrix)
     return solver.to_host(values), _returned(vectors, solver, home)
@@ -91,36 +105,44 @@ def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
 def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) -> Factors:
     """The best factors of least rank within `tol`. What is mere rounding is always dropped."""
     check_limits(max_bond, tol)
-    side = min(matrix.shape)
+    side, length = sorted(matrix.shape)
     coarse = tol >= _GRAM_TOLERANCE or (max_bond or side) < side
-    if coarse and side >= _GRAM_SIDE and (found := _by_gram(matrix, max_bond, tol)):
+    worth_trying = (coarse and side >= _GRAM_SIDE) or length >= 8 * max(side, _GRAM_SIDE)
+    if worth_trying and (found := _by_gram(matrix, max_bond, tol)):
         return found
     u, values, vh = svd(matrix)
-    noise = _ROUNDING * float(np.finfo(values.dtype).eps) * len(values) ** 0.5
-    rank, error = truncate(values, max_bond, max(tol, noise))
+    rank, error = truncate(values, max_bond, max(tol, _noise(values.dtype, side)))
     backend = backend_of(u)
     with backend.active():
         right = backend.from_host(values[:rank, None]) * vh[:rank]
-    return Factors(backend.copy(u[:, :rank]), right, error, values)
+    return Factors(u if rank == side else backend.copy(u[:, :rank]), right, error, values)
+
+
+def _noise(dtype: DType, side: int) -> float:
+    return _ROUNDING * float(np.finfo(dtype).eps) * math.sqrt(side)
 
 
 def _by_gram(matrix: Array, max_bond: int | None, tol: float) -> Factors | None:
     """From the eigenvectors of the smaller Gram matrix, at a third of an SVD's time.
 
-    That squares the singular values, so it declines where the small ones matter.
+    That squares the singular values, so it is done in double precision, and it declines where the
+    small ones matter.
     """
     backend, wide = backend_of(matrix), matrix.shape[0] <= matrix.shape[1]
-    dtype = backend.dtype(matrix)
-    if dtype.char not in "dD" or not 1e-200 < dot(matrix, matrix) < 1e200:
+    if (dtype := backend.dtype(matrix)).char not in "fdFD":
         return None
-    with backend.active():
-        squares, vectors = eigh(matrix @ matrix.conj().T if wide else matrix.conj().T @ matrix)
-        values = np.sqrt(np.maximum(squares[::-1], 0))
-        rank, error = truncate(values, max_bond, tol)
-        if tol < _GRAM_TOLERANCE and error < 100 * _GRAM_TOLERANCE:
+    with _solving(matrix, backend):
+        double = backend.cast(matrix if wide else matrix.conj().T, np.promote_types(dtype, float))
+        if not 1e-200 < dot(double, double) < 1e200:
             return None
-        left = vectors[:, -rank:] if wide else qr(matrix @ vectors[:, -rank:]).left
-        return Factors(backend.copy(left), left.conj().T @ matrix, error, values)
+        squares, vectors = eigh(double @ double.conj().T)
+        values, tol = np.sqrt(np.maximum(squares[::-1], 0)), max(tol, _noise(dtype, len(squares)))
+        rank, error = truncate(values, max_bond, tol)
+        if tol < _GRAM_TOLERANCE and max(error, values[-1] / values[0]) < 100 * _GRAM_TOLERANCE:
+            return None
+        leading = backend.copy(backend.xp.flip(vectors[:, -rank:], (1,)), dtype)
+        left = leading if wide else qr(matrix @ leading).left
+        return Factors(left, left.conj().T @ matrix, error, values.astype(np.finfo(dtype).dtype))
 
 
 def widened(found: Factors, more: Array) -> Factors:

@@ -12,6 +12,8 @@ Operator = Callable[[Array], Array]
 
 def dot(a: Array, b: Array) -> float:
     """The real part of <a|b>, on the host."""
+    if type(a) is np.ndarray:
+        return float(np.vdot(a, b).real)
     backend = backend_of(a)
     return float(backend.to_host(backend.xp.vdot(a.reshape(-1), b.reshape(-1))).real)
 

@@ -20,17 +20,31 @@ def _upper(rows: int, columns: int) -> np.ndarray:
     return np.triu(np.ones((rows, columns), np.float32))
 
 
-def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _packed(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The reflections, their scales, and R."""
     (rows, columns), letter = matrix.shape, matrix.dtype.char
     if (side := min(rows, columns)) < _RECURSIVE_SIDE:
         packed, scales, *_ = routine("geqrf", letter)(matrix)
-        small = columns < _RECURSIVE_SIDE
-        triangle = packed[:side] * _upper(side, columns) if small else np.triu(packed[:side])
-        return routine("orgqr", letter)(packed[:, :side], scales)[0], triangle
-    packed, blocks, _ = routine("geqrt", letter)(32, matrix)
-    start = np.eye(rows, side, dtype=matrix.dtype, order="F")
-    basis = routine("gemqrt", letter)(packed[:, :side], blocks, start, overwrite_c=True)[0]
-    return basis, np.triu(packed[:side])
+    else:
+        packed, scales, _ = routine("geqrt", letter)(32, matrix)
+    small = columns < _RECURSIVE_SIDE
+    return (
+        packed,
+        scales,
+        packed[:side] * _upper(side, columns) if small else np.triu(packed[:side]),
+    )
+
+
+def triangle(matrix: np.ndarray) -> np.ndarray:
+    return _packed(matrix)[2]
+
+
+def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    (packed, scales, r), letter = _packed(matrix), matrix.dtype.char
+    if (side := len(r)) < _RECURSIVE_SIDE:
+        return routine("orgqr", letter)(packed[:, :side], scales)[0], r
+    start = np.eye(len(matrix), side, dtype=matrix.dtype, order="F")
+    return routine("gemqrt", letter)(packed[:, :side], scales, start, overwrite_c=True)[0], r
 
 
 @cache

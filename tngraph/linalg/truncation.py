@@ -1,6 +1,8 @@
 """The one rule by which every factorisation is cut."""
 
 import math
+from bisect import bisect_right
+from itertools import accumulate
 
 import numpy as np
 
@@ -18,10 +20,10 @@ def truncate(values: np.ndarray, max_bond: int | None, tol: float) -> tuple[int,
     It is the fewest whose error is within `tol`, but at most `max_bond` and at least one.
     """
     check_limits(max_bond, tol)
-    if not values[0]:
+    listed = values.tolist()  # for the usual few values, Python is quicker than NumPy
+    if not (largest := listed[0]):
         return 1, 0.0
-    shares = np.divide(values[::-1], values[0], dtype=float)
-    tails = (shares * shares).cumsum()
-    rank = len(values) - int(tails.searchsorted(tol * tol * tails[-1], "right"))
+    tails = list(accumulate([(value / largest) ** 2 for value in reversed(listed)]))
+    rank = len(tails) - bisect_right(tails, tol * tol * tails[-1])
     rank = max(min(rank, max_bond or rank), 1)
-    return rank, math.sqrt(tails[-rank - 1] / tails[-1]) if rank < len(values) else 0.0
+    return rank, math.sqrt(tails[-rank - 1] / tails[-1]) if rank < len(tails) else 0.0

@@ -1,10 +1,11 @@
 """The one thread pool that the planner and the kernels share."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -32,30 +33,42 @@ def pool() -> "ThreadPoolExecutor":
     return ThreadPoolExecutor(count(), thread_name_prefix="tngraph")
 
 
-_serial_runs: list[Any] = []
-_lock = threading.Lock()
-
-
 @cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (it brings a BLAS of its own, which must be found too)
+def _blas_libraries(_with_scipy: bool) -> list[Any]:
+    """SciPy brings a BLAS of its own, so they are looked for again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread. Its idle threads spin, which halves the speed of our own."""
-    with _lock:  # runs may overlap: the first sets the limit, and the last lifts it
-        _serial_runs.append(_serial_runs[0] if _serial_runs else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _lock:
-            limits = _serial_runs.pop()
-            if not _serial_runs:
-                limits.restore_original_limits()
+class _SerialBlas(ContextDecorator):
+    """Keeps BLAS to one thread. Its idle threads spin, which halves the speed of our own; and one
+    that wakes on the caller's core holds up a product of microseconds for milliseconds.
+    """
+
+    def __init__(self) -> None:
+        self.lock, self.runs = threading.Lock(), 0
+        self.before: dict[str, tuple[Any, int]] = {}
+
+    def __enter__(self) -> None:
+        with self.lock:  # runs may overlap: the first sets the limit, and the last lifts it
+            for library in _blas_libraries("scipy.linalg" in sys.modules):
+                if library.filepath not in self.before:
+                    self.before[library.filepath] = library, library.get_num_threads()
+                    library.set_num_threads(1)
+            self.runs += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.runs -= 1
+            while self.before and not self.runs:
+                library, threads = self.before.popitem()[1]
+                library.set_num_threads(threads)
+
+
+serial_blas = _SerialBlas()
+THREADED_WORK, WORTH_THREADS = 2**15, 2**27
+"""The multiplications from which BLAS wakes its threads, and from which that is sure to pay."""
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -1,6 +1,6 @@
 """Sums and products of trees."""
 
-import math
+import operator
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
@@ -10,8 +10,8 @@ from tngraph.graph.direct import contract
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.trees import gauge
+from tngraph.trees.axes import in_range
 from tngraph.trees.skeleton import Skeleton
-from tngraph.trees.topology import Topology
 
 T = TypeVar("T", bound=Skeleton)
 
@@ -40,12 +40,14 @@ def aligned(
     If the other is an operator, `inputs` are its further sites.
     """
     _require_alike(tree, other, inputs or {})
-    extra = set((inputs or {}).values())
-    shape = Topology([[i for i in t.indices if i not in extra] for t in other.tensors], tree.sites)
-    nodes, legs = tree.topology.matching(shape)
+    nodes, legs = tree.topology.matching(other.topology, set((inputs or {}).values()))
     new: dict[Index, Index] = {bond: Bond() for bond in other.below}
-    tensors = [other.tensors[node].rename(new) for node in nodes]
+    tensors = [_renamed(other.tensors[node], new) for node in nodes]
     return tensors, {ours: new.get(theirs, theirs) for ours, theirs in legs.items()}
+
+
+def _renamed(tensor: Tensor, new: Mapping[Index, Index]) -> Tensor:
+    return trusted(tensor.data, tuple(map(new.get, tensor.indices, tensor.indices)))
 
 
 def add(first: T, second: Skeleton) -> T:
@@ -59,17 +61,14 @@ def add(first: T, second: Skeleton) -> T:
         scaled = tree.backend.scale(tree.backend.copy(centre.data), power - exponent)
         tree.replace({tree.centre: trusted(scaled, centre.indices)}, tree.centre)
     others, legs = aligned(first, second)
-    tensors = []
+    arrays = []
     for ours, theirs in zip(first.tensors, others, strict=True):
         other = theirs.transpose([legs[leg] for leg in ours.indices]).data
         starts = [size * (leg in first.below) for leg, size in ours.sizes.items()]
-        array = backend.zeros(
-            [start + size for start, size in zip(starts, other.shape, strict=True)], dtype
-        )
+        arrays.append(array := backend.zeros(list(map(operator.add, starts, other.shape)), dtype))
         array[tuple(map(slice, ours.shape))] = ours.data
-        array[tuple(slice(start, None) for start in starts)] += other
-        tensors.append(trusted(array, ours.indices))
-    return type(first)(tensors, first.sites, first.centre, exponent)
+        array[tuple([slice(start, None) for start in starts])] += other
+    return first.with_arrays(arrays, exponent)
 
 
 def zipped(
@@ -83,22 +82,22 @@ def zipped(
 
     With `into`, the tree's sites are renamed so, and summed against the partners'.
     """
-    tensors = []
-    for node, pair in enumerate(zip(tree.tensors, others, strict=True)):
-        (ours, first), (theirs, second) = (gauge.in_range(tensor, node) for tensor in pair)
-        groups = [(leg, legs[leg]) if leg in tree.below else (leg,) for leg in ours.indices]
-        product = contract(ours.rename(into or {}), theirs, output=[i for g in groups for i in g])
-        shape = [math.prod([product.sizes[index] for index in group]) for group in groups]
-        tensors.append(trusted(product.data.reshape(shape), ours.indices))
-        exponent += first + second
-    return type(tree)(tensors, tree.sites, tree.centre, tree.exponent + exponent)
+    arrays, exponent = [], tree.exponent + exponent
+    for node, (ours, theirs) in enumerate(zip(tree.tensors, others, strict=True)):
+        (first, shift), (second, more) = in_range(ours.data, node), in_range(theirs.data, node)
+        output, shape, sizes = list[Index](), [], theirs.sizes
+        for leg, size in zip(ours.indices, first.shape, strict=True):
+            output += (leg, legs[leg]) if leg in tree.below else (leg,)
+            shape.append(sizes[legs[leg]] * (size if leg in tree.below else 1))
+        pair = _renamed(trusted(first, ours.indices), into or {}), trusted(second, theirs.indices)
+        arrays.append(contract(*pair, output=output).data.reshape(shape))
+        exponent += shift + more
+    return tree.with_arrays(arrays, exponent)
 
 
 def inner(bra: Skeleton, ket: Skeleton) -> Network:
     """The planner finds the order, so the two need not have one topology."""
     _require_alike(bra, ket, {})
     new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
-    tensors = [
-        trusted(t.conj().data, tuple([new.get(i, i) for i in t.indices])) for t in bra.tensors
-    ]
+    tensors = [_renamed(tensor.conj(), new) for tensor in bra.tensors]
     return Network([*tensors, *ket.tensors], (), bra.exponent + ket.exponent)

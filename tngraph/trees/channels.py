@@ -17,6 +17,7 @@ from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.support.cache import Cache
 from tngraph.trees.measures import primed
 from tngraph.trees.opsum import Factors, OpSum
+from tngraph.trees.skeleton import Skeleton
 
 _RANK_TOLERANCE = 1e-14
 _FEW_GROUPS = 64  # up to which a product sums them faster than scattering does
@@ -34,6 +35,14 @@ class Cut:
         self.inside = inside
         """A row for each of those terms: its inner part, in channels."""
         self.width = 2 + inside.shape[1]
+
+
+def channels_of(operator: OpSum, tree: Skeleton) -> "Channels":
+    """Those of the operator's last use, with all that they have compiled, if they still fit."""
+    key = operator.terms.copy(), operator.dims.copy(), tree.dims, tree.backend, tree.dtype
+    if (last := operator._compiled) is None or last[0] != key:
+        last = operator._compiled = key, Channels(operator, *key[2:])
+    return last[1]  # type: ignore[no-any-return]
 
 
 class Channels:
@@ -71,7 +80,8 @@ class Channels:
             cut.tensor = self._tensor(
                 basis.reshape(size, size, -1), (primed(site), site, cut.index)
             )
-            cut.site, self._sites[site] = True, cut
+            cut.site = True
+            self._sites.setdefault(site, cut)
         return self._sites[site]
 
     def join(self, parts: Sequence[Cut], closing: bool = False) -> Cut:

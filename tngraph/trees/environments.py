@@ -9,7 +9,7 @@ from tngraph.backends import Array
 from tngraph.graph.direct import bind, contract
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.trees import algebra
-from tngraph.trees.channels import Channels, Cut
+from tngraph.trees.channels import Channels, Cut, channels_of
 from tngraph.trees.measures import mirrored, primed
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.opsum import OpSum
@@ -27,7 +27,7 @@ class Environments:
     """The messages of <tree| operator |tree>, which follow sweeps and regrouping."""
 
     def __init__(self, tree: Skeleton, operator: OpSum) -> None:
-        self.tree, self.channels = tree, Channels(operator, tree.dims, tree.backend, tree.dtype)
+        self.tree, self.channels = tree, channels_of(operator, tree)
         self.messages = Messages(tree, lambda site: _Side(self.channels.leaf(site)), self._combine)
 
     def _gathered(self, sides: Sequence[_Side], closing: bool = False) -> _Side:

@@ -14,11 +14,12 @@ from tngraph.backends import Array
 from tngraph.graph.builders import Seed
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.support.recursion import Descent, descend
 from tngraph.trees import gauge
 from tngraph.trees.measures import mirrored, primed
 from tngraph.trees.messages import fold
 from tngraph.trees.samples import SAMPLE, Vectors, amplitudes, as_points, chunks, join
-from tngraph.trees.sampling import Descent, descend, draw, sample
+from tngraph.trees.sampling import draw, sample
 from tngraph.trees.skeleton import Skeleton
 
 _LEAST_SHARE = 1e-4  # of a uniform distribution: what a signed tree's conditionals are raised to

@@ -4,6 +4,7 @@ import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Any, Self
 
 from tngraph.support.progress import progress
@@ -36,7 +37,8 @@ class Iterations:
     def __enter__(self) -> Self:
         self._contexts, self._start = ExitStack(), time.perf_counter()
         self._tick = self._contexts.enter_context(progress(self.title))
-        self._contexts.enter_context(serial_blas())
+        import_module("scipy.linalg")  # now, so that its BLAS is limited too
+        self._contexts.enter_context(serial_blas)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:

@@ -26,8 +26,12 @@ class OpSum:
         self.terms: dict[Factors, complex] = {}
         """Equal products are one term, and identities are left out of them."""
         self._known: dict[Any, tuple[complex, int | None]] = {}
+        self._compiled: Any = None
         for coefficient, matrices in terms:
             self.add(coefficient, matrices)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_compiled": None}
 
     def add(self, coefficient: complex, matrices: Mapping[Any, Any]) -> "OpSum":
         """Add the coefficient times each matrix on its site. With no matrices, it is a constant."""

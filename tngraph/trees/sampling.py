@@ -1,6 +1,6 @@
 """Exact samples of |psi|^2, at the cost of contracting the tree with them."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,24 +9,10 @@ from tngraph.backends import Array, Backend
 from tngraph.graph.builders import Seed
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.support.recursion import Descent, descend
 from tngraph.trees import gauge
 from tngraph.trees.samples import SAMPLE, Vectors, chunks, join
 from tngraph.trees.skeleton import Skeleton
-
-Descent = Generator[Any, Any, Any]
-
-
-def descend(root: Descent) -> Any:
-    """Run a recursion of any depth: a generator yields another in place of calling itself."""
-    stack, result = [root], None
-    while stack:
-        try:
-            stack.append(stack[-1].send(result))
-            result = None
-        except StopIteration as stop:
-            stack.pop()
-            result = stop.value
-    return result
 
 
 def draw(weights: Array, backend: Backend, random: np.random.Generator) -> Array:

@@ -7,8 +7,8 @@ from weakref import WeakMethod
 
 import numpy as np
 
-from tngraph.backends import Backend, DType, common_backend
-from tngraph.graph.tensor import Bond, Index, Tensor
+from tngraph.backends import Array, Backend, DType, common_backend
+from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.trees.topology import Topology, Visit
 
 
@@ -51,6 +51,23 @@ class Skeleton:
         other.tensors, other.up = self.tensors.copy(), self.up.copy()
         other.below, other.above = self.below.copy(), self.above.copy()
         return other
+
+    def with_arrays(self, arrays: Iterable[Array], exponent: int) -> Self:
+        """A tree with the same legs on every node, and these arrays, which are not checked."""
+        other = self.copy()
+        other.tensors = list(map(trusted, arrays, [tensor.indices for tensor in self.tensors]))
+        other.exponent, other.orthogonal = exponent, len(self.tensors) == 1
+        return other
+
+    def rooted(self, node: int) -> Self:
+        """The same tensors, pointing at another centre, so no longer known to be isometries."""
+        other, towards = self.copy(), None
+        other.centre, other.orthogonal = node, self.orthogonal and node == self.centre
+        while True:
+            other._write(node, self.tensors[node], towards)
+            if (towards := self.up[node]) is None:
+                return other
+            node = self.above[towards]
 
     @property
     def topology(self) -> Topology:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from tngraph.graph.tensor import Bond, Index
@@ -90,25 +90,23 @@ class Topology:
                 subtrees[up] = builder.join_all(legs)
         return builder.finish(legs, self.sites)
 
-    def matching(self, other: "Topology") -> tuple[list[int], dict[Index, Index]]:
+    def matching(
+        self, other: "Topology", ignored: Container[Index] = ()
+    ) -> tuple[list[int], dict[Index, Index]]:
         """For each node here, the other's; and for each leg here, the other's."""
-        position = {site: at for at, site in enumerate(self.sites)}
-        ours, theirs = self._keyed(position), other._keyed(position)
-        if ours.keys() != theirs.keys():
-            raise ValueError("the trees have different topologies")
         nodes, legs = [0] * len(self.nodes), dict(zip(self.sites, self.sites, strict=True))
-        for key, (node, up) in ours.items():
-            nodes[node], legs[up] = theirs[key]
+        holder = {site: other.holders[site][0] for site in self.sites}
+        for node, up in reversed(self.downwards(self.holders[self.sites[0]][0])):
+            known = [leg for leg in self.nodes[node] if leg is not up]
+            nodes[node] = partner = holder[known[0]]
+            matched = {legs[leg] for leg in known}
+            rest = [i for i in other.nodes[partner] if i not in matched and i not in ignored]
+            alike = all([holder[leg] == partner for leg in known]) and len(rest) == (up is not None)
+            if not alike or (rest and len(other.holders[rest[0]]) < 2):
+                raise ValueError("the trees have different topologies")
+            if rest:
+                legs[up], holder[up] = rest[0], sum(other.holders[rest[0]]) - partner
         return nodes, legs
-
-    def _keyed(self, position: Mapping[Index, int]) -> dict[Any, Visit]:
-        """The nodes, by keys that do not depend on their numbers or on the bonds' names."""
-        keys: dict[Index, tuple[int, int]] = {site: (at, 0) for site, at in position.items()}
-        found = {}
-        for node, up in reversed(self.downwards(self.holders[next(iter(position))][0])):
-            below = tuple(sorted(keys[leg] for leg in self.nodes[node] if leg is not up))
-            keys[up], found[below] = (below[0][0], below[0][1] + 1), (node, up)
-        return found
 
 
 class Builder:

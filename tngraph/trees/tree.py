@@ -12,6 +12,7 @@ from tngraph.backends import Array, Backend
 from tngraph.graph.builders import Seed
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Index, Tensor
+from tngraph.support.threads import serial_blas
 from tngraph.trees import algebra, construction, environments, gauge, measures, samples, sampling
 from tngraph.trees.construction import Dims
 from tngraph.trees.opsum import OpSum
@@ -79,9 +80,8 @@ class Tree(Skeleton):
 
     def to(self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None) -> "Tree":
         """On another back end, or in another dtype."""
-        tree = Tree(
-            [t.to(backend, dtype) for t in self.tensors], self.sites, self.centre, self.exponent
-        )
+        tree = self.with_arrays([t.to(backend, dtype).data for t in self.tensors], self.exponent)
+        tree.backend = tree.tensors[0].backend
         # Isometries of single precision are not isometries to double.
         tree.orthogonal = self.orthogonal and np.finfo(tree.dtype).eps >= np.finfo(self.dtype).eps
         return tree
@@ -138,11 +138,11 @@ class Tree(Skeleton):
 
     def log_norm(self) -> float:
         """The logarithm of the norm, which never overflows."""
-        _, norm, exponent = gauge.centre_norm(self.canonical())
+        norm, exponent = gauge.norm(self)
         return math.log(norm) + exponent * math.log(2) if norm else -math.inf
 
     def norm(self) -> float:
-        _, norm, exponent = gauge.centre_norm(self.canonical())
+        norm, exponent = gauge.norm(self)
         if norm and not -1074 < math.log2(norm) + exponent < 1024:
             raise OverflowError("the norm is out of the range of float64; use log_norm()")
         return math.ldexp(norm, exponent)
@@ -181,7 +181,7 @@ class Tree(Skeleton):
         return self + -other
 
     def conj(self) -> "Tree":
-        tree = Tree(map(Tensor.conj, self.tensors), self.sites, self.centre, self.exponent)
+        tree = self.with_arrays([tensor.conj().data for tensor in self.tensors], self.exponent)
         tree.orthogonal = self.orthogonal
         return tree
 
@@ -197,6 +197,7 @@ class Tree(Skeleton):
             self, *algebra.aligned(self, operator, inputs), operator.exponent, inputs
         )
 
+    @serial_blas
     def operator(self, terms: OpSum) -> "Tree":
         """An `OpSum` on this topology. It takes each site ("input", x) to the site x."""
         names: dict[Index, Index] = {site: ("input", site) for site in self.sites}
@@ -225,14 +226,12 @@ class Tree(Skeleton):
 
     def sum(self, weights: Mapping[Any, Any] | None = None) -> Any:
         """The sum of all entries, with a vector of weights on any of the sites."""
-        vectors = {site: np.ones(size, self.dtype) for site, size in self.dims.items()}
-        ends = [
-            Tensor(v, [site]).to(self.backend) for site, v in {**vectors, **(weights or {})}.items()
-        ]
+        ends = [Tensor(v, [site]).to(self.backend) for site, v in (weights or {}).items()]
         return Network([*self.tensors, *ends], (), self.exponent).contract().item()
 
     # As a quantum state. All of these are of the normalised tree.
 
+    @serial_blas
     def expectation(self, operator: OpSum | Mapping[Any, Any]) -> Any:
         """Of an `OpSum`, or of one product, as a mapping from sites to matrices."""
         terms = operator if isinstance(operator, OpSum) else OpSum([(1, operator)])
@@ -259,6 +258,7 @@ class Tree(Skeleton):
         found = measures.densities(sampling.conditioned(self, given or {}))
         return {site: np.asarray(found[site]).diagonal().real.clip(0) for site in self.sites}
 
+    @serial_blas
     def entropies(self) -> dict[frozenset[Index], float]:
         """The entanglement entropy, in nats, at each of `splits`."""
         found = measures.densities(tree := self.normalised(), sites=False)
