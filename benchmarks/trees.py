@@ -110,7 +110,7 @@ def _quimb(case, a, b, dense):
     spins = {(site,): _spin(case).astype(case.dtype) for site in range(case.sites)}
 
     def compress():
-        (copy := p.copy()).compress(**cut)
+        p.copy().compress(**cut)
 
     def entropies():
         copy, info = p.copy(), {}

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,8 @@ from hypothesis import HealthCheck, Phase, settings
 import tngraph as tg
 from tests import device  # noqa: F401  (it registers the stand-in)
 from tngraph.backends.host import cpu_kernels
-from tngraph.compiler import routine
+from tngraph.compiler import recurring, routine
+from tngraph.support.cache import Cache
 from tngraph.support.threads import serial_blas
 
 settings.register_profile(
@@ -41,7 +43,21 @@ def backend(request):
 
 
 @pytest.fixture
-def fused(monkeypatch):
+def planned(monkeypatch):
+    """Plan and compile even the smallest job, which a plain loop would otherwise finish."""
+    monkeypatch.setattr(recurring, "_MOST_LOOPED", 0)
+    for name in ("compiler.recurring", "graph.direct", "graph.einsum"):
+        monkeypatch.setattr(sys.modules[f"tngraph.{name}"], "_known", Cache(10_000))
+
+
+@pytest.fixture(params=["looped", "planned"])
+def each_tier(request):
+    if request.param == "planned":
+        request.getfixturevalue("planned")
+
+
+@pytest.fixture
+def fused(monkeypatch, planned):
     """Run even the smallest job on the compiled kernels."""
     monkeypatch.setattr(routine, "_LONG_SECONDS", -1.0)
     yield

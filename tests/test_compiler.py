@@ -121,3 +121,9 @@ def test_gradients_of_chosen_arrays():
         for _ in range(2):  # the second call takes a shortcut
             (found,) = program.gradients(*arrays, of=[len(arrays) - 1])
             assert_close(found, (a @ b).T)
+
+
+def test_a_tiny_job_is_the_same_before_and_after_it_is_planned():
+    a, b, c = (values(shape, seed=at) for at, shape in enumerate([(9, 10), (10, 11), (11, 7)]))
+    for _ in range(30):
+        assert_close(tg.einsum("ij,jk,kl", a, b, c), a @ b @ c)

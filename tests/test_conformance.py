@@ -13,6 +13,7 @@ from tests import device
 from tests.oracles import assert_close, dense, filled, host, lattice, shapes, values
 
 DTYPES = ["float64", "float32", "complex128", "complex64", "int64", "bool"]
+pytestmark = pytest.mark.usefixtures("planned")
 
 
 @given(shapes(), st.sampled_from(DTYPES))

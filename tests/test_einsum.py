@@ -7,6 +7,7 @@ import tngraph as tg
 from tests.oracles import assert_close, shapes, values
 
 DTYPES = ["float64", "float32", "complex128", "int8", "uint8", "int64", "bool"]
+pytestmark = pytest.mark.usefixtures("each_tier")
 
 
 def same(*operands, **options):
@@ -18,7 +19,7 @@ def same(*operands, **options):
     return found
 
 
-@settings(max_examples=250)
+@settings(max_examples=200)
 @given(shapes(5, (0, 1, 2, 2, 3, 3)), st.data())
 def test_against_numpy(shape, data):
     inputs, output, sizes = shape

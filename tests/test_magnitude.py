@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import tngraph as tg
 from tests.oracles import assert_close, filled, shapes
 
+pytestmark = pytest.mark.usefixtures("each_tier")
+
 
 def exact(network):
     """In rational numbers."""

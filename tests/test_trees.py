@@ -195,9 +195,42 @@ def test_bad_input_is_named(call, message):
         call(tg.Tree.random([2] * 3, 2))
 
 
-def test_an_svd_that_fails_is_tried_again(monkeypatch):
-    def failing(*_, **__):
-        raise np.linalg.LinAlgError("SVD did not converge")
+@given(st.integers(1, 7), st.sampled_from(["chain", "random"]), st.integers(0, 99), st.booleans())
+def test_norms_and_cuts_from_any_centre_and_gauge(sites, topology, seed, orthogonal):
+    tree = tg.Tree.random([3] * sites, 5, topology, complex, seed).canonical(seed % sites)
+    if not orthogonal:
+        tensors = [tg.Tensor(values(t.shape, complex, seed), t.indices) for t in tree.tensors]
+        tree = tg.Tree(tensors, tree.sites, tree.centre)
+    array, (smaller, error) = tree_array(tree), tree.compress(2)
+    assert tree.norm() == pytest.approx(size := np.linalg.norm(array))
+    assert error == pytest.approx(np.linalg.norm(tree_array(smaller) - array) / size, abs=1e-12)
+    assert smaller.norm() == pytest.approx(np.linalg.norm(tree_array(smaller)))
+    assert_close(tree_array(tree.canonical(0)), array)
 
-    monkeypatch.setattr(np.linalg, "svd", failing)
-    assert_close(tree_array(tg.Tree.from_dense(values((2, 3, 4)))), values((2, 3, 4)))
+
+def test_a_difference_keeps_its_digits():
+    tree, change = (tg.Tree.random([2] * 30, 6, seed=seed) for seed in range(2))
+    difference = (tree + 1e-10 * change) - tree
+    assert difference.norm() == pytest.approx(1e-10, rel=1e-4)
+    assert difference.compress(6)[0].inner(change) == pytest.approx(1e-10, rel=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "complex64"])
+@pytest.mark.parametrize("shape", [(40, 40), (20, 400), (400, 20), (3, 500)])
+@pytest.mark.parametrize("decades", [2, 12])
+def test_truncation_against_a_known_spectrum(dtype, shape, decades):
+    spectrum = np.geomspace(1, 10.0**-decades, side := min(shape))
+    u, v = (np.linalg.qr(values((length, side), dtype, length))[0] for length in shape)
+    matrix, eps = (u * spectrum @ v.T).astype(dtype), np.finfo(dtype).eps
+    for max_bond in (None, side - 1, side // 2):
+        left, right, error, *_ = tg.linalg.truncated_svd(matrix, max_bond)
+        least = np.linalg.norm(spectrum[max_bond or side :])
+        assert np.linalg.norm(left @ right - matrix) <= 1.001 * least + 200 * eps
+        assert error * np.linalg.norm(spectrum) == pytest.approx(least, rel=1e-3, abs=200 * eps)
+        assert_close(left.conj().T @ left, np.eye(left.shape[1]))
+
+
+def test_an_operator_that_changes_is_compiled_again():
+    tree, terms = tg.Tree.product([[1.0, 0.0]] * 3), tg.models.ising(3)
+    assert tree.expectation(terms) == pytest.approx(-2)
+    assert tree.expectation(terms.add(5.0, {1: np.diag([1, -1])})) == pytest.approx(3)

@@ -15,10 +15,11 @@ from tngraph.graph.network import Network
 from tngraph.graph.rewrite import Rewrite, fuse, rewrite, split
 from tngraph.graph.tensor import Bond, Tensor
 from tngraph.io import load, save
+from tngraph.support.threads import serial_blas
 from tngraph.trees import models, topologies
 from tngraph.trees.environments import Environments, Overlaps
 from tngraph.trees.inference import Distribution
-from tngraph.trees.iterations import Callback, Iterations
+from tngraph.trees.iterations import Callback, Iterations, Plateau
 from tngraph.trees.measures import entropy
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.opsum import OpSum
@@ -34,11 +35,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Array", "Backend", "Block", "Bond", "Callback", "Distribution", "Environments", "Iterations",
-    "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Program", "Rewrite", "SAMPLE",
-    "Split", "Tensor", "TooLargeError", "Topology", "Tree", "Vectors", "backend_of", "bind",
-    "builders", "contract", "einsum", "entropy", "factor", "fold", "fuse", "get_backend", "io",
-    "join", "linalg", "load", "models", "one_hot", "plan", "register_backend", "rewrite", "rules",
-    "sample_messages", "save", "split", "sweep", "topologies", "walk",
+    "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",
+    "Rewrite", "SAMPLE", "Split", "Tensor", "TooLargeError", "Topology", "Tree", "Vectors",
+    "backend_of", "bind", "builders", "contract", "einsum", "entropy", "factor", "fold", "fuse",
+    "get_backend", "io", "join", "linalg", "load", "models", "one_hot", "plan",
+    "register_backend", "rewrite", "rules", "sample_messages", "save", "serial_blas", "split",
+    "sweep", "topologies", "walk",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

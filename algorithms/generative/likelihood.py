@@ -24,14 +24,11 @@ def improved(
     amplitudes_of = tg.bind(tensor, *vectors, output=[tg.SAMPLE])
     sum_of_rows = tg.bind(weights, *vectors, output=tensor.indices)
     point = tensor.data / tensor.norm()
-    amplitudes, direction, previous, before = amplitudes_of(point), point, None, 1.0
+    amplitudes, directions = amplitudes_of(point), tg.linalg.Directions()
     for _ in range(steps):
         inverses = amplitudes / (amplitudes * amplitudes + _TINY**0.5)
         downhill = sum_of_rows(w * inverses) - point
-        size = dot(downhill, downhill)
-        memory = 0.0 if previous is None else max(size - dot(downhill, previous), 0) / before
-        direction = downhill + memory * direction if memory else downhill
-        previous, before, change = downhill, size + _TINY, amplitudes_of(direction)
+        change = amplitudes_of(direction := directions.after(downhill))
         ratios, length = change * inverses, dot(direction, direction)
         strides = _STRIDES * (dot(downhill, direction) / (length + dot(w * ratios, ratios) + _TINY))
         tried = amplitudes + backend.from_host(strides[:, None].astype(dtype)) * change

@@ -103,26 +103,23 @@ class SweptDensity(Density):
         return self
 
     def _train(self, run: tg.Iterations, sweeps: Sweeps, check: Rows | None) -> None:
-        best, best_tree, best_logs, stalls = math.inf, self.tree_, np.zeros(1), 0.0
+        best, best_logs = tg.Plateau((self.tree_, self.smoothing_), self.tol, 1.0), np.zeros(1)
         try:
             for number in run:
-                tree, loss, moved = sweeps.send(stalls if number else None)
+                tree, loss, moved = sweeps.send(best.stalls if number else None)
                 self.tree_, figures = _finished(tree), {"loss": loss, "bond": tree.max_bond}
-                margin = tie = self.tol * max(abs(loss), 1)
+                tie = self.tol * max(abs(loss), 1)
                 if check is not None:
                     logs = self._validate(check)
                     figures["validation_loss"] = loss = float(-logs @ check.weights)
-                    best_logs = logs if loss < best else best_logs
+                    best_logs = logs if loss < best.loss else best_logs
                     # Of trees that the rows cannot tell apart, the later has the better topology.
                     spread = (logs - best_logs) ** 2 @ check.weights
                     tie += moved * 3 * math.sqrt(spread / check.observations)
-                stalls = stalls + (0.5 if moved else 1) if loss > best - margin else 0
-                if loss < best + tie / 2:
-                    best, best_tree, smoothing = min(loss, best), self.tree_, self.smoothing_
-                run.record(stalls >= _PATIENCE, **figures)
+                best.see(loss, (self.tree_, self.smoothing_), tie / 2, 0.5 if moved else 1)
+                run.record(best.stalls >= _PATIENCE, **figures)
         finally:
-            if best < math.inf:
-                self.tree_, self.smoothing_ = best_tree, smoothing
+            self.tree_, self.smoothing_ = best.model
 
     def _validate(self, check: Rows) -> np.ndarray:
         """The log-probabilities of held-out rows, with the smoothing that suits them best."""

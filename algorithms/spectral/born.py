@@ -16,6 +16,7 @@ from tngraph.algorithms.spectral.learner import Sample, StringModel
 from tngraph.algorithms.spectral.matching import Futures
 from tngraph.algorithms.spectral.trie import Trie
 from tngraph.algorithms.spectral.uniform import UniformMPS
+from tngraph.linalg import dot
 
 _STEPS, _PATIENCE = 10, 5  # steps of L-BFGS in a sweep, and sweeps without gain
 
@@ -46,14 +47,16 @@ class UniformBornMachine(StringModel):
         best = math.inf, starts[0]
         with tg.Iterations("UniformBornMachine", self.max_sweeps, self.callback) as run:
             for point in starts:
-                sweeps = iter(run)
-                for point, loss, held in _descent(train, check, point, sweeps):  # noqa: B020
+                plateau, bond = tg.Plateau(None, 1e-5, 10.0), len(train.arrays(point)[0])
+                for _ in run:
+                    found = _improved(train, point, _STEPS * int(1 + min(plateau.stalls, 2)))
+                    point, held = found.x, check(found.x, slope=False)[0]
                     # A larger bond must earn its place, since it extends less surely.
                     margin = 2e-3 * abs(held) * (len(point) > len(best[1]))
                     best = (held, point) if held < best[0] - margin else best
-                    run.record(
-                        loss=loss, validation_loss=held, bond=train.arrays(point)[0].shape[0]
-                    )
+                    run.record(loss=float(found.fun), validation_loss=held, bond=bond)
+                    if plateau.see(held, None) >= _PATIENCE:
+                        break
             if run.history and run.reason == "limit":
                 every = _Likelihood(whole, len(self.alphabet_), self.max_bond, backend)
                 best = best[0], _improved(every, best[1], _STEPS).x
@@ -89,7 +92,7 @@ class UniformBornMachine(StringModel):
             ]
             # Without noise, a finite language's automaton has no weight at greater lengths.
             points = [point + 1e-4 * random.standard_normal(len(point)) for point in points]
-            losses = np.array([check(point)[0] for point in points])
+            losses = np.array([check(point, slope=False)[0] for point in points])
             yield points[int(np.argmax(losses <= losses.min() + 0.01 * abs(losses.min())))]
         for bond in dict.fromkeys(min(self.max_bond, bond) for bond in (4, 8, self.max_bond)):
             noise = 0.1 / bond**0.5 * random.standard_normal((symbols, bond, bond))
@@ -125,19 +128,6 @@ def _improved(loss: "_Likelihood", point: np.ndarray, steps: int) -> Any:
     return minimize(loss, point, jac=True, method="L-BFGS-B", options=options)
 
 
-def _descent(
-    train: "_Likelihood", check: "_Likelihood", point: np.ndarray, sweeps: Iterator[int]
-) -> Iterator[tuple[np.ndarray, float, float]]:
-    best, stalls = math.inf, 0
-    for _ in sweeps:
-        found = _improved(train, point, _STEPS * (1 + min(stalls, 2)))
-        point, held = found.x, check(found.x)[0]
-        yield point, float(found.fun), held
-        stalls, best = stalls + 1 if held > best - 1e-4 else 0, min(best, held)
-        if stalls >= _PATIENCE:
-            return
-
-
 def _lengths(start: tg.Array, matrices: tg.Array, final: tg.Array, longest: int) -> tuple[Any, ...]:
     """The logarithm of the sum of squares at each length; the sums of x x' over the prefixes of
     each length, at trace 1; and what each of those was divided by."""
@@ -160,11 +150,8 @@ class _Likelihood:
 
     def __init__(self, sample: Sample, symbols: int, rank: int, backend: tg.Backend) -> None:
         strings, weights = sample[0], sample[1] / sample[1].sum()
-        self.symbols, self.backend, self.shares = (
-            symbols,
-            backend,
-            np.bincount(strings.lengths, weights),
-        )
+        self.symbols, self.backend = symbols, backend
+        self.shares = np.bincount(strings.lengths, weights)
         self.parts = [
             (
                 trie,
@@ -178,35 +165,31 @@ class _Likelihood:
         flat = self.backend.from_host(point)
         return flat[:rank], flat[rank:-rank].reshape(-1, rank, rank), flat[-rank:]
 
-    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, point: np.ndarray, slope: bool = True) -> tuple[float, Any]:
         (start, matrices, final), xp = self.arrays(point), self.backend.xp
-        logs, grams, scales, weights = _lengths(start, matrices, final, len(self.shares) - 1)
-        loss, pulls = self.shares @ logs, self.shares / weights
-        ending, rank = final[:, None] * final, len(start)
-        after, by_matrices = ending * 0, matrices * 0
-        for length in reversed(range(len(pulls))):
-            moved = matrices @ after
-            by_matrices += grams[length] @ moved
-            after = (moved @ self.backend.transpose(matrices, (0, 2, 1))).sum(0) + float(
-                pulls[length]
-            ) * ending
-            after = after / float(scales[length])
-        by_final = (self.backend.from_host(pulls) @ grams.reshape(len(pulls), -1)).reshape(
-            rank, rank
-        ) @ final
-        gradient = [after @ start, by_matrices, by_final]
+        logs, *sums = _lengths(start, matrices, final, len(self.shares) - 1)
+        loss = self.shares @ logs
+        gradient = self._slope_of_totals(start, matrices, final, *sums) if slope else []
         for trie, ends, passes in self.parts:
             states = trie.forward(start, matrices)
             squares = (values := states.vectors @ final) * values + 1e-30
-            loss -= tg.linalg.dot(ends, xp.log(squares)) + 2 * tg.linalg.dot(
-                passes, xp.log(states.norms)
+            loss -= dot(ends, xp.log(squares)) + 2 * dot(passes, xp.log(states.norms))
+            if slope:
+                own = trie.backward(states, matrices, ends * values / squares, final)
+                gradient = [total - part for total, part in zip(gradient, own, strict=True)]
+        flat = [self.backend.to_host(part).ravel() for part in gradient]
+        return float(loss), 2 * np.concatenate(flat) if slope else None
+
+    def _slope_of_totals(self, *arrays: Any) -> list[tg.Array]:
+        """Half the gradient of the mean logarithm of each length's sum."""
+        start, matrices, final, grams, scales, weights = arrays
+        pulls, ending = self.shares / weights, final[:, None] * final
+        after, by_matrices = ending * 0, matrices * 0
+        turned = self.backend.transpose(matrices, (0, 2, 1))
+        for length in reversed(range(len(pulls))):
+            by_matrices += grams[length] @ (moved := matrices @ after)
+            after = ((moved @ turned).sum(0) + float(pulls[length]) * ending) / float(
+                scales[length]
             )
-            shares = ends * values / squares
-            own = (
-                *trie.backward(states, matrices, shares[:, None] * final),
-                shares @ states.vectors,
-            )
-            gradient = [total - part for total, part in zip(gradient, own, strict=True)]
-        return float(loss), 2 * self.backend.to_host(
-            xp.concatenate([g.reshape(-1) for g in gradient])
-        )
+        pulled = self.backend.from_host(pulls) @ grams.reshape(len(pulls), -1)
+        return [after @ start, by_matrices, pulled.reshape(ending.shape) @ final]

@@ -20,9 +20,12 @@ from tngraph.algorithms.spectral.trie import Trie
 from tngraph.algorithms.spectral.uniform import UniformMPS
 
 _BASES, _RANKS = (60, 250, 1000), (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
+_SURE_RANK = 25  # up to which every rank is tried
 _FLOOR, _LEAST_FLOOR = 3e-3, 1e-9  # of a signed automaton, and of one of probabilities
 _MOST_HELD_OUT, _MOST_ENTRIES, _MOST_SYMBOLS = 3000, 2**23, 10_000
 Sample = tuple[Strings, np.ndarray]
+Tries = list[tuple[Trie, np.ndarray]]
+"""A sample in parts, each with its strings' weights."""
 
 
 class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
@@ -84,6 +87,7 @@ class SpectralLearner(StringModel):
     backend: Any = None
     callback: tg.Callback | None = None
 
+    @tg.serial_blas
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
         for name in ("rank", "basis", "longest"):
             if (value := getattr(self, name)) is not None and not (
@@ -93,18 +97,18 @@ class SpectralLearner(StringModel):
         if self.statistics not in STATISTICS:
             raise ValueError(f"statistics must be one of {STATISTICS}, not {self.statistics!r}")
         random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
-        whole, train, check = self._split(X, sample_weight, random)
+        whole, train, held = self._split(X, sample_weight, random)
         basis, rank, best = self.basis, self.rank, None
         if basis is None or rank is None or self.max_sweeps:
+            check = _tries(held, (rank or _RANKS[-1]) + len(self.alphabet_), backend)
             loss, basis, best = self._search(train, check, backend)
             rank = best.rank
-        self.spectral_ = self._truncated(
-            self._hankel(whole, basis).weights(basis, rank, backend), rank
-        )
-        self.automaton_, self.floor_, self.rank_, self.basis_ = self.spectral_, _FLOOR, rank, basis
+        weights = self._hankel(whole, basis).weights(basis, rank, backend)
+        self.automaton_ = self.spectral_ = self._truncated(weights, rank)
+        self.floor_, self.rank_, self.basis_ = _FLOOR, rank, basis
         with tg.Iterations("SpectralLearner", self.max_sweeps, self.callback) as run:
             if best is not None and self.max_sweeps:
-                self._refine(run, [loss, best], (whole, train, check), random)
+                self._refine(run, best, loss, (whole, train), check, random)
         self.history_ = run.history
         return self
 
@@ -125,51 +129,53 @@ class SpectralLearner(StringModel):
         return UniformMPS(start[:rank], core[:rank, :, :rank], final[:rank], self.alphabet_)
 
     def _search(
-        self, train: Sample, check: Sample, backend: tg.Backend
+        self, train: Sample, check: Tries, backend: tg.Backend
     ) -> tuple[float, int, UniformMPS]:
         bases = [self.basis] if self.basis else [max(b, 2 * (self.rank or 0)) for b in _BASES]
         ranks = [r for r in _RANKS if r == 1 or r * r * len(self.alphabet_) <= _MOST_ENTRIES]
-        ranks, hankel, found = (
-            [self.rank] if self.rank else ranks,
-            self._hankel(train, max(bases)),
-            [],
-        )
+        ranks = [self.rank] if self.rank else ranks
+        hankel, found = self._hankel(train, max(bases)), []
         for basis in bases:
-            weights = hankel.weights(basis, ranks[-1], backend)
+            weights, best = hankel.weights(basis, ranks[-1], backend), tg.Plateau[Any](None, 0.0)
             for rank in dict.fromkeys(min(rank, len(weights[0])) for rank in ranks):
                 model = self._truncated(weights, rank)
-                found.append((_loss(check, _FLOOR, model), basis, model))
+                # Under the true rank, a loss may rise before it falls.
+                if best.see(_loss(check, _FLOOR, model), model) >= 3 and rank >= _SURE_RANK:
+                    break
+            found.append((best.loss, basis, best.model))
         return min(found, key=lambda entry: entry[0])
 
     def _refine(
         self,
         run: tg.Iterations,
-        kept: list[Any],
-        samples: tuple[Sample, ...],
+        signed: UniformMPS,
+        loss: float,
+        samples: tuple[Sample, Sample],
+        check: Tries,
         random: np.random.Generator,
     ) -> None:
-        (whole, train, check), signed = samples, kept[1]
-        states = self.rank or math.ceil(1.5 * signed.rank) + 2
+        (whole, train), states = samples, self.rank or math.ceil(1.5 * signed.rank) + 2
         tries = _tries(train, states, signed.backend)
+        best = tg.Plateau(_clustered(signed, tries, states, random), refinement.TOL)
         try:
-            first = _clustered(signed, tries, states, random)
             refinement.maximise(
-                run, first, partial(_step, tries), partial(_loss, check, _LEAST_FLOOR), kept
+                run, best, partial(_step, tries), partial(_loss, check, _LEAST_FLOOR)
             )
         finally:
-            if kept[1] is not signed:
-                self.automaton_, self.floor_ = kept[1], _LEAST_FLOOR
-        if kept[1] is not signed and run.reason != "callback":
+            if best.loss < loss:
+                self.automaton_, self.floor_ = best.model, _LEAST_FLOOR
+        if best.loss < loss and run.reason != "callback":
             tries = _tries(whole, states, signed.backend)
-            for _ in range(1 + len(run.history) // 10):
+            for _ in range(2 + len(run.history) // 10):
                 self.automaton_ = _step(tries, self.automaton_)
 
 
-def _loss(check: Sample, floor: float, model: UniformMPS) -> float:
-    return -float(np.average(model.log_probabilities(check[0], floor), weights=check[1]))
+def _loss(check: Tries, floor: float, model: UniformMPS) -> float:
+    total = sum(model.log_probabilities(trie, floor) @ weights for trie, weights in check)
+    return -float(total / sum(weights.sum() for _, weights in check))
 
 
-def _tries(sample: Sample, width: int, backend: tg.Backend) -> list[tuple[Trie, np.ndarray]]:
+def _tries(sample: Sample, width: int, backend: tg.Backend) -> Tries:
     return [(trie, sample[1][rows]) for rows, trie in Trie.parts(sample[0], 2 * width, backend)]
 
 
@@ -183,7 +189,7 @@ def _from_counts(counts: Iterable[tuple[tg.Array, ...]], alphabet: list[Any]) ->
 
 def _clustered(
     signed: UniformMPS,
-    tries: list[tuple[Trie, np.ndarray]],
+    tries: Tries,
     states: int,
     random: np.random.Generator,
 ) -> UniformMPS:
@@ -203,13 +209,20 @@ def _clustered(
     )
 
 
-def _step(tries: list[tuple[Trie, np.ndarray]], model: UniformMPS) -> UniformMPS:
+def _step(tries: Tries, model: UniformMPS) -> UniformMPS:
     """The expected count of a weight is the weight times the likelihood's derivative by it."""
 
-    def counts(trie: Trie, weights: np.ndarray) -> tuple[tg.Array, ...]:
-        states = trie.forward(model.start, model.matrices)
-        shares = model.backend.from_host(trie.ending(weights)) / (states.vectors @ model.final)
-        start, matrices = trie.backward(states, model.matrices, shares[:, None] * model.final)
-        return start * model.start, matrices * model.matrices, shares @ states.vectors * model.final
+    backend, single = model.backend, np.dtype(np.float32)  # counts need no more
+    weights = [backend.cast(array, single) for array in (model.start, model.matrices, model.final)]
 
-    return _from_counts((counts(*part) for part in tries), model.alphabet)
+    def counts(trie: Trie, ends: tg.Array) -> tuple[tg.Array, ...]:
+        states, (matrices, final) = trie.forward(*weights[:2]), weights[1:]
+        slopes = trie.backward(states, matrices, ends / (states.vectors @ final), final)
+        return tuple(
+            backend.cast(s * w, np.dtype(float)) for s, w in zip(slopes, weights, strict=True)
+        )
+
+    return _from_counts(
+        (counts(trie, backend.from_host(trie.ending(own).astype(single))) for trie, own in tries),
+        model.alphabet,
+    )

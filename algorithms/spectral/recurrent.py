@@ -53,8 +53,9 @@ def learn_rnn(
         with tg.Iterations(f"length {length}", max_sweeps, callback) as run:
             fit = _Fit(vectors, targets[rows].reshape(len(rows), -1).T, rank, backend, random)
             for _ in run:
-                loss = fit.advance()
-                run.record(fit.stalls >= _PATIENCE, length=length, loss=loss)
+                tree, loss = next(fit.passes)
+                stalls = fit.best.see(loss, tree.copy())
+                run.record(stalls >= _PATIENCE, length=length, loss=loss)
         if run.reason == "interrupted" and len(trees) < 2:
             raise KeyboardInterrupt  # there is no model without all three
         trees.append(fit.result())
@@ -76,22 +77,16 @@ class _Fit:
         dims: dict[Any, Any] = {**dict.fromkeys(self.sites, vectors.shape[1]), LABEL: len(targets)}
         shape = tg.Topology([*others, (*last, LABEL)], dims)
         self.unit, size = float(targets.std()) or 1.0, float(np.sqrt((vectors**2).mean())) or 1.0
-        self.tree = tg.Tree.random(dims, rank, shape, seed=random).to(backend).canonical(LABEL)
-        given, wanted = map(self.tree.backend.from_host, (vectors / size, targets / self.unit))
+        tree = tg.Tree.random(dims, rank, shape, seed=random).to(backend).canonical(LABEL)
+        given, wanted = map(tree.backend.from_host, (vectors / size, targets / self.unit))
         self.unit /= size ** len(vectors)
         # Wherever the label is, the outputs widen the bonds between it and the chain's end.
-        self.passes = sweeps(self.tree, given, wanted, Squared, _RIDGE, rank * len(targets))
-        self.best, self.stalls = np.inf, 0
-
-    def advance(self) -> float:
-        tree, loss = next(self.passes)
-        self.stalls = self.stalls + 1 if loss > 0.99 * self.best else 0
-        self.tree, self.best = tree.copy(), min(self.best, loss)
-        return loss
+        self.passes = sweeps(tree, given, wanted, Squared, _RIDGE, rank * len(targets))
+        self.best = tg.Plateau(tree, 0.01)
 
     def result(self) -> tg.Tree:
         """With the label carried to the last site."""
-        tree = self.tree.canonical(LABEL)
+        tree = self.best.model.canonical(LABEL)
         for block in tg.walk(tree, self.sites[-1]):
             block.commit(block.tensor, behind=[leg for leg in block.behind if leg != LABEL])
         return tree * self.unit

@@ -3,16 +3,17 @@
 That needs weights >= 0. Its first states are clusters of the spectral model's states.
 """
 
-import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.saving import Saved
 
-M = TypeVar("M")
+M = TypeVar("M", bound=Saved)
 _CLUSTERED, _PATIENCE = 5000, 8
+TOL, _MOMENTUM = 1e-5, 0.85
 _BLUR, _PRIOR = 0.05, 0.05
 
 
@@ -47,18 +48,20 @@ def normalised(counts: Sequence[tg.Array]) -> list[tg.Array]:
 
 
 def maximise(
-    run: tg.Iterations,
-    model: M,
-    step: Callable[[M], M],
-    loss: Callable[[M], float],
-    kept: list[Any],
+    run: tg.Iterations, best: tg.Plateau[M], step: Callable[[M], M], loss: Callable[[M], float]
 ) -> None:
-    """Step while the held-out loss falls. `kept` always holds the least loss, and its model."""
-    best, stalls = math.inf, 0
+    """Step from the plateau's model, while the held-out loss falls."""
+    model = ahead = best.model
     for _ in run:
-        found = loss(model := step(model))
-        stalls = stalls + 1 if found > best - 1e-5 * abs(found) else 0
-        best = min(best, found)
-        if found < kept[0]:
-            kept[:] = found, model
+        before, model = model, step(ahead)
+        stalls = best.see(found := loss(model), model)
+        ahead = model if found > best.loss else _extrapolated(before, model)
         run.record(stalls >= _PATIENCE, validation_loss=found)
+
+
+def _extrapolated(before: M, after: M) -> M:
+    """Plain steps crawl, so each weight goes on by most of the factor that it has just changed by."""
+    old, new = before._fields(), after._fields()
+    for name in new.keys() - {"alphabet"}:
+        new[name] = new[name] * (new[name] / old[name]).clip(0.5, 2) ** _MOMENTUM
+    return after._from_fields(new)

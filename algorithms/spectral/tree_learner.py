@@ -34,6 +34,7 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
     backend: Any = None
     callback: tg.Callback | None = None
 
+    @tg.serial_blas
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
         tg.linalg.check_limits(self.rank, 0.0)
         X, random = X if isinstance(X, str | tuple) else list(X), self._generator()
@@ -53,12 +54,13 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
             refinement.clustered(places, np.ones(len(places)), self.rank, random)
         )
         first = _grammar(*_moments(train, shares, shares), whole.alphabet)
-        kept: list[Any] = [_loss(check, first), first]
+        best = tg.Plateau(first, refinement.TOL)
+        best.see(_loss(check, first), first)
         with tg.Iterations("TreeLearner", self.max_sweeps, self.callback) as run:
-            refinement.maximise(run, first, partial(_step, train), partial(_loss, check), kept)
+            refinement.maximise(run, best, partial(_step, train), partial(_loss, check))
             if run.history:
-                kept[1] = _step(whole, kept[1])
-        self.automaton_, self.history_ = kept[1], run.history
+                best.model = _step(whole, best.model)
+        self.automaton_, self.history_ = best.model, run.history
         return self
 
     def score_samples(self, X: Iterable[Any]) -> np.ndarray:

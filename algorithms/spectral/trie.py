@@ -27,13 +27,17 @@ class Trie:
         longer = np.cumsum(np.bincount(strings.lengths)[::-1])[::-1][1:]
         starts, at, size = strings.starts[order], np.zeros(len(order), int), 1
         parents, symbols = [np.zeros(1, int)], [np.full(1, -1)]
-        self.levels: list[tuple[slice, list[tuple[int, slice]]]] = []
+        self.levels: list[tuple[slice, list[tuple[int, slice, tg.Array]]]] = []
+        """Each level's nodes, and by symbol: that, its nodes and their parents."""
         for depth, count in enumerate(longer):
             keys = strings.symbols[starts[:count] + depth].astype(int) * size + at[:count]
             keys, places = np.unique(keys, return_inverse=True)
             own, parent = np.divmod(keys, size)
             cuts = [0, *(np.flatnonzero(own[1:] != own[:-1]) + 1).tolist(), len(keys)]
-            groups = [(int(own[a]), slice(size + a, size + b)) for a, b in pairwise(cuts)]
+            above = backend.from_host(parent)
+            groups = [
+                (int(own[a]), slice(size + a, size + b), above[a:b]) for a, b in pairwise(cuts)
+            ]
             self.levels.append((slice(size, size + len(keys)), groups))
             parents.append(parent)
             symbols.append(own)
@@ -41,8 +45,7 @@ class Trie:
         self.parents, self.symbols = np.concatenate(parents), np.concatenate(symbols)
         self.ends = at[np.argsort(order)]
         """Each string's node."""
-        self.backend, self._parents = backend, backend.from_host(self.parents)
-        self._by_symbol: dict[int, tuple[Any, Any]] = {}
+        self.backend = backend
 
     @classmethod
     def parts(
@@ -59,36 +62,35 @@ class Trie:
         ones, tiny = backend.xp.ones_like(start.real), float(np.finfo(dtype).tiny)
         vectors[0], each = start, list(matrices)
         for level, groups in self.levels:
-            for symbol, nodes in groups:
-                vectors[nodes] = vectors[self._parents[nodes]] @ each[symbol]
-            norms[level] = sizes = abs(vectors[level]) @ ones + tiny
-            vectors[level] *= ((sizes > least) / sizes)[:, None]
+            own = vectors[level]
+            for symbol, nodes, parents in groups:
+                vectors[nodes] = vectors[parents] @ each[symbol]
+            norms[level] = sizes = abs(own) @ ones + tiny
+            own *= ((sizes > least) / sizes if least else 1 / sizes)[:, None]
         return States(vectors, norms)
 
     def backward(
-        self, states: States, matrices: tg.Array, pulls: tg.Array
-    ) -> tuple[tg.Array, tg.Array]:
-        """From a loss's derivatives by the states, which are used up, to those by the start and
-        by the matrices. The loss must be of the states as they were before they were divided."""
-        each = [matrix.T for matrix in matrices]
+        self, states: States, matrices: tg.Array, shares: tg.Array, final: tg.Array
+    ) -> tuple[tg.Array, tg.Array, tg.Array]:
+        """From a loss's derivatives by each node's value, `states.vectors @ final`, to those by the
+        start, the matrices and `final`. The loss must be of the values before they were divided.
+        """
+        each, by_matrices = [matrix.T for matrix in matrices], matrices * 0
+        pulls, sums = shares[:, None] * final, list(by_matrices)
         for level, groups in reversed(self.levels):
             pulls[level] /= states.norms[level][:, None]
-            for symbol, nodes in groups:
-                pulls[self._parents[nodes]] += pulls[nodes] @ each[symbol]
-        return pulls[0], self.pairs(states.vectors, pulls, len(each))
+            for symbol, nodes, parents in groups:
+                sums[symbol] += states.vectors[parents].T @ (own := pulls[nodes])
+                pulls[parents] += own @ each[symbol]
+        return pulls[0], by_matrices, shares @ states.vectors
 
     def pairs(self, before: tg.Array, after: tg.Array, symbols: int) -> tg.Array:
         """For each symbol, the sum over its nodes of the parent's row times the node's."""
-        if not self._by_symbol:
-            order = np.argsort(self.symbols, kind="stable")
-            for nodes in np.split(order, np.flatnonzero(np.diff(self.symbols[order])) + 1)[1:]:
-                pair = self.backend.from_host(self.parents[nodes]), self.backend.from_host(nodes)
-                self._by_symbol[int(self.symbols[nodes[0]])] = pair
-        sums = self.backend.zeros(
-            (symbols, before.shape[1], after.shape[1]), self.backend.dtype(after)
-        )
-        for symbol, (parents, own) in self._by_symbol.items():
-            sums[symbol] = before[parents].T @ after[own]
+        shape = symbols, before.shape[1], after.shape[1]
+        sums = self.backend.zeros(shape, self.backend.dtype(after))
+        for _, groups in self.levels:
+            for symbol, nodes, parents in groups:
+                sums[symbol] += before[parents].T @ after[nodes]
         return sums
 
     def along(self, values: np.ndarray) -> np.ndarray:

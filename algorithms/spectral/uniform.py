@@ -100,29 +100,24 @@ class UniformMPS(Saved):
         """Of each string, or of each sequence of vectors: an array of (length, symbols)."""
         return recovery.unscaled(*self.log_evaluate(batch))
 
+    @tg.serial_blas
     def log_evaluate(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """The same as values and the logarithms of their scales, which never underflow."""
         batch = batch if isinstance(batch, str) else list(batch)
         if any(getattr(sequence, "ndim", 1) == 2 for sequence in batch):
             return self._on_vectors(batch)
-        found = [
-            (
-                self._host(states.vectors @ self.final),
-                trie.along(np.log(self._host(states.norms))),
-                trie.ends,
-            )
-            for trie, states in self._runs(batch)
-        ]
-        return np.concatenate([v[at] for v, _, at in found]), np.concatenate(
-            [s[at] for _, s, at in found]
-        )
+        values, logs = [], []
+        for trie, states in self._runs(batch):
+            values.append(self._host(states.vectors @ self.final)[trie.ends])
+            logs.append(trie.along(np.log(self._host(states.norms)))[trie.ends])
+        return np.concatenate(values), np.concatenate(logs)
 
-    def _runs(self, batch: Iterable[Any], floor: float = 0.0) -> Iterator[tuple[Trie, States]]:
-        encoded = (
-            batch if isinstance(batch, strings.Strings) else strings.encode(batch, self.alphabet)
-        )
-        for _, trie in Trie.parts(encoded, self.rank + len(self.alphabet), self.backend):
-            yield trie, trie.forward(self.start, self.matrices, self._noise(floor))
+    def _runs(self, batch: Any, floor: float = 0.0) -> Iterator[tuple[Trie, States]]:
+        tries: Iterable[Trie] = [batch]
+        if not isinstance(batch, Trie):
+            encoded, width = strings.encode(batch, self.alphabet), self.rank + len(self.alphabet)
+            tries = (trie for _, trie in Trie.parts(encoded, width, self.backend))
+        return ((t, t.forward(self.start, self.matrices, self._noise(floor))) for t in tries)
 
     def _on_vectors(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         arrays = [tg.backend_of(sequence).to_host(sequence) for sequence in batch]
@@ -165,6 +160,7 @@ class UniformMPS(Saved):
         futures = self.futures() * (1 / self.total().item())
         return UniformMPS(self.start, self.core, futures, self.alphabet).evaluate(prefixes)
 
+    @tg.serial_blas
     def next_probabilities(self, prefixes: Iterable[Any], floor: float = 0.0) -> np.ndarray:
         """For each, the chances of each next symbol, and last of the end.
 
@@ -173,7 +169,8 @@ class UniformMPS(Saved):
         readout, runs = self._readout(), self._runs(prefixes, floor)
         return np.concatenate([self._chances(s.vectors, readout, floor)[t.ends] for t, s in runs])
 
-    def log_probabilities(self, batch: Iterable[Any], floor: float = 0.0) -> np.ndarray:
+    @tg.serial_blas
+    def log_probabilities(self, batch: Iterable[Any] | Trie, floor: float = 0.0) -> np.ndarray:
         """Of whole strings, as products of `next_probabilities`, so they sum to 1."""
         readout, found = self._readout(), []
         for trie, states in self._runs(batch, floor):
@@ -183,6 +180,7 @@ class UniformMPS(Saved):
                 found.append(trie.along(steps)[trie.ends] + np.log(chances[trie.ends, -1]))
         return np.concatenate(found)
 
+    @tg.serial_blas
     def sample(self, count: int, seed: Any = None, floor: float = 0.0) -> list[Any]:
         """Strings drawn by `next_probabilities`."""
         if not floor:
@@ -198,6 +196,7 @@ class UniformMPS(Saved):
         )
         return strings.decode(drawn, self.alphabet)
 
+    @tg.serial_blas
     def sample_matching(self, pattern: str, count: int, seed: Any = None) -> list[str]:
         """Strings that match a regular expression, drawn exactly by their squared values."""
         return strings.decode(matching.sample(self, pattern, count, seed), self.alphabet)

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+import tngraph as tg
+
 _ALPHAS = np.geomspace(1e-7, 30, 26)  # relative to the kernel's diagonal
 
 
+@tg.serial_blas
 def best_ridge(vectors: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
     """The least squared error with each sample left out in turn, and the penalty that gives it."""
     kernel = np.ones((vectors.shape[2],) * 2)

@@ -59,6 +59,7 @@ class Supervised(Estimator):
     callback: tg.Callback | None = None
 
     _ridge_share = 1.0  # of the penalty that suits least squares
+    _least_loss = 1e-9  # under which a fit is as good as exact
 
     @property
     def _warm(self) -> bool:
@@ -79,14 +80,7 @@ class Supervised(Estimator):
             out = held_out(len(X), self.validation_fraction, random)
         rows = np.flatnonzero(~out)
         surveyed = random.permutation(rows)[:_SURVEYED_ROWS]
-        if not self._warm:
-            self.features_ = self._features().fit(X)
-            named = isinstance(self.features, str) and hasattr(self.features_, "spread")
-            if named and (not many or X.shape[1] <= _FEW_COLUMNS):
-                self.features_ = min(
-                    (self._features().set_params(spread=spread).fit(X) for spread in _SPREADS),
-                    key=lambda found: best_ridge(found(X[surveyed]), targets[:, surveyed])[0],
-                )
+        ridge = None if self._warm else self._choose_features(X, targets, surveyed, many)
         some = self.features_(X[surveyed])
         if self._warm:
             tree = self.tree_
@@ -99,9 +93,8 @@ class Supervised(Estimator):
         tree, backend = (tree := tree.to(self.backend, dtype)), tree.backend
         wanted = targets[:, rows].astype(dtype, order="C")
         if sweeps:
-            alpha = self.alpha
-            if alpha is None:
-                alpha = self._ridge_share * best_ridge(some, targets[:, surveyed])[1]
+            if (alpha := self.alpha) is None:
+                alpha = self._ridge_share * (ridge or best_ridge(some, targets[:, surveyed])[1])
             self.alpha_, vectors = alpha, self._all_vectors(X, rows, some, dtype, backend)
             passes = sweeping.sweeps(
                 tree, vectors, backend.from_host(wanted), loss, alpha, self.max_bond
@@ -123,7 +116,9 @@ class Supervised(Estimator):
     def _train(
         self, passes: Iterator[Any], sweeps: bool, X: np.ndarray, targets: Any, loss: losses.Loss
     ) -> None:
-        best, best_tree, stalls = math.inf, self.tree_, 0
+        best = tg.Plateau(self.tree_, self.tol, self._least_loss)
+        # Descent gains most at its end, as its rate falls.
+        patience = _PATIENCE if sweeps else max(self.max_sweeps // 2, 1) if len(X) else math.inf
         with tg.Iterations(type(self).__name__, self.max_sweeps, self.callback) as run:
             for _ in run:
                 tree, value = next(passes)
@@ -133,13 +128,22 @@ class Supervised(Estimator):
                 if len(X):
                     value = loss(self._scores(X, tree), targets).value() / len(X)
                     figures["validation_loss"] = value
-                stalls = stalls + 1 if value > best * (1 - self.tol) else 0
-                if value < best or not len(X):
-                    best, best_tree = min(value, best), self.tree_
-                # Descent gains most at its end, as its rate falls.
-                patience = _PATIENCE if sweeps else self.max_sweeps // 2 if len(X) else math.inf
-                run.record(stalls >= max(patience, 1), **figures)
-        self.tree_, self.history_, self.converged_ = best_tree, run.history, run.converged
+                best.see(value, self.tree_, 0.0 if len(X) else math.inf)
+                run.record(best.stalls >= patience, **figures)
+        self.tree_, self.history_, self.converged_ = best.model, run.history, run.converged
+
+    def _choose_features(
+        self, X: np.ndarray, targets: np.ndarray, surveyed: np.ndarray, many: bool
+    ) -> float | None:
+        """If that takes a search of the spread, returns the penalty that went with the best."""
+        self.features_ = self._features().fit(X)
+        named = isinstance(self.features, str) and hasattr(self.features_, "spread")
+        if not named or (many and X.shape[1] > _FEW_COLUMNS):
+            return None
+        tried = [self._features().set_params(spread=spread).fit(X) for spread in _SPREADS]
+        fits = [best_ridge(features(X[surveyed]), targets[:, surveyed]) for features in tried]
+        self.features_ = tried[fits.index(min(fits))]
+        return min(fits)[1]
 
     def _features(self) -> Features:
         if isinstance(self.features, Features):
@@ -189,7 +193,7 @@ class Supervised(Estimator):
 class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     """A softmax of the tree's scores. The options are those of `Supervised`."""
 
-    _ridge_share = 0.02
+    _ridge_share, _least_loss = 0.02, 1e-2
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, reset=not self._warm)

@@ -70,17 +70,15 @@ class _Local:
         at = loss(scores := scores_of(point) * scales, targets)
         value = first = at.value() + alpha * dot(point, point) / 2
         precondition = self._preconditioner(tensor, at.weights())
-        direction, previous, before = point, None, 1.0
+        directions = tg.linalg.Directions()
         steps = int(np.clip(_WORK / math.prod(tensor.shape) / len(scales), 3, 12))
         for _ in range(steps):
-            uphill = sum_of_rows(at.gradient * scales) + alpha * point
-            size = dot(uphill, better := precondition(uphill))
-            memory = 0.0 if previous is None else max(size - dot(previous, better), 0) / before
-            direction, previous, before = memory * direction - better, uphill, size
+            downhill = -alpha * point - sum_of_rows(at.gradient * scales)
+            direction = directions.after(downhill, precondition(downhill))
             change = scores_of(direction) * scales
             if not (curvature := at.curvature(change) + alpha * dot(direction, direction)) > 0:
                 break
-            stride = -dot(uphill, direction) / curvature
+            stride = dot(downhill, direction) / curvature
             for _ in range(8):
                 tried, moved = loss(scores + stride * change, targets), point + stride * direction
                 reached = tried.value() + alpha * dot(moved, moved) / 2
@@ -89,14 +87,9 @@ class _Local:
                 stride /= 3
             else:
                 break
-            at, point, scores, value, gain = (
-                tried,
-                moved,
-                scores + stride * change,
-                reached,
-                value - reached,
-            )
-            if 0 < gain < 0.01 * (first - value) or not size:
+            at, point, scores = tried, moved, scores + stride * change
+            gain, value = value - reached, reached
+            if 0 < gain < 0.01 * (first - value) or not directions.size:
                 break
         return tg.Tensor(point / self.unit, tensor.indices), value
 

@@ -69,7 +69,7 @@ def evaluate(
 
 
 def briefly(job: Recurring, arrays: Sequence[np.ndarray]) -> np.ndarray | None:
-    """The first tier for a small job on the host, where `evaluate` would cost more than the work."""
+    """The first tier, for a job on the host that is smaller than the set-up of `evaluate`."""
     if job.loops <= 0 and (job.plan.seconds > _COSTLY_SECONDS or job.plan.largest > _FEW_ENTRIES):
         return None
     limits = np.finfo(job.dtype)

@@ -12,7 +12,7 @@ from tngraph.linalg.krylov import dot
 from tngraph.linalg.truncation import check_limits, truncate
 from tngraph.support.threads import THREADED_WORK, serial_blas
 
-_GRAM_SIDE, _GRAM_TOLERANCE = 24, 1e-7
+_GRAM_SIDE, _GRAM_TOLERANCE = 16, 1e-7
 _WORTH_THREADS = 2**28  # multiplications
 _ROUNDING = 8  # units of precision, under which a singular value is noise
 

@@ -54,6 +54,24 @@ def lanczos(
     return float(values[0]), (backend.from_host(vectors[:, 0].astype(dtype)) @ known).reshape(shape)
 
 
+class Directions:
+    """Conjugate directions of descent, after Polak and Ribiere, for any loss."""
+
+    def __init__(self) -> None:
+        self.size = 0.0
+        """The last slope's squared length."""
+        self._slope = self._direction = None
+
+    def after(self, downhill: Array, preconditioned: Array = None) -> Array:
+        """The next direction, from the loss's negative gradient."""
+        direction = downhill if preconditioned is None else preconditioned
+        size = dot(downhill, direction)
+        if self.size > 0 and (memory := (size - dot(self._slope, direction)) / self.size) > 0:
+            direction = direction + memory * self._direction
+        self.size, self._slope, self._direction = size, downhill, direction
+        return direction
+
+
 def conjugate_gradient(
     apply: Operator,
     target: Array,
@@ -65,18 +83,15 @@ def conjugate_gradient(
 
     It stops after `steps` products, or once the residual has fallen by the factor `reduction`.
     """
-    solution, residual, direction, before, goal = target * 0, target, None, 1.0, 0.0
+    solution, residual, directions, goal = target * 0, target, Directions(), 0.0
     reduction = max(reduction, float(np.finfo(backend_of(target).dtype(target)).eps))
     for _ in range(steps):
-        better = residual if precondition is None else precondition(residual)
-        size = dot(residual, better)
-        goal = goal or reduction**2 * size
-        if not size > goal:
+        direction = directions.after(residual, precondition and precondition(residual))
+        goal = goal or reduction**2 * directions.size
+        if not directions.size > goal:
             break
-        direction = better if direction is None else better + (size / before) * direction
-        image, before = apply(direction), size
-        if not (curvature := dot(direction, image)) > 0:
+        if not (curvature := dot(direction, image := apply(direction))) > 0:
             break
-        solution = solution + (size / curvature) * direction
-        residual = residual - (size / curvature) * image
+        stride = directions.size / curvature
+        solution, residual = solution + stride * direction, residual - stride * image
     return solution

@@ -141,7 +141,7 @@ class Distribution:
     ) -> Iterator[tuple[np.ndarray, dict[Index, Vectors]]]:
         held = sum(self.tree.size(bond) ** self.power for bond in self.tree.below)
         widest = max(math.prod(tensor.shape) for tensor in self.tree.tensors) if len(places) else 1
-        for part in chunks(len(places), held + widest + sum(self.tree.dims.values())):
+        for part in chunks(len(places), held + widest + sum(self.tree.dims.values()), 8192):
             yield places[part], self._evidence(table[places[part]])
 
     def _evidence(self, table: np.ndarray) -> dict[Index, Vectors]:

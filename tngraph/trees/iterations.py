@@ -1,15 +1,17 @@
 """The one convention of every iterative algorithm: progress, a callback, a history and Ctrl-C."""
 
+import math
 import operator
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 from tngraph.support.progress import progress
 from tngraph.support.threads import serial_blas
 
+M = TypeVar("M")
 Record = dict[str, Any]
 Callback = Callable[[Record], Any]
 """Called with each record of the history. A true value stops the run."""
@@ -66,3 +68,21 @@ class Iterations:
             self.reason = "callback"
         if converged:
             self.reason = "converged"
+
+
+class Plateau(Generic[M]):
+    """The model of least loss so far, and how many sweeps in a row have not lowered that loss by
+    the share `tol`. A loss under `floor` counts as that much, so that a perfect fit ends too.
+    """
+
+    def __init__(self, model: M, tol: float, floor: float = 0.0) -> None:
+        self.model, self.tol, self.floor = model, tol, floor
+        self.loss, self.stalls = math.inf, 0.0
+
+    def see(self, loss: float, model: M, tie: float = 0.0, weight: float = 1.0) -> float:
+        """Returns the stalls, to which one adds `weight`. Within `tie`, the later model is kept."""
+        paid = loss <= self.loss - self.tol * max(abs(loss), self.floor)
+        self.stalls = 0.0 if paid else self.stalls + weight
+        if loss < self.loss + tie:
+            self.model, self.loss = model, min(loss, self.loss)
+        return self.stalls

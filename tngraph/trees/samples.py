@@ -101,9 +101,9 @@ def as_points(tree: Skeleton, points: Any, least: int = 0) -> np.ndarray:
     return table.astype(np.min_scalar_type(-dims.max()), copy=False)
 
 
-def chunks(count: int, elements_each: int) -> Iterator[slice]:
+def chunks(count: int, elements_each: int, least: int = 1024) -> Iterator[slice]:
     """Runs of samples that stay in cache, and that are alike, so that they share programs."""
-    most = max(min(max(_CHUNK_ELEMENTS // elements_each, 512), 2**25 // elements_each), 1)
+    most = max(min(max(_CHUNK_ELEMENTS // elements_each, least), 2**24 // elements_each), 1)
     step = -(-count // max(-(-count // most), 1))
     return (slice(start, start + step) for start in range(0, count, max(step, 1)))
 

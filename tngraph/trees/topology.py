@@ -101,7 +101,7 @@ class Topology:
             nodes[node] = partner = holder[known[0]]
             matched = {legs[leg] for leg in known}
             rest = [i for i in other.nodes[partner] if i not in matched and i not in ignored]
-            alike = all([holder[leg] == partner for leg in known]) and len(rest) == (up is not None)
+            alike = all(holder[leg] == partner for leg in known) and len(rest) == (up is not None)
             if not alike or (rest and len(other.holders[rest[0]]) < 2):
                 raise ValueError("the trees have different topologies")
             if rest:
