@@ -12,9 +12,10 @@ import tngraph as tg
 
 _FIRST_BOND = 16  # up to which two nodes at a time are faster than one
 _DISCARD = 2e-7  # singular values under this share change an energy by less than its rounding
+_STRAIN = 1e-3  # of discarded weight
 _TIE = 1e-8  # of entropy, within which a grouping is kept
 _MOST_AT_A_BOND = 12  # sweeps, after which the bond grows in any case
-_LARGEST_PAIR = 2**18  # entries; past that, two nodes are too costly to update together
+_LARGEST_PAIR = 2**17  # entries; past that, two nodes are too costly to update together
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,12 @@ def dmrg(
     tol = max(tol, 30 * float(np.finfo(state.dtype).eps))
     with tg.Iterations("dmrg", max_sweeps, callback) as run:
         for _ in run:
-            bond, kept = schedule.bond, schedule.kept(state)
-            energy = solver.sweep(2 if regroup else nodes or schedule.nodes(state), bond, kept)
+            updated, kept = schedule.next(state, 2 if regroup else nodes)
+            energy = solver.sweep(updated, schedule.bond, kept)
             # No sweep can win back much of what truncation costs.
             goal = solver.scale * max(tol, solver.discarded / 3)
+            if kept and schedule.later:
+                schedule.strained = solver.discarded > _STRAIN
             done = schedule.advance(energy, goal, solver.rank, solver.moves, not kept)
             run.record(done, energy=energy, bond=state.max_bond, truncation_error=solver.discarded)
     if state.max_bond > max_bond or solver.rank < state.max_bond * 3 // 4:
@@ -138,18 +141,29 @@ class _Schedule:
             self.bond = -(-self.bond // 2)
         self.energies: list[float] = []
         self.age = 0  # sweeps at this bond
+        self.strained = False  # much is discarded, so new directions must be tried again and again
         self.saturated = False  # making room for new directions has cost more than they gave
 
-    def nodes(self, state: tg.Tree) -> int:
-        widest = max(math.prod(t.shape) // min(t.shape) for t in state.tensors)
-        return 2 if self.bond <= _FIRST_BOND and widest**2 <= _LARGEST_PAIR else 1
+    def next(self, state: tg.Tree, nodes: int | None) -> tuple[int, int]:
+        """The nodes of a block, and how many directions of each bond stay; the rest are drawn anew.
 
-    def kept(self, state: tg.Tree) -> int:
-        """How many directions of each bond stay; the rest are drawn anew. 0 changes no bond."""
-        resting = self.age >= 2 and (self.age % 4 != 1 or self.saturated)
-        if resting and not self.later and state.max_bond == self.bond:
-            return 0
-        return self.bond - self.bond // 8 if self.age else self.bond
+        With 0 of those, no bond changes.
+        """
+        sizes = [math.prod(tensor.shape) for tensor in state.tensors]
+        pairs = (
+            sizes[n] * sizes[state.above[b]] // state.size(b) ** 2 for b, n in state.below.items()
+        )
+        pair, full = max(pairs, default=0), not self.later and state.max_bond == self.bond
+        if self.bond <= _FIRST_BOND:
+            nodes = nodes or (2 if pair <= _LARGEST_PAIR else 1)
+        elif (
+            not nodes and pair <= 2 * max(sizes) and (not self.age or (full and not self.strained))
+        ):
+            # Two nodes cost little more than one, and choose the best directions at once.
+            return (1, 0) if self.age % 2 else (2, self.bond)
+        if full and self.age >= 2 and (self.age % 4 != 1 or self.saturated):
+            return nodes or 1, 0
+        return nodes or 1, self.bond - self.bond // 8 if self.age else self.bond
 
     def advance(self, energy: float, goal: float, rank: int, moves: int, fixed: bool) -> bool:
         """Take in a sweep, and say whether the run has converged."""

@@ -221,7 +221,7 @@ def test_a_difference_keeps_its_digits():
 def test_truncation_against_a_known_spectrum(dtype, shape, decades):
     spectrum = np.geomspace(1, 10.0**-decades, side := min(shape))
     u, v = (np.linalg.qr(values((length, side), dtype, length))[0] for length in shape)
-    matrix, eps = (u * spectrum @ v.T).astype(dtype), np.finfo(dtype).eps
+    matrix, eps = (u * spectrum @ v.T).astype(dtype), float(np.finfo(dtype).eps)
     for max_bond in (None, side - 1, side // 2):
         left, right, error, *_ = tg.linalg.truncated_svd(matrix, max_bond)
         least = np.linalg.norm(spectrum[max_bond or side :])

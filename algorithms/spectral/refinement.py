@@ -60,7 +60,7 @@ def maximise(
 
 
 def _extrapolated(before: M, after: M) -> M:
-    """Plain steps crawl, so each weight goes on by most of the factor that it has just changed by."""
+    """Plain steps crawl, so each weight goes on by most of its last factor of change."""
     old, new = before._fields(), after._fields()
     for name in new.keys() - {"alphabet"}:
         new[name] = new[name] * (new[name] / old[name]).clip(0.5, 2) ** _MOMENTUM

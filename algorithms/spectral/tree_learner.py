@@ -73,7 +73,7 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> list[Any]:
         check_is_fitted(self, "automaton_")
-        return self.automaton_.sample(n_samples, self._sampler(random_state))  # type: ignore[no-any-return]
+        return self.automaton_.sample(n_samples, self._sampler(random_state))
 
 
 def _logs(trees: Any, model: TreeAutomaton) -> np.ndarray:

@@ -60,7 +60,8 @@ class Directions:
     def __init__(self) -> None:
         self.size = 0.0
         """The last slope's squared length."""
-        self._slope = self._direction = None
+        self._slope: Array = None
+        self._direction: Array = None
 
     def after(self, downhill: Array, preconditioned: Array = None) -> Array:
         """The next direction, from the loss's negative gradient."""
