@@ -16,6 +16,7 @@ SUITES = {
     "process": "latency.new_process",
     "limits": "scale.memory_limits",
     "inference": "scale.inference",
+    "stress": "stress.tenfold",
     "workers": "scale.workers",
     "dmrg": "ground_states.heisenberg",
     "trees": "trees.operations",

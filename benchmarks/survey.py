@@ -135,5 +135,6 @@ def features(options):
                     first, taken, against = once(ours)[0], best(ours, 0.4)[0], "the floor"
                     if isinstance(other, dict):
                         ((against, peer),) = other.items()
+                        peer()  # which may compile
                         other = best(peer, 0.4)[0]
                     table.row(feature, given, first, taken, against, other, ratio(other, taken))

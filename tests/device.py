@@ -77,7 +77,10 @@ class DeviceArray:
 
     def __setitem__(self, key, value):
         counts["launches"] += 1
-        self._host[self._key(key)] = _inner(value)
+        arrays = [p for p in self._key(key) if isinstance(p, np.ndarray) and p.dtype != bool]
+        if len(arrays) == 1 and len(np.unique(arrays[0])) < arrays[0].size:
+            raise IndexError("which of two values for one place is kept is undefined")
+        self._host[_inner(key)] = _inner(value)
 
     def reshape(self, *shape):
         result = self._host.reshape(*shape)

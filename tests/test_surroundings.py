@@ -105,3 +105,15 @@ def test_local_products_stay_on_the_device():
             product(block.tensor.data)
             assert device.counts["transfers"] == device.counts["synchronisations"] == 0
             assert 0 < device.counts["launches"] <= 12
+
+
+@pytest.mark.parametrize("name", ["svd", "eigh"])
+def test_a_devices_solver_that_fails_silently_is_not_believed(monkeypatch, name):
+    solver, square = getattr(device.STAND_IN.xp.linalg, name), np.diag(np.arange(1.0, 301))
+
+    def garbage(*arguments, **options):
+        return [part * np.nan for part in solver(*arguments, **options)]
+
+    monkeypatch.setattr(device.STAND_IN.xp.linalg, name, garbage)
+    values = getattr(tg.linalg, name)(device.STAND_IN.from_host(square))[name == "svd"]
+    assert_close(np.sort(values), square.diagonal())

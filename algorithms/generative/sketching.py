@@ -78,13 +78,13 @@ class SketchedDensity(Density):
         self._count(codes, weights)
         self._bins = {
             site: ((chances.cumsum() - chances / 2) * _BINS).astype(np.int8)
-            for site, chances in enumerate(self._alone)
-            if self._columns[site].continuous
+            for site, (column, chances) in enumerate(zip(self._columns, self._alone, strict=True))
+            if column.continuous
         }
         coarse, sizes = self._coarse(codes.T)
-        shape = self._topology(np.stack(coarse, 1), weights, random)
+        shape = self._topology(table := np.array(coarse).T, weights, random)
         self._shape = shape = shape.binary() if max(map(len, shape.nodes)) > 3 else shape
-        information = tg.topologies.mutual_information(np.stack(coarse, 1), weights)
+        information = tg.topologies.mutual_information(table, weights)
         chance = (
             (np.outer(np.subtract(sizes, 1), np.subtract(sizes, 1)) + 10)
             * weights.min()

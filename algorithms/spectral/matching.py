@@ -2,6 +2,7 @@
 (Miller, Rabusseau and Terilla, 2021)."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,11 +28,11 @@ def drawn(
     weights of each next symbol, and last of the end."""
     random, backend, symbols = np.random.default_rng(seed), model.backend, len(model.alphabet)
     vectors = model.start[None][backend.from_host(np.zeros(count, int))]
-    found: list[list[int]] = [[] for _ in range(count)]
+    steps: list[tuple[np.ndarray, np.ndarray]] = []  # the strings that went on, and their symbols
     going, states = np.arange(count), np.zeros(count, int)
     for _ in range(_LONGEST):
         if not len(going):
-            return found
+            return _gathered(steps, count)
         sums = weigh(vectors, states).cumsum(1)
         chosen = (sums < (1 - random.random((len(going), 1))) * sums[:, -1:]).sum(1)
         rows = np.argsort(chosen, kind="stable")[: np.count_nonzero(chosen < symbols)]
@@ -41,9 +42,19 @@ def drawn(
             vectors[first : first + size] = vectors[first : first + size] @ model.matrices[symbol]
         sizes = abs(vectors).sum(1)[:, None] + 1e-300
         vectors = vectors * ((sizes > least) / sizes)
-        for row, symbol in zip(going.tolist(), chosen.tolist(), strict=True):
-            found[row].append(symbol)
+        steps.append((going, chosen))
     raise ValueError(f"a string passed {_LONGEST:,} symbols without ending")
+
+
+def _gathered(steps: list[tuple[np.ndarray, np.ndarray]], count: int) -> list[list[int]]:
+    lengths = np.zeros(count, int)
+    for going, _ in steps:
+        lengths[going] += 1
+    starts, symbols = lengths.cumsum() - lengths, np.empty(lengths.sum(), int)
+    for step, (going, chosen) in enumerate(steps):
+        symbols[starts[going] + step] = chosen
+    listed = symbols.tolist()
+    return [listed[a:b] for a, b in pairwise([*starts.tolist(), len(listed)])]
 
 
 def sample(model: "UniformMPS", pattern: str, count: int, seed: Any) -> list[list[int]]:

@@ -74,8 +74,8 @@ def is_text(alphabet: Sequence[Any]) -> bool:
 
 def decode(strings: Iterable[Iterable[int]], alphabet: Sequence[Any]) -> list[Any]:
     """As text, if every symbol is a character."""
-    make = "".join if is_text(alphabet) else list
-    return [make([alphabet[symbol] for symbol in string]) for string in strings]
+    make: Any = "".join if is_text(alphabet) else list
+    return [make(map(alphabet.__getitem__, string)) for string in strings]
 
 
 def read_pautomac(path: str | os.PathLike[str]) -> list[list[int]]:

@@ -25,6 +25,7 @@ class Backend:
     name: str
     xp: Any
     speedup = 1.0  # over the machine of the planner's cost model
+    eager_cost = 1.0  # of a multiplication in `matmul`, beside BLAS
     signature: Callable[[Array], Hashable] = attrgetter("__class__", "shape", "dtype", "strides")
 
     def __repr__(self) -> str:
@@ -58,6 +59,10 @@ class Backend:
     def active(self) -> AbstractContextManager[Any]:
         """A context in which new arrays go to this device."""
         return _ANYWHERE
+
+    def solving(self) -> AbstractContextManager[Any]:
+        """The same, in which a factorisation that fails raises an error."""
+        return self.active()
 
     def dtype(self, array: Array) -> DType:
         return array.dtype  # type: ignore[no-any-return]

@@ -1,10 +1,11 @@
 """CuPy, on one GPU."""
 
-from collections.abc import Hashable
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
+import cupyx
 import numpy as np
 
 from tngraph.backends.base import Array, Backend, DType
@@ -27,6 +28,11 @@ class CupyBackend(Backend):
 
     def active(self) -> AbstractContextManager[Any]:
         return cupy.cuda.Device(self.device)  # type: ignore[no-any-return]
+
+    @contextmanager
+    def solving(self) -> Iterator[None]:
+        with self.active(), cupyx.errstate(linalg="raise"):  # by default, CuPy ignores them
+            yield
 
     def from_host(self, array: np.ndarray) -> Array:
         with self.active():

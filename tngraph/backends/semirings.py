@@ -13,7 +13,7 @@ _ZERO = -(2**40)  # the exponent of a wide zero
 
 
 class _Semiring(Backend):
-    xp = np
+    xp, eager_cost = np, 50.0
     owns, from_host = NumpyBackend.owns, NumpyBackend.from_host
     to_host, free_bytes = NumpyBackend.to_host, NumpyBackend.free_bytes
 

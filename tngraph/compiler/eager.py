@@ -161,7 +161,7 @@ class EagerStage:
         # BLAS is far from its best on narrow matrices.
         narrow = min(1 + 48 / min(volume(new, sizes), volume(depth, sizes)), 4)
         self.heaviest = max(self.heaviest, work := size * volume(new, sizes))
-        self.seconds += MULTIPLY_SECONDS * narrow * as_float(work)
+        self.seconds += MULTIPLY_SECONDS * backend.eager_cost * narrow * as_float(work)
         if not depth:  # broadcast, with the large operand as it lies
             runs: list[Axes] = [()]
             for index in large:

@@ -6,7 +6,7 @@ The open index of the node x is ("site", x), and an operator's second one is ("i
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     import networkx as nx
     from numpy.typing import DTypeLike
 
-Seed = int | np.random.Generator | None
+Seed: TypeAlias = "int | np.random.Generator | None"
 
 
-def random_array(shape: Sequence[int], dtype: DType, random: np.random.Generator) -> np.ndarray:
+def random_array(shape: Sequence[int], dtype: DType, random: "np.random.Generator") -> np.ndarray:
     """Standard normal entries, real or complex."""
     if dtype.kind not in "fc":
         raise TypeError(f"random tensors must be real or complex, not {dtype}")

@@ -26,11 +26,13 @@ def sum_within(network: Network, name: Name) -> Rewrite | None:
 def absorb(network: Network, name: Name) -> Rewrite | None:
     """Fuse with a neighbour, where the result is no larger than the larger of the two."""
     tensor = network[name]
+    sizes, size = tensor.sizes, math.prod(tensor.shape)
     near = [o for i in tensor.indices for o in islice(network.holders(i), _MOST_PARTNERS)]
     for other in dict.fromkeys(near) if near else islice(network, 2):
-        if other != name:
+        smaller, larger = sorted((size, math.prod((partner := network[other]).shape)))
+        shared = math.prod([sizes[index] for index in partner.indices if index in sizes])
+        if other != name and smaller <= shared**2:  # or else it would surely grow
             kept = outer_indices(network, [other, name])
-            larger = max(math.prod(tensor.shape), math.prod(network[other].shape))
             if math.prod([network.sizes[index] for index in kept]) <= larger and (
                 found := _product("absorb", network, [other, name], kept)
             ):
@@ -78,7 +80,9 @@ def _support(tensor: Tensor) -> tuple[np.ndarray, ...] | None:
         return None
     if tensor.backend.tracks_gradient(tensor.data):  # a zero has a gradient too
         return None
-    support = np.nonzero(np.asarray(tensor))
+    if (array := np.asarray(tensor)).size == np.count_nonzero(array) and 1 not in array.shape:
+        return None
+    support = np.nonzero(array)
     return support if len(support[0]) else None
 
 

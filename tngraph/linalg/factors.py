@@ -47,7 +47,7 @@ def _prepared(matrix: Array, host_side: int) -> tuple[Array, Backend, Backend]:
 def _solving(matrix: Array, solver: Backend) -> AbstractContextManager[Any]:
     work = math.prod(matrix.shape) * min(matrix.shape)
     middling = solver is HOST and THREADED_WORK <= work < _WORTH_THREADS
-    return serial_blas if middling else solver.active()
+    return serial_blas if middling else solver.solving()
 
 
 def _returned(array: Array, solver: Backend, home: Backend) -> Array:
@@ -98,8 +98,11 @@ def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
     matrix, solver, home = _prepared(matrix, 128)
     with _solving(matrix, solver):
         _require_finite(matrix, solver)
-        values, vectors = solver.xp.linalg.eigh(matrix)
-    return solver.to_host(values), _returned(vectors, solver, home)
+        spectrum, vectors = solver.xp.linalg.eigh(matrix)
+        values = solver.to_host(spectrum)
+    if solver is not HOST and not (values[:-1] <= values[1:]).all():  # as `svd` checks
+        (values, vectors), solver = np.linalg.eigh(solver.to_host(matrix)), HOST
+    return values, _returned(vectors, solver, home)
 
 
 def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) -> Factors:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tngraph.backends import Array, backend_of
+from tngraph.linalg import lapack
 
 Operator = Callable[[Array], Array]
 
@@ -29,7 +30,7 @@ def lanczos(
     backend, shape = backend_of(start), start.shape
     dtype, size = backend.dtype(start), math.prod(shape)
     steps, rounding = min(steps, size), 8 * float(np.finfo(dtype).eps)
-    basis, matrix = backend.zeros((steps, size), dtype), np.zeros((steps, steps))
+    basis, (diagonal, beside) = backend.zeros((steps, size), dtype), np.zeros((2, steps))
     vector, length = start.reshape(-1), math.sqrt(dot(start, start))
     if not 0 < length < math.inf:
         raise ValueError("the start vector is zero, or holds NaN or infinity")
@@ -37,20 +38,17 @@ def lanczos(
         basis[step] = vector / length
         known, vector = basis[: step + 1], apply(basis[step].reshape(shape)).reshape(-1)
         # The recurrence first, and then all of the basis, against the loss of orthogonality.
-        matrix[step, step] = diagonal = dot(basis[step], vector)
-        vector = vector - diagonal * basis[step]
+        diagonal[step] = own = dot(basis[step], vector)
+        vector = vector - own * basis[step]
         if step:
             vector -= length * basis[step - 1]
         vector -= (known @ vector.conj()).conj() @ known
         length = math.sqrt(dot(vector, vector))
-        values, vectors = np.linalg.eigh(matrix[: step + 1, : step + 1])
+        values, vectors = lapack.tridiagonal(diagonal[: step + 1], beside)
         tol = tol if step else max(tol, reduction * length)
-        if (
-            length * abs(vectors[-1, 0]) <= max(tol, rounding * abs(values).max())
-            or step + 1 == steps
-        ):
+        if length * abs(vectors[-1, 0]) <= max(tol, -rounding * values[0], rounding * values[-1]):
             break
-        matrix[step + 1, step] = length
+        beside[step] = length
     return float(values[0]), (backend.from_host(vectors[:, 0].astype(dtype)) @ known).reshape(shape)
 
 

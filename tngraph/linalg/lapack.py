@@ -1,5 +1,6 @@
 """LAPACK on the host, called directly: NumPy's wrappers cost as much as a small factorisation."""
 
+import math
 from functools import cache, lru_cache
 from typing import Any
 
@@ -45,6 +46,14 @@ def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return routine("orgqr", letter)(packed[:, :side], scales)[0], r
     start = np.eye(len(matrix), side, dtype=matrix.dtype, order="F")
     return routine("gemqrt", letter)(packed[:, :side], scales, start, overwrite_c=True)[0], r
+
+
+def tridiagonal(diagonal: np.ndarray, beside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues and eigenvectors of a real symmetric tridiagonal matrix."""
+    values, vectors, failed = routine("stev", "d")(diagonal, beside[: max(len(diagonal) - 1, 1)])
+    if failed or not math.isfinite(values[0]):
+        raise np.linalg.LinAlgError("the operator gave NaN or infinity")
+    return values, vectors
 
 
 @cache

@@ -66,7 +66,7 @@ def rook(
     shape: tuple[int, int],
     columns: np.ndarray,
     factorise: Callable[[np.ndarray, Any], Interpolation],
-    random: np.random.Generator,
+    random: "np.random.Generator",
 ) -> Interpolation:
     """The same from a few whole columns and rows, chosen in turn, beginning with these columns.
 

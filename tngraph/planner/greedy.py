@@ -128,9 +128,10 @@ def by_elimination(problem: Problem) -> Merger | None:
 
 
 def by_growth(problem: Problem, from_largest: bool) -> Merger | None:
-    """Grow one tensor, always by the neighbour that leaves it smallest, the longest known first.
+    """Grow one tensor, always by the neighbour that leaves it smallest.
 
-    This sweeps a lattice, and from the largest tensor it follows a batch through a model.
+    From a small tensor, ties go to the longest known, so it spreads evenly. From the largest they go
+    to the newest, so it sweeps a lattice row by row, and follows a batch through a model.
     Returns None where it goes hopelessly wrong.
     """
     state = Frontier(problem)
@@ -147,7 +148,10 @@ def by_growth(problem: Problem, from_largest: bool) -> Merger | None:
                 return None
             if not rim:
                 break
-            added = min(islice(rim, _WIDEST), key=partial(state.growth, node))
+            added = min(
+                islice(reversed(rim) if from_largest else rim, _WIDEST),
+                key=partial(state.growth, node),
+            )
             del rim[added]
             node = state.merge(node, added)
     state.merge_all(alive)

@@ -56,7 +56,7 @@ class Slicer:
         """The log2 of the largest tensor in a slice."""
         return float(self.capped.by_row(np.log2(self.width)).max(initial=0))
 
-    def cut(self, cap: float, random: np.random.Generator | None = None) -> None:
+    def cut(self, cap: float, random: "np.random.Generator | None" = None) -> None:
         """Narrow indices until no tensor passes 2**cap, each time at the least extra work."""
         while True:
             bits = np.log2(self.width)
@@ -93,7 +93,7 @@ class Slicer:
         return np.asarray(shares / max(float(shares.sum()), 1.0))
 
 
-def under_cap(slicer: Slicer, cap: float, random: np.random.Generator | None = None) -> Widths:
+def under_cap(slicer: Slicer, cap: float, random: "np.random.Generator | None" = None) -> Widths:
     """Slices that keep every tensor to `cap` elements."""
     bits = math.log2(max(cap, 1))
     slicer.cut(bits, random)

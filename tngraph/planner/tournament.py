@@ -156,7 +156,7 @@ class Tournament:
         return best
 
     def _sliced(
-        self, pairs: Pairs, widths: dict[int, int], cap: float, random: np.random.Generator | None
+        self, pairs: Pairs, widths: dict[int, int], cap: float, random: "np.random.Generator | None"
     ) -> Order:
         slicer = Slicer(self.core, pairs, self.objective, widths)
         return measure(self.core, pairs, under_cap(slicer, cap, random), slicer.legs)

@@ -56,7 +56,7 @@ class Environments:
         )
 
     def lacking(
-        self, tensor: Tensor, behind: Sequence[Index], count: int, random: np.random.Generator
+        self, tensor: Tensor, behind: Sequence[Index], count: int, random: "np.random.Generator"
     ) -> Array:
         """Directions that the bond around the legs `behind` may lack, as columns: random
         mixtures of the operator's channels there, applied to a block's tensor."""

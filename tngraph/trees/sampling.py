@@ -15,7 +15,7 @@ from tngraph.trees.samples import SAMPLE, Vectors, chunks, join
 from tngraph.trees.skeleton import Skeleton
 
 
-def draw(weights: Array, backend: Backend, random: np.random.Generator) -> Array:
+def draw(weights: Array, backend: Backend, random: "np.random.Generator") -> Array:
     """One row for each column of weights >= 0. The numbers come from the host, on any back end."""
     sums = weights.cumsum(0) if len(weights) > 2 else None
     total = weights.sum(0) if sums is None else sums[-1]
@@ -60,7 +60,7 @@ def sample(tree: Skeleton, count: int, seed: Seed) -> np.ndarray:
 
 
 class _Sampler:
-    def __init__(self, tree: Skeleton, random: np.random.Generator) -> None:
+    def __init__(self, tree: Skeleton, random: "np.random.Generator") -> None:
         self.tree, self.random, self.dtype = tree, random, tree.dtype
         self.drawn: dict[Index, Array] = {}
         self.states: dict[int, Array] = {}
