@@ -121,10 +121,8 @@ def integrals(options):
     for count in (10,) if options.quick else (10, 100):
         for name, (f, exact) in integrands(count).items():
             taken, found = once(partial(integrate, f, [(0, 1)] * count))
-            sobol, batches = (
-                Sobol(count, seed=0),
-                2 ** math.ceil(math.log2(found.evaluations / 1024)),
-            )
+            sobol = Sobol(count, seed=0)
+            batches = 2 ** math.ceil(math.log2(found.evaluations / 1024))
             rough = np.mean([f(sobol.random(1024)) for _ in range(batches)])
             errors = (f"{abs(value / exact - 1):.0e}" for value in (found.value, rough))
             table.row(name, count, found.evaluations, *errors, taken)

@@ -81,10 +81,8 @@ def capacity(options):
             table.row("1,000 digits", bond, f"{-model.score(rows):.2f}", published, taken, early)
     for name, published in GLASSER.items():
         if path := _file(options, f"glasser2019/{name}.csv"):
-            rows, model = (
-                np.loadtxt(path, int, delimiter=","),
-                BornMachine(12, early_stopping=False),
-            )
+            rows = np.loadtxt(path, int, delimiter=",")
+            model = BornMachine(12, early_stopping=False)
             taken = once(lambda model=model, rows=rows: model.fit(rows))[0]
             table.row(name, 12, f"{-model.score(rows):.2f}", published, taken, None)
 
@@ -170,10 +168,8 @@ def sketching(options):
     random = np.random.default_rng(0)
     exact = chain_tree(couplings := random.uniform(-1, 1, 99))
     for count in (10**4, 10**5) if options.quick else (10**4, 10**5, 10**6):
-        rows, model = (
-            chain_samples(couplings, count, random),
-            SketchedDensity(backend=options.backend),
-        )
+        rows = chain_samples(couplings, count, random)
+        model = SketchedDensity(backend=options.backend)
         taken = once(lambda model=model, rows=rows: model.fit(rows))[0]
         error = (model.tree_.to("numpy") - exact).norm() / exact.norm()
         table.row("disordered chain of 100", count, f"{error:.3f} relative", taken)

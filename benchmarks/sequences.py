@@ -88,6 +88,17 @@ def formal_languages(options):
         lengths = 16, 50 if name == "Motzkin" else 30
         shares = (languages.grammatical(model, name, [f".{{{n}}}"]) for n in lengths)
         table.row(name, count, " / ".join(f"{100 * s:.1f}" for s in shares), published, taken)
+        if name == "Motzkin":
+            shares = (languages.grammatical(model, name, _with_gaps(n)) for n in lengths)
+            found = " / ".join(f"{100 * s:.1f}" for s in shares)
+            table.row("Motzkin, filling in one symbol", count, found, "99.8 / 92.4", None)
+
+
+def _with_gaps(length):
+    random = np.random.default_rng(length)
+    strings = languages.motzkin_strings(length, 200, random)
+    gaps = zip(strings, random.integers(length, size=len(strings)), strict=True)
+    return [f"{re.escape(string[:at])}.{re.escape(string[at + 1 :])}" for string, at in gaps]
 
 
 def counted_grammar(train, test, alphabet, smoothing):

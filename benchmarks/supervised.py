@@ -143,16 +143,14 @@ def _within(limit, X, y):
 
 
 def growth(options):
-    table, random = (
-        Table(
-            "Classifier: the time of a pass",
-            "solver",
-            "2,000 x 30",
-            "10x the rows",
-            "10x the columns",
-        ),
-        np.random.default_rng(0),
+    table = Table(
+        "Classifier: the time of a pass",
+        "solver",
+        "2,000 x 30",
+        "10x the rows",
+        "10x the columns",
     )
+    random = np.random.default_rng(0)
     for solver in ("sweeps", "descent") if re.search(options.only, "time") else ():
         times = []
         for shape in ((2000, 30), (20_000, 30), (2000, 300)):

@@ -23,14 +23,18 @@ LANGUAGES = {
 }
 
 
+def motzkin_strings(length, count, random):
+    steps = random.integers(-1, 2, ((length**2 // 4 + 24) * count, length), np.int8)
+    depths = steps.cumsum(1, np.int8)
+    valid = steps[(depths.min(1) >= 0) & (depths[:, -1] == 0)]
+    return list(dict.fromkeys("".join("*()"[step] for step in row) for row in valid))[:count]
+
+
 def training_strings(name, count, seed):
     """Distinct strings of the language: of length 15 for Motzkin, and else of 1 to 15."""
     random = np.random.default_rng(seed)
     if name == "Motzkin":
-        steps = random.integers(-1, 2, (80 * count, 15))
-        depths = steps.cumsum(1)
-        valid = steps[(depths.min(1) >= 0) & (depths[:, -1] == 0)]
-        return list(dict.fromkeys("".join("*()"[step] for step in row) for row in valid))[:count]
+        return motzkin_strings(15, count, random)
     every = ("".join(s) for size in range(1, 16) for s in itertools.product("01", repeat=size))
     return random.permutation(list(filter(LANGUAGES[name], every)))[:count].tolist()
 

@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,6 +11,7 @@ from benchmarks.cross import LANDSCAPES, integrands
 from examples import gaussians
 from tests.oracles import assert_close, tree_array, values
 from tngraph.algorithms import (
+    BlackBox,
     GridFunction,
     Quantics,
     TTMatrix,
@@ -252,3 +254,18 @@ def test_noise_leaves_the_best_tree():
 
     found = tci(f, [2] * 30, max_evaluations=10**5)
     assert not found.converged and found.error < 0.01
+
+
+def test_batches_that_finish_after_a_failed_one_are_kept():
+    second_is_done = threading.Event()
+
+    def f(points):
+        if points[0, 0] == 0:
+            second_is_done.wait(10)
+            raise RuntimeError("the first batch")
+        second_is_done.set()
+        return points[:, 0]
+
+    with ThreadPoolExecutor(2) as pool, pytest.raises(RuntimeError, match="first batch"):
+        (box := BlackBox(f, [2], pool))(np.array([[0], [1]]))
+    assert len(box) == 1

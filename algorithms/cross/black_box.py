@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate, repeat
 from numbers import Integral
 from operator import mul
@@ -65,25 +66,34 @@ class BlackBox:
         if self.executor is not None:
             step = min(step, len(missing) // _SHARES + 1)
         parts = [missing[start : start + step] for start in range(0, len(missing), step)]
-        results = self._results(map(points, parts))
+        keep = partial(self._kept, keys, points)
+        if self.executor is None:
+            results = [keep(part, self.f(points(part))) for part in parts]
+        else:
+            results = self._shared(parts, points, keep)
+        values = values.astype(self.dtype, copy=False)
         for part, result in zip(parts, results, strict=True):
-            new = self._kept(keys, part, result, points)
-            values = values.astype(self.dtype, copy=False)
-            values[part] = new
+            values[part] = result
         return values
 
-    def _results(self, batches: Iterator[np.ndarray]) -> Iterator[Any]:
-        if self.executor is None:
-            yield from map(self.f, batches)
-            return
-        futures = [self.executor.submit(self.f, batch) for batch in batches]
+    def _shared(self, parts: list[np.ndarray], points: Function, keep: Any) -> list[np.ndarray]:
+        """After a batch fails, no other is begun, but what those under way give is still kept."""
+        futures = [self.executor.submit(self.f, points(part)) for part in parts]
+        results, failures = [], []
         try:
-            yield from (future.result() for future in futures)
+            for part, future in zip(parts, futures, strict=True):
+                try:
+                    results.append(keep(part, future.result()))
+                except Exception as error:
+                    failures.append(error)
+                    _cancel(futures)
         finally:
-            for future in futures:
-                future.cancel()
+            _cancel(futures)
+        if failures:
+            raise failures[0]
+        return results
 
-    def _kept(self, keys: np.ndarray, part: np.ndarray, result: Any, points: Function) -> Any:
+    def _kept(self, keys: np.ndarray, points: Function, part: np.ndarray, result: Any) -> Any:
         values = np.asarray(result)
         if values.shape != part.shape or values.dtype.kind not in "biufc":
             raise ValueError(
@@ -100,6 +110,12 @@ class BlackBox:
             point = self.describe(points(part[~finite][:1])[0].tolist())
             raise ValueError(f"the function gave {values[~finite][0]} at the point {point}")
         return values
+
+
+def _cancel(futures: list[Any]) -> None:
+    for future in futures:
+        if not future.done():  # Dask would drop a result too
+            future.cancel()
 
 
 @contextmanager

@@ -124,9 +124,8 @@ def _distinct(name: Any, values: np.ndarray) -> tuple[list[Any], np.ndarray]:
     """The values that occur, sorted where they can be, and each row's place among them."""
     if values.dtype == np.int8 and values.min(initial=0) >= 0:
         occurs = np.bincount(values) > 0
-        return np.flatnonzero(occurs).tolist(), values if occurs.all() else occurs.cumsum()[
-            values
-        ] - 1
+        places = values if occurs.all() else occurs.cumsum()[values] - 1
+        return np.flatnonzero(occurs).tolist(), places
     if values.dtype.kind != "O":
         unique, places = np.unique(values, return_inverse=True)
         distinct = unique.tolist()

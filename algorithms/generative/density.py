@@ -214,10 +214,8 @@ class Density(DensityMixin, Estimator):  # type: ignore[misc]
             codes[rows] = np.where(known[rows] < 0, drawn, known[rows])
 
     def _marginals(self, codes: np.ndarray) -> list[np.ndarray]:
-        share, found = (
-            self._independent_share(codes)[:, None],
-            self._distribution().marginals(codes),
-        )
+        share = self._independent_share(codes)[:, None]
+        found = self._distribution().marginals(codes)
         return [
             np.where(codes[:, [site]] < 0, (1 - share) * found[site] + share * alone, found[site])
             for site, alone in enumerate(self._alone)

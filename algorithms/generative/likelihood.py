@@ -33,9 +33,8 @@ def improved(
         strides = _STRIDES * (dot(downhill, direction) / (length + dot(w * ratios, ratios) + _TINY))
         tried = amplitudes + backend.from_host(strides[:, None].astype(dtype)) * change
         norms = 1 + strides * (2 * dot(point, direction) + strides * length)
-        losses = np.log(norms.clip(_TINY)) - backend.to_host(
-            backend.xp.log(tried * tried + _TINY) @ w
-        )
+        means = backend.to_host(backend.xp.log(tried * tried + _TINY) @ w)
+        losses = np.log(norms.clip(_TINY)) - means
         best = int(losses.argmin())
         scale = float(norms[best]) ** -0.5
         point, amplitudes = (point + float(strides[best]) * direction) * scale, tried[best] * scale

@@ -52,7 +52,7 @@ class UniformBornMachine(StringModel):
                     found = _improved(train, point, _STEPS * int(1 + min(plateau.stalls, 2)))
                     point, held = found.x, check(found.x, slope=False)[0]
                     # A larger bond must earn its place, since it extends less surely.
-                    margin = 2e-3 * abs(held) * (len(point) > len(best[1]))
+                    margin = 2e-3 * abs(held) * np.sign(len(point) - len(best[1]))
                     best = (held, point) if held < best[0] - margin else best
                     run.record(loss=float(found.fun), validation_loss=held, bond=bond)
                     if plateau.see(held, None) >= _PATIENCE:
@@ -188,8 +188,7 @@ class _Likelihood:
         turned = self.backend.transpose(matrices, (0, 2, 1))
         for length in reversed(range(len(pulls))):
             by_matrices += grams[length] @ (moved := matrices @ after)
-            after = ((moved @ turned).sum(0) + float(pulls[length]) * ending) / float(
-                scales[length]
-            )
+            after = (moved @ turned).sum(0) + float(pulls[length]) * ending
+            after /= float(scales[length])
         pulled = self.backend.from_host(pulls) @ grams.reshape(len(pulls), -1)
         return [after @ start, by_matrices, pulled.reshape(ending.shape) @ final]

@@ -85,10 +85,8 @@ class Hankel:
             tails = np.zeros(kept.sum(), int)
             tails[words - first] = ending[places + length]
             self.shorter = np.r_[self.shorter, np.c_[tails, parents[kept]]]
-            self.counts, self.marks = (
-                np.r_[self.counts, counts[kept]],
-                np.r_[self.marks, marks[kept]],
-            )
+            self.counts = np.r_[self.counts, counts[kept]]
+            self.marks = np.r_[self.marks, marks[kept]]
             starting[places] = ending[places + length] = words
             going = text[places + length - 1] != end
             places, words = places[going], words[going].astype(int)
@@ -97,9 +95,8 @@ class Hankel:
     def _eligible(self, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which words may be rows, and which columns."""
         begins, ends = marks.T
-        return ~ends & (begins | (self.statistics == "substring")), ~begins & (
-            ends | (self.statistics != "string")
-        )
+        rows = ~ends & (begins | (self.statistics == "substring"))
+        return rows, ~begins & (ends | (self.statistics != "string"))
 
     def _side(self, side: int, basis: int) -> Any:
         """From the longest word at a gap to the chosen words that it implies, each scaled."""

@@ -198,11 +198,9 @@ def _clustered(
     rows = backend.to_host(vectors * backend.xp.sign(vectors @ signed.futures())[:, None])
     passing = trie.passing(weights)
     shares = refinement.clustered(refinement.unit(rows), passing, states, random)
-    start, final, after = (
-        shares[0] * passing[0],
-        trie.ending(weights) @ shares,
-        shares * passing[:, None],
-    )
+    start = shares[0] * passing[0]
+    final = trie.ending(weights) @ shares
+    after = shares * passing[:, None]
     matrices = trie.pairs(backend.from_host(shares), backend.from_host(after), len(signed.alphabet))
     return _from_counts(
         [(backend.from_host(start), matrices, backend.from_host(final))], signed.alphabet

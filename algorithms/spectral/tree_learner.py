@@ -109,9 +109,8 @@ def _features(forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
     parent[left] = parent[right] = np.arange(leaves, forest.size)
     below = [top, rule, joint(top, first), joint(top, last)]
     beside = [joint(side, np.append(code, -1)[sibling]) for code in below]
-    return [*below, of_children(rule)], [
-        c[:-1] for c in (*beside, joint(beside[0], beside[0][parent]))
-    ]
+    beside.append(joint(beside[0], beside[0][parent]))
+    return [*below, of_children(rule)], [codes[:-1] for codes in beside]
 
 
 def _projections(forest: Forest, rank: int, backend: tg.Backend) -> tuple[tg.Array, tg.Array]:

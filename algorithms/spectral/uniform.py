@@ -78,10 +78,8 @@ class UniformMPS(Saved):
         Each may have a last site of outputs. For a Born machine give the signed amplitudes: if
         each was normalised alone, the distribution at every length is still right.
         """
-        half, counts = (
-            len(double.sites) - len(single.sites),
-            [len(t.sites) for t in (single, double, longer)],
-        )
+        half = len(double.sites) - len(single.sites)
+        counts = [len(t.sites) for t in (single, double, longer)]
         outputs = ["output"] * (counts[0] - half)
         if half < 1 or counts[0] - half not in (0, 1) or counts[2] != counts[1] + 1:
             raise ValueError(f"the trees have {counts} sites, not l, 2l and 2l + 1")
@@ -128,10 +126,8 @@ class UniformMPS(Saved):
                 )
         lengths, flat = np.array(list(map(len, arrays))), np.concatenate(arrays)
         order, backend = np.argsort(-lengths, kind="stable"), self.backend
-        dtype, starts = (
-            np.result_type(flat, backend.dtype(self.core)),
-            (lengths.cumsum() - lengths)[order],
-        )
+        dtype = np.result_type(flat, backend.dtype(self.core))
+        starts = (lengths.cumsum() - lengths)[order]
         states = backend.zeros((self.rank, len(arrays)), dtype) + self.start[:, None]
         logs, core = backend.zeros([len(arrays)], np.dtype(float)), tg.Tensor(self.core, "a s b")
         for step in range(lengths.max()):
@@ -238,18 +234,14 @@ class UniformMPS(Saved):
             inverse = self.backend.conj(basis).T
             matrices = self.backend.transpose(basis @ matrices @ inverse, (0, 2, 1))
             start, final = (basis @ final).T, (start @ inverse).T
-        core, final = (
-            self.backend.transpose(matrices, (1, 0, 2)),
-            final.reshape(-1, *self.final.shape[1:]),
-        )
+        core = self.backend.transpose(matrices, (1, 0, 2))
+        final = final.reshape(-1, *self.final.shape[1:])
         return UniformMPS(start[0], core, final, self.alphabet)
 
     def unroll(self, length: int) -> tg.Network:
         """At one length, with the open indices 0, 1, 2 and so on, then perhaps "output"."""
-        bonds, outputs = (
-            [("bond", at) for at in range(length + 1)],
-            ["output"] * (self.final.ndim - 1),
-        )
+        bonds = [("bond", at) for at in range(length + 1)]
+        outputs = ["output"] * (self.final.ndim - 1)
         cores: dict[Any, Any] = {
             at: tg.Tensor(self.core, (bonds[at], at, bonds[at + 1])) for at in range(length)
         }

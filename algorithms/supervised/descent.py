@@ -27,7 +27,7 @@ def epochs(
 
     `encode` gives the vectors of the samples with these numbers.
     """
-    tree = tg.Tree(tree.tensors, tree.sites, tree.above[LABEL], tree.exponent)
+    tree = tree.rooted(tree.above[LABEL])
     backend, samples = tree.backend, targets.shape[1]
     size = min(_BATCH, max(samples // 8, 1))
     batches, some = samples // size, encode(random.permutation(samples)[:1000])
@@ -59,8 +59,7 @@ def epochs(
                 # A product of many factors has outliers, which must not steer a whole batch.
                 cotangent = at.gradient / (backend.xp.amax(abs(scores), 0) / 20).clip(1, None)
                 adam.step(program.gradients(*arrays, cotangent=cotangent, of=cores), value)
-        tensors = map(tg.Tensor, adam.result(), tree.topology.nodes)
-        found = tg.Tree(tensors, tree.sites, tree.centre, tree.exponent)
+        found = tree.with_arrays(adam.result(), tree.exponent)
         yield _turned(found, turn), total / batches if math.isfinite(total) else adam.loss
 
 

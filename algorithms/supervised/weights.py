@@ -10,7 +10,7 @@ import tngraph as tg
 
 LABEL = "label"
 """The site whose values are the classes or outputs."""
-_NOISE = 0.3
+_NOISE, _LN2 = 0.3, math.log(2)
 
 
 def start(
@@ -40,9 +40,8 @@ def start(
             else:
                 mixing = _NOISE * variations[leg] @ mixing * (np.arange(width) > 0)
             parts = [*ones[:at], mixing, *ones[at + 1 :]]
-            array = array + np.moveaxis(reduce(np.multiply.outer, parts), at + 1, -1) * (
-                1 if up else 0.1
-            )
+            term = np.moveaxis(reduce(np.multiply.outer, parts), at + 1, -1)
+            array = array + term * (1 if up else 0.1)
         tensors[node] = tg.Tensor(array, (*legs, up or LABEL))
     return tg.Tree(tensors, (*shape.sites, LABEL), centre)
 
@@ -60,10 +59,8 @@ def middle(shape: tg.Topology) -> int:
 def _directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each site, the weights that come nearest to the constant 1, and a map of any weights
     to those of mean zero, scaled so that all the sites' variances sum to about 1."""
-    means, gram = (
-        vectors.mean(2, dtype=float),
-        vectors.astype(float) @ vectors.mT / vectors.shape[2],
-    )
+    means = vectors.mean(2, dtype=float)
+    gram = vectors.astype(float) @ vectors.mT / vectors.shape[2]
     ridge = 1e-2 * np.trace(gram, 0, 1, 2)[:, None, None] + 1e-30
     constants = np.linalg.solve(gram + ridge * np.eye(len(gram[0])), means[..., None])
     constants /= np.exp(np.log(abs(constants.mT @ vectors).clip(1e-3)).mean(2, keepdims=True))
@@ -74,17 +71,8 @@ def _directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def scores(tree: tg.Tree, vectors: np.ndarray) -> np.ndarray:
     """Of (outputs, samples), from vectors of (sites, size, samples)."""
-    backend = tree.backend
-    given = backend.from_host(vectors)
-
-    def leaf(site: Any) -> Any:
-        return None if site == LABEL else tg.Vectors(tg.Tensor(given[site], (site, tg.SAMPLE)))
-
-    def combine(node: int, incoming: list[Any], up: Any) -> tg.Vectors:
-        return tg.join(tree.tensors[node], list(filter(None, incoming)), up or LABEL)
-
-    found = tg.fold(tg.Tree(tree.tensors, tree.sites, tree.above[LABEL]), leaf, combine)
-    logs = (
-        found.log_scale if isinstance(found.log_scale, float) else backend.to_host(found.log_scale)
-    )
-    return np.asarray(found.tensor) * np.exp(np.minimum(logs + tree.exponent * math.log(2), 600))  # type: ignore[no-any-return]
+    given, tree = tree.backend.from_host(vectors), tree.rooted(tree.above[LABEL])
+    messages = tg.sample_messages(tree, given.__getitem__, vectors.shape[2], LABEL)
+    found, logs = tg.fold(tree, messages.leaf, messages.combine)
+    logs = (logs if isinstance(logs, float) else tree.backend.to_host(logs)) + tree.exponent * _LN2
+    return np.asarray(np.asarray(found) * np.exp(np.minimum(logs, 600)))

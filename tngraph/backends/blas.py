@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tngraph.backends.kernels import Choice, Request, Strides, dense, innermost_first, merged
+from tngraph.support.units import as_float
 
 
 class Gemm(NamedTuple):
@@ -78,7 +79,5 @@ def arrange(request: Request, multiply_seconds: float, copy_seconds: float) -> C
         found[swapped],
         found[not swapped],
     )
-    seconds = multiply_seconds * min(span(out) * span(depth), 1e250) + copy_seconds * min(
-        copied, 1e250
-    )
+    seconds = multiply_seconds * as_float(span(out) * span(depth)) + copy_seconds * as_float(copied)
     return Choice(out, method, seconds, 0, *reorder)

@@ -14,7 +14,7 @@ from tngraph.compiler.program import Program
 from tngraph.compiler.routine import TRIFLE, Routine, free_memory
 from tngraph.planner import foreign, paths, search
 from tngraph.planner.cost import Objective, Order, measure, slice_count
-from tngraph.planner.problem import Pairs, Problem, number_indices
+from tngraph.planner.problem import Pairs, Problem, number_indices, volume
 from tngraph.support.units import parse_bytes
 
 if TYPE_CHECKING:
@@ -113,9 +113,7 @@ class Plan:
     def peak_bytes(self) -> int:
         """The most memory in use at once on the CPU, beyond the inputs and with the result."""
         if 0 in self.problem.sizes:
-            return self.dtype.itemsize * math.prod(
-                self.problem.sizes[i] for i in self.problem.output
-            )
+            return self.dtype.itemsize * volume(self.problem.output, self.problem.sizes)
         routine = self.routine(flow.forward)
         return routine.build(HOST, self.dtype, {}, 0, 1, cold=True, fit=False)[0].peak_bytes
 
@@ -231,7 +229,7 @@ def make_plan(
     trifling = order.cost.largest * dtype.itemsize * len(problem.inputs) <= TRIFLE
     room = limit or (math.inf if trifling else free_memory(backend))
     if room < math.inf:
-        results = dtype.itemsize * math.prod(problem.sizes[index] for index in problem.output)
+        results = dtype.itemsize * volume(problem.output, problem.sizes)
         if results > room:  # no search can help
             return fitted(Plan(problem, labels, order, limit, dtype), backend)
         if order.cost.largest * dtype.itemsize > results or results > room / 2:

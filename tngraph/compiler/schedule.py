@@ -94,9 +94,8 @@ class Schedule:
             body = threads.count() * (body + 5 * self.piece_bytes)
         adding = job.dtype.itemsize * ranges.workspace(self.piece_bytes // job.dtype.itemsize)
         adding += _OBJECT_BYTES * (len(flow.inputs) + len(flow.steps)) * job.fused
-        self.peak_bytes = self._bytes(flow.outputs, job.sizes) + max(
-            self.whole.peak_bytes, self._bytes(self.prelude.outputs, job.sizes) + body + adding
-        )
+        looping = self._bytes(self.prelude.outputs, job.sizes) + body + adding
+        self.peak_bytes = self._bytes(flow.outputs, job.sizes) + max(self.whole.peak_bytes, looping)
 
     def prepare(self, arrays: Sequence[Array]) -> tuple[list[Array], list[Array]]:
         """Run the prelude. Returns the body's inputs, and the prelude's report if it has one."""

@@ -131,9 +131,8 @@ class Network(Mapping[Name, Tensor]):
 
     def __repr__(self) -> str:
         head = f"Network of {len(self):,} tensors and {len(self._sizes):,} indices"
-        output = ", ".join(map(repr, self._output[:_LISTED])) + "..." * (
-            len(self._output) > _LISTED
-        )
+        output = ", ".join(map(repr, self._output[:_LISTED]))
+        output += "..." * (len(self._output) > _LISTED)
         lines = [f"{head}, {self.dtype} on {self.backend}, output ({output})"]
         lines += [f"  {name!r}: {tensor!r}" for name, tensor in islice(self.items(), _LISTED)]
         return "\n".join(lines + [f"  and {len(self) - _LISTED:,} more"] * (len(self) > _LISTED))

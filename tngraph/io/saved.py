@@ -75,13 +75,8 @@ def _parts(value: Any) -> tuple[str, Any]:
         case Network():
             return "network", (dict(value), value.output, value.exponent)
         case Tree():
-            return "tree", (
-                value.tensors,
-                value.sites,
-                value.centre,
-                value.exponent,
-                value.orthogonal,
-            )
+            gauge = value.centre, value.exponent, value.orthogonal
+            return "tree", (value.tensors, value.sites, *gauge)
         case Topology():
             return "topology", (value.nodes, value.sites)
         case Plan():

@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,8 @@ from tngraph.linalg.krylov import dot
 from tngraph.linalg.truncation import check_limits, truncate
 from tngraph.support.threads import THREADED_WORK, serial_blas
 
-_GRAM_SIDE, _GRAM_TOLERANCE = 16, 1e-7
+_GRAM_SIDE, _GRAM_TOLERANCE = 4, 1e-7
+_DOUBLE = {"f": np.dtype(float), "c": np.dtype(complex)}
 _WORTH_THREADS = 2**28  # multiplications
 _ROUNDING = 8  # units of precision, under which a singular value is noise
 
@@ -98,10 +100,12 @@ def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
     matrix, solver, home = _prepared(matrix, 128)
     with _solving(matrix, solver):
         _require_finite(matrix, solver)
-        spectrum, vectors = solver.xp.linalg.eigh(matrix)
-        values = solver.to_host(spectrum)
-    if solver is not HOST and not (values[:-1] <= values[1:]).all():  # as `svd` checks
-        (values, vectors), solver = np.linalg.eigh(solver.to_host(matrix)), HOST
+        if solver is HOST:
+            values, vectors = lapack.eigh(matrix)
+        else:
+            spectrum, vectors = solver.xp.linalg.eigh(matrix)
+            if not (np.diff(values := solver.to_host(spectrum)) >= 0).all():  # as `svd` checks
+                (values, vectors), solver = lapack.eigh(solver.to_host(matrix)), HOST
     return values, _returned(vectors, solver, home)
 
 
@@ -110,7 +114,7 @@ def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) 
     check_limits(max_bond, tol)
     side, length = sorted(matrix.shape)
     coarse = tol >= _GRAM_TOLERANCE or (max_bond or side) < side
-    worth_trying = (coarse and side >= _GRAM_SIDE) or length >= 8 * max(side, _GRAM_SIDE)
+    worth_trying = (coarse and side >= _GRAM_SIDE) or length >= max(8 * side, 128)
     if worth_trying and (found := _by_gram(matrix, max_bond, tol)):
         return found
     u, values, vh = svd(matrix)
@@ -121,6 +125,7 @@ def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) 
     return Factors(u if rank == side else backend.copy(u[:, :rank]), right, error, values)
 
 
+@lru_cache(256)
 def _noise(dtype: DType, side: int) -> float:
     return _ROUNDING * float(np.finfo(dtype).eps) * math.sqrt(side)
 
@@ -135,17 +140,19 @@ def _by_gram(matrix: Array, max_bond: int | None, tol: float) -> Factors | None:
     if (dtype := backend.dtype(matrix)).char not in "fdFD":
         return None
     with _solving(matrix, backend):
-        double = backend.cast(matrix if wide else matrix.conj().T, np.promote_types(dtype, float))
+        double = backend.cast(matrix if wide else matrix.conj().T, _DOUBLE[dtype.kind])
         if not 1e-200 < dot(double, double) < 1e200:
             return None
-        squares, vectors = eigh(double @ double.conj().T)
+        squares, vectors = (lapack.eigh if backend is HOST else eigh)(double @ double.conj().T)
         values, tol = np.sqrt(np.maximum(squares[::-1], 0)), max(tol, _noise(dtype, len(squares)))
         rank, error = truncate(values, max_bond, tol)
         if tol < _GRAM_TOLERANCE and max(error, values[-1] / values[0]) < 100 * _GRAM_TOLERANCE:
             return None
-        leading = backend.copy(backend.xp.flip(vectors[:, -rank:], (1,)), dtype)
-        left = leading if wide else qr(matrix @ leading).left
-        return Factors(left, left.conj().T @ matrix, error, values.astype(np.finfo(dtype).dtype))
+        leading = vectors[:, -rank:]
+        leading = leading[:, ::-1] if backend is HOST else backend.xp.flip(leading, (1,))
+        left = backend.copy(leading, dtype)
+        left = left if wide else qr(matrix @ left).left
+        return Factors(left, left.conj().T @ matrix, error, values)
 
 
 def widened(found: Factors, more: Array) -> Factors:

@@ -48,6 +48,15 @@ def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return routine("gemqrt", letter)(packed[:, :side], scales, start, overwrite_c=True)[0], r
 
 
+def eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if len(matrix) < _RECURSIVE_SIDE:
+        name = "heevd" if matrix.dtype.kind == "c" else "syevd"
+        values, vectors, failed = routine(name, matrix.dtype.char)(matrix, 1, 1)
+        if not failed:
+            return values, vectors
+    return np.linalg.eigh(matrix)
+
+
 def tridiagonal(diagonal: np.ndarray, beside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The eigenvalues and eigenvectors of a real symmetric tridiagonal matrix."""
     values, vectors, failed = routine("stev", "d")(diagonal, beside[: max(len(diagonal) - 1, 1)])

@@ -130,8 +130,8 @@ def by_elimination(problem: Problem) -> Merger | None:
 def by_growth(problem: Problem, from_largest: bool) -> Merger | None:
     """Grow one tensor, always by the neighbour that leaves it smallest.
 
-    From a small tensor, ties go to the longest known, so it spreads evenly. From the largest they go
-    to the newest, so it sweeps a lattice row by row, and follows a batch through a model.
+    From a small tensor, ties go to the longest known, so it spreads evenly. From the largest they
+    go to the newest, so it sweeps a lattice row by row, and follows a batch through a model.
     Returns None where it goes hopelessly wrong.
     """
     state = Frontier(problem)

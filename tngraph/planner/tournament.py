@@ -98,10 +98,8 @@ class Tournament:
                 partial(step, cap, each), [self._seed() for _ in range(self.cores)]
             )
             best = min([best, *found], key=lambda order: order.cost.rank(self.objective))
-            spent, rounds = (
-                time.perf_counter() - began if self.timed else spent + each,
-                rounds - (not fresh),
-            )
+            spent = time.perf_counter() - began if self.timed else spent + each
+            rounds -= not fresh
         return measure(self.problem, self._expanded(best.pairs), best.widths)
 
     def _afresh(self, cap: float, seconds: float, seed: int) -> Order:

@@ -64,10 +64,8 @@ class _Pass:
         for node, up in reversed(list(self.tree.downwards())[1:]):
             if node not in skipped:
                 array, shift = self.weighted(node, found)
-                found[up], exponent = (
-                    triangle(unfolded(array, self.axis(node, up))),
-                    exponent + shift,
-                )
+                found[up] = triangle(unfolded(array, self.axis(node, up)))
+                exponent += shift
         return found, exponent
 
     def finished(self) -> Any:

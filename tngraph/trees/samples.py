@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tngraph.backends import HOST, Array
+from tngraph.compiler.routine import TRIFLE
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.trees.messages import Messages, fold
@@ -64,13 +65,15 @@ def sample_messages(
     def leaf(site: Index) -> Any:
         return None if site == output else Vectors(trusted(features(site), (site, SAMPLE)))
 
-    def combine(node: int, incoming: list[Vectors], bond: Bond) -> Vectors:
+    def combine(node: int, incoming: list[Vectors], bond: Index) -> Vectors:
         given = list(filter(None, incoming))
         carried = len(given) < len(incoming) or any(output in v.tensor.indices for v in given)
-        return join(tree.tensors[node], given, bond, *[output] * carried)
+        return join(tree.tensors[node], given, *[bond] * (bond is not None), *[output] * carried)
 
     width = tree.max_bond * (1 if output is None else tree.size(output))
     each = samples * (tree.dtype.itemsize * width + 8)
+    if each * len(tree.below) <= TRIFLE:
+        return Messages(tree, leaf, combine)
     return Messages(tree, leaf, combine, max(int(0.4 * tree.backend.free_bytes() / each), 1))
 
 
@@ -136,10 +139,8 @@ def amplitudes(tree: Skeleton, points: Any) -> Vectors:
                 vectors.append(Vectors(trusted(hot, (leg, SAMPLE))))
         return join(tensor, vectors, *[up] * (up is not None))
 
-    values, scales = (
-        backend.zeros([len(table)], dtype),
-        backend.zeros([len(table)], np.dtype(float)),
-    )
+    values = backend.zeros([len(table)], dtype)
+    scales = backend.zeros([len(table)], np.dtype(float))
     with backend.active():
         for rows in chunks(len(table), 2 * widest):
             columns = dict(zip(tree.sites, backend.from_host(table[rows].T.copy()), strict=True))

@@ -192,10 +192,8 @@ def _tiled(request: Request, option: _Option, itemsize: int, cycles: float) -> C
     else:
         reused = rows * depth >= 16 and _span([i for i in outer_indices if i not in a], sizes) >= 8
         pack_a = reused or _gather_cycles(runs[0], lanes, itemsize) > 0
-        depth_tile, row_tile = (
-            _even(depth, 32 if pack_a else 128),
-            _even(rows, 8 if reused else 32, 4),
-        )
+        depth_tile = _even(depth, 32 if pack_a else 128)
+        row_tile = _even(rows, 8 if reused else 32, 4)
         space = 32 * 1024 if reused else _PACKED if pack_a else 1 << 30
         room = max(space // (itemsize * depth_tile * row_tile), panel)
         lane_tile = _even(lanes, min(room, 2 * _LANES), panel)

@@ -69,11 +69,9 @@ class Loaded:
             return self._product(method)
         if isinstance(method, Rescale):
             return self._rescale(method)
-        kernel, grid, walk = (
-            _kernel(method.kernel, self.dtype, self.device),
-            (method.blocks,),
-            method.walk,
-        )
+        kernel = _kernel(method.kernel, self.dtype, self.device)
+        grid = (method.blocks,)
+        walk = method.walk
         return lambda a, b, out: kernel(grid, _BLOCK, (table, a, b, out, walk))
 
     def _rescale(self, method: Rescale) -> Call:
