@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from tngraph.compiler.optimizer import Optimizer
     from tngraph.drawing.canvas import new_axes as new_axes
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Array", "Backend", "Block", "Bond", "Callback", "Distribution", "Environments", "Iterations",
     "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",

@@ -39,7 +39,8 @@ class Supervised(Estimator):
         early_stopping: hold out `validation_fraction` of the rows, and keep the tree that is best
             on them. "auto" does so for sweeps from 5,000 rows on.
         max_sweeps: of sweeps, or of descent's passes over the rows.
-        tol: sweeps stop after two that improve the loss by less than this share.
+        tol: sweeps stop after two that improve the loss by less than this share. A classifier's
+            loss counts as at least 0.01.
         warm_start: `fit` goes on from the last fit.
     """
 

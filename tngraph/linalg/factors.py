@@ -1,7 +1,7 @@
 """QR, singular value and eigenvalue decompositions that never fail silently."""
 
 import math
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -100,12 +100,13 @@ def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
     matrix, solver, home = _prepared(matrix, 128)
     with _solving(matrix, solver):
         _require_finite(matrix, solver)
-        if solver is HOST:
-            values, vectors = lapack.eigh(matrix)
-        else:
-            spectrum, vectors = solver.xp.linalg.eigh(matrix)
-            if not (np.diff(values := solver.to_host(spectrum)) >= 0).all():  # as `svd` checks
-                (values, vectors), solver = lapack.eigh(solver.to_host(matrix)), HOST
+        if solver is not HOST:  # as in `svd`, a failure is left to the host
+            with suppress(np.linalg.LinAlgError, RuntimeError):
+                spectrum, vectors = solver.xp.linalg.eigh(matrix)
+                if (np.diff(values := solver.to_host(spectrum)) >= 0).all():
+                    return values, vectors
+            matrix, solver = solver.to_host(matrix), HOST
+        values, vectors = lapack.eigh(matrix)
     return values, _returned(vectors, solver, home)
 
 

@@ -67,7 +67,7 @@ class _SerialBlas(ContextDecorator):
 
 
 serial_blas = _SerialBlas()
-THREADED_WORK, WORTH_THREADS = 2**15, 2**27
+THREADED_WORK, WORTH_THREADS = 2**15, 2**25
 """The multiplications from which BLAS wakes its threads, and from which that is sure to pay."""
 
 
