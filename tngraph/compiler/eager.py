@@ -4,6 +4,7 @@ There is nothing to load or compile, so this serves small jobs, and any back end
 """
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from tngraph.support.units import as_float
 Shape = tuple[int, ...]
 View = tuple[int, Shape | None, Shape | None, Shape | None]
 """A slot, then a shape, a permutation and another shape to apply to it, each unless None."""
+Call = tuple[Callable[[Array, Array], Array], View, View, Axes, Shape]
+"""A function, its operands, and its result's indices and shape."""
 _CALL_SECONDS, _WRITE_SECONDS, _COPY_SECONDS, _STACKED_SECONDS = 1.5e-6, 6e-10, 2e-9, 8e-8
 _LIMITING_SECONDS = 0.01  # to find the BLAS libraries, once
 _LARGE = 4096  # elements, from which avoiding a copy repays the thought
@@ -117,16 +120,17 @@ class EagerStage:
                 tick(1 / len(self.steps))
         results = []
         for slot, shape, order in self.outputs:
-            x = values[slot].reshape(shape)
+            x = values[slot] if shape is None else values[slot].reshape(shape)
             results.append(x if order is None else transpose(x, order))
         return [*results, report] if self.report_rows else results
 
-    def _output(self, value: int, wanted: Axes) -> tuple[int, Shape, Shape | None]:
-        slot, axes, _ = self.held[value]
+    def _output(self, value: int, wanted: Axes) -> tuple[int, Shape | None, Shape | None]:
+        slot, axes, lying = self.held[value]
         if len(axes) < len(wanted):
             axes = (*axes, *[index for index in wanted if index not in axes])
         order = None if axes == wanted else tuple(map(axes.index, wanted))
-        return slot, tuple([self.sizes[index] for index in axes]), order
+        shape = tuple([self.sizes[index] for index in axes])
+        return slot, None if shape == lying else shape, order
 
     def _view(self, value: int, groups: Sequence[Axes]) -> tuple[View, Shape]:
         """The value with one axis to each group of its indices."""
@@ -148,9 +152,7 @@ class EagerStage:
             unfolded, order = _fewer_axes(unfolded, order)
         return (slot, None if lying == unfolded else unfolded, order, shape), shape
 
-    def _product(
-        self, a: int, b: int, kept: frozenset[int], lasting: frozenset[int]
-    ) -> tuple[Callable[[Array, Array], Array], View, View, Axes, Shape]:
+    def _product(self, a: int, b: int, kept: frozenset[int], lasting: frozenset[int]) -> Call:
         sizes, backend = self.sizes, self.backend
         large, small = self.held[a][1], self.held[b][1]
         if (size := volume(large, sizes)) < (other := volume(small, sizes)):
@@ -162,19 +164,10 @@ class EagerStage:
         narrow = min(1 + 48 / min(volume(new, sizes), volume(depth, sizes)), 4)
         self.heaviest = max(self.heaviest, work := size * volume(new, sizes))
         self.seconds += MULTIPLY_SECONDS * backend.eager_cost * narrow * as_float(work)
-        if not depth:  # broadcast, with the large operand as it lies
-            runs: list[Axes] = [()]
-            for index in large:
-                if runs[-1] and (index in small) != (runs[-1][-1] in small):
-                    runs.append(())
-                runs[-1] += (index,)
-            left, shape = self._view(a, [(), *runs])
-            right, _ = self._view(
-                b, [new, *[run if run and run[0] in small else () for run in runs]]
-            )
+        if not depth:
             self.copied += min(2 * work, _UFUNC_BUFFERS)
-            return backend.multiply, left, right, new + large, (volume(new, sizes), *shape[1:])
-
+            last = size < _LARGE and _better(large + new, new + large, lasting)
+            return self._broadcast(a, b, new, last)
         batch = (
             []
             if len(own) + len(depth) == len(large)
@@ -194,8 +187,7 @@ class EagerStage:
                 right, (stack, _, columns) = self._view(a, [before, depth, after])
                 self.seconds += _STACKED_SECONDS * as_float(stack)
                 return backend.matmul, left, right, before + new + after, (stack, rows, columns)
-            # Leave what the next step sums at one end of the result.
-            if _at_an_end(new + own, lasting) and not _at_an_end(own + new, lasting):
+            if _better(new + own, own + new, lasting):
                 a, b, own, new = b, a, new, own
         left, (*stacks, rows, _) = self._view(a, [*batch, own, depth])
         right, (*_, columns) = self._view(b, [*batch, depth, new])
@@ -204,9 +196,19 @@ class EagerStage:
         self.seconds += _STACKED_SECONDS * as_float(stacks[0])
         return backend.matmul, left, right, batch[0] + own + new, (*stacks, rows, columns)
 
-    def _sum(
-        self, a: int, kept: frozenset[int]
-    ) -> tuple[Callable[[Array, Array], Array], View, View, Axes, Shape]:
+    def _broadcast(self, a: int, b: int, new: Axes, last: bool) -> Call:
+        """`a` is read as it lies. The indices that `b` adds come first, or else `last`."""
+        large, small = self.held[a][1], self.held[b][1]
+        runs = [tuple(run) for _, run in groupby(large, small.__contains__)] or [()]
+        groups = [*runs, new] if last else [new, *runs]
+        left, right = (
+            self._view(value, [group if group and group[0] in axes else () for group in groups])[0]
+            for value, axes in ((a, large), (b, small))
+        )
+        shape = tuple([volume(group, self.sizes) for group in groups])
+        return self.backend.multiply, left, right, sum(groups, ()), shape
+
+    def _sum(self, a: int, kept: frozenset[int]) -> Call:
         slot, lying, _ = self.held[a]
         backend, axes, diagonals = self.backend, list(lying), []
         for index in lying:
@@ -235,9 +237,11 @@ class EagerStage:
         )
 
 
-def _at_an_end(axes: Axes, lasting: frozenset[int]) -> bool:
-    stays = [index in lasting for index in axes]
-    return stays in (sorted(stays), sorted(stays, reverse=True))
+def _better(first: Axes, second: Axes, lasting: frozenset[int]) -> bool:
+    """Whether only the first order leaves what the next step sums at one end of the result."""
+    one, other = ([index in lasting for index in axes] for axes in (first, second))
+    ends = sorted(one), sorted(one, reverse=True)
+    return one in ends and other not in ends
 
 
 def _fewer_axes(shape: Shape, order: Shape) -> tuple[Shape, Shape]:
