@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy.special import erf
 
-from benchmarks.harness import Seconds, Table, best, once, ratio
+from benchmarks.harness import Seconds, Table, best, once, once_each_way, ratio
 from examples import gaussians
 from tngraph.algorithms import GridFunction, Quantics, integrate
 
@@ -51,7 +51,8 @@ def _teneva(f, grid, goal):
         start, info = teneva.rand(grid.dims, 2, seed=0), {}
         settings = {"nswp": 40 // growth, "dr_min": growth, "dr_max": growth, "info": info}
         check = {"I_vld": points, "y_vld": box(points), "e_vld": goal / 30}
-        taken, cores = once(partial(teneva.cross, box, start, cache={}, **settings, **check))
+        cross = partial(teneva.cross, box, start, **settings, **check)
+        taken, cores = once_each_way(lambda cross=cross: cross(cache={}))
         error = gaussians.worst_error(f, GridFunction(grid, Tree.from_cores(cores)), 20_000)
         found.append((error > goal, taken, info["m"], error))
     return min(found)[1:]
@@ -128,9 +129,15 @@ def integrals(options):
             table.row(name, count, found.evaluations, *errors, taken)
 
 
-def optima(options):
+def _ttopt(f, low, high, seed):
     from ttopt import TTOpt
 
+    peer = TTOpt(f, 10, float(low), float(high), p=2, q=25, evals=10**5, with_wrn=False)
+    peer.optimize(seed=seed)
+    return peer.y_opt
+
+
+def optima(options):
     table = Table(
         "Minima of ten variables from 100,000 evaluations: the median error of five shifts",
         *("function", "tngraph", "ttopt", "our time", "its time", "ratio"),
@@ -143,9 +150,8 @@ def optima(options):
             f = partial(lambda g, by, x: g(x - by), landscape, shift)
             grid = Quantics([(low, high)] * 10, 25)
             ours, found = once(partial(grid.minimise, lambda *x, f=f: f(np.array(x).T), seed=seed))
-            peer = TTOpt(f, 10, float(low), float(high), p=2, q=25, evals=10**5, with_wrn=False)
-            theirs = once(partial(peer.optimize, seed=seed))[0]
-            runs.append((found.value, peer.y_opt, ours, theirs))
+            theirs, other = once_each_way(partial(_ttopt, f, low, high, seed))
+            runs.append((found.value, other, ours, theirs))
         value, other, ours, theirs = map(statistics.median, zip(*runs, strict=True))
         table.row(
             name,

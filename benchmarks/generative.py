@@ -71,14 +71,18 @@ def capacity(options):
     )
     for bond, published in HAN.items():
         if path := _file(options, "mnist_han1000/mnist_han1000.npz", f"bond {bond}"):
-            rows, model = np.load(path)["train"], BornMachine(bond, backend=options.backend)
+            rows = np.load(path)["train"]
+            fit = partial(BornMachine, tol=0, backend=options.backend)
             # They ran for 200 sweeps and more. This stops once it has passed them.
-            model.set_params(
-                max_sweeps=100, tol=0, callback=lambda r, p=published: r["loss"] < p - 0.1
-            )
-            taken = once(lambda model=model, rows=rows: model.fit(rows))[0]
-            early = next(Seconds(r["seconds"]) for r in model.history_ if r["loss"] <= 93.2)
-            table.row("1,000 digits", bond, f"{-model.score(rows):.2f}", published, taken, early)
+            model = fit(bond, max_sweeps=100, callback=lambda r, p=published: r["loss"] < p - 0.02)
+            name, taken, early = "1,000 digits", 0.0, None
+            if bond > 20:
+                taken, model.start = once(partial(fit(bond * 13 // 10, max_sweeps=14).fit, rows))
+                name += f", from a fit at bond {model.start.max_bond}"
+            taken = Seconds(taken + once(partial(model.fit, rows))[0])
+            if model.start is None:
+                early = next(Seconds(r["seconds"]) for r in model.history_ if r["loss"] <= 93.2)
+            table.row(name, bond, f"{-model.score(rows):.2f}", published, taken, early)
     for name, published in GLASSER.items():
         if path := _file(options, f"glasser2019/{name}.csv"):
             rows = np.loadtxt(path, int, delimiter=",")

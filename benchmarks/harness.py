@@ -81,6 +81,19 @@ def with_threads(count, function, seconds=1.0):
         return best(function, seconds)
 
 
+def once_each_way(function):
+    """`once`, at a peer's better thread count."""
+    runs = []
+    for count in dict.fromkeys([1, CORES]):
+        with threadpool_limits(count):
+            runs.append(once(function))
+    return min(runs, key=lambda run: run[0])
+
+
+def best_each_way(function, seconds):
+    return min(with_threads(count, function, seconds)[0] for count in {1, CORES})
+
+
 def fastest(peers, expected, seconds=0.5, tolerance=1e-7):
     """The time and name of the fastest peer, each at its better thread count."""
     found = (math.inf, None)

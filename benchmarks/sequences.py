@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.harness import Table, best, once, peak_bytes, ratio
+from benchmarks.harness import Table, best, once, once_each_way, peak_bytes, ratio
 from examples import languages
 from tngraph.algorithms import (
     SpectralLearner,
@@ -50,7 +50,7 @@ def automata(options):
         truth, rank = np.loadtxt(path.with_suffix(".solution"))[1:], int(path.stem.split("_")[1])
         taken, model = once(partial(SpectralLearner(backend=options.backend).fit, train))
         peer = Spectral(rank, 3, 3, "factor", True, True, mode_quiet=True)
-        theirs = once(partial(peer.fit, load_data_sample(str(path)).data))[0]
+        theirs = once_each_way(partial(peer.fit, load_data_sample(str(path)).data))[0]
         values = abs(peer.predict(load_data_sample(str(path.with_suffix(".test"))).data))
         step = SpectralLearner(rank, 10**6, longest=3, max_sweeps=0, backend=options.backend)
         ours = best(partial(step.fit, train))[0]

@@ -3,6 +3,7 @@
 import re
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 from sklearn import datasets
@@ -128,8 +129,10 @@ def race(options):
             ours = once(partial(model.fit, rows[:count], labels[:count]))[0]
             if model.score(*parts[2:]) >= 0.96:
                 break
-        runs = [isolated(_tensorkrowch, *parts, CORES, rate, timeout=100) for rate in (1e-3, 3e-4)]
-        theirs = min(filter(None, runs), default=None)
+        theirs = None
+        for threads, rate in product({CORES, 1}, (1e-3, 3e-4)):
+            taken = isolated(_tensorkrowch, *parts, threads, rate, timeout=1.3 * (theirs or 75) + 5)
+            theirs = min(filter(None, (theirs, taken)), default=None)
         table.row(ours, theirs, ratio(theirs, ours))
 
 
@@ -138,8 +141,8 @@ def _within(limit, X, y):
 
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     Classifier(max_sweeps=1).fit(X, y)
-    swept = Classifier(solver="sweeps", max_sweeps=1, early_stopping=False).fit(X, y % 2)
-    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, swept.score(X, y % 2)
+    swept = Classifier(solver="sweeps", max_sweeps=1, early_stopping=False).fit(X, y)
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, swept.score(X, y)
 
 
 def growth(options):

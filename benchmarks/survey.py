@@ -14,7 +14,7 @@ import numpy as np
 
 import tngraph as tg
 from benchmarks import networks
-from benchmarks.harness import Seconds, Table, best, once, ratio
+from benchmarks.harness import Seconds, Table, best, best_each_way, once, ratio
 from tngraph import algorithms
 
 _PEER_PROGRAM = """
@@ -136,5 +136,5 @@ def features(options):
                     if isinstance(other, dict):
                         ((against, peer),) = other.items()
                         peer()  # which may compile
-                        other = best(peer, 0.4)[0]
+                        other = best_each_way(peer, 0.3)
                     table.row(feature, given, first, taken, against, other, ratio(other, taken))

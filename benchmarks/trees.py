@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tngraph as tg
-from benchmarks.harness import CORES, Table, agree, best, ratio, with_threads
+from benchmarks.harness import Table, agree, best, best_each_way, ratio
 
 _POINTS, _SAMPLES, _DENSE_ENTRIES = 2000, 200, 4096
 
@@ -172,11 +172,6 @@ def operations(options):
         for name, ours in _ours(case, a, b, operator, points, dense).items():
             if re.search(options.only, f"{name}, {case}") and any(name in p for p in peers):
                 taken = best(ours, 0.4)[0]
-                theirs = [
-                    min(with_threads(n, peer[name], 0.15)[0] for n in {1, CORES})
-                    if name in peer
-                    else None
-                    for peer in peers
-                ]
+                theirs = [peer.get(name) and best_each_way(peer[name], 0.15) for peer in peers]
                 table.row(name, case, taken, *theirs, ratio(min(filter(None, theirs)), taken))
     table.mean()
