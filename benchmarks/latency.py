@@ -73,6 +73,14 @@ def _first_call(library, case):
     return once(partial(function[library], case.equation, *case.arrays()))
 
 
+def _least(library, case):
+    """A brief call is tried in three processes, since one interruption would double its time."""
+    runs = [isolated(_first_call, library, case, timeout=20)]
+    if runs[0] and runs[0][0] < 0.02:
+        runs += [isolated(_first_call, library, case, timeout=20) for _ in range(2)]
+    return runs[0] and min(runs, key=lambda run: run[0])
+
+
 def first_calls(options):
     table = Table(
         "The first call in a process, with defaults and planning",
@@ -82,10 +90,7 @@ def first_calls(options):
     cases += [networks.lattice(3, 4), networks.lattice(6, 3), networks.regular(50, 2)]
     cases += [networks.norm("MPS norm", tg.builders.mps(500, 32)), *networks.runnable()]
     for case in networks.chosen(options, sorted(cases, key=lambda case: len(case.inputs))):
-        found = [
-            isolated(_first_call, library, case, timeout=20)
-            for library in ("tngraph", "opt_einsum", "cotengra")
-        ]
+        found = [_least(library, case) for library in ("tngraph", "opt_einsum", "cotengra")]
         for other in filter(None, found[1:]):
             agree(found[0][1], other[1])
         ours, *theirs = (result and result[0] for result in found)

@@ -33,7 +33,7 @@ class Recurring:
     ) -> None:
         self.problem, self.dtype, self.backend, self.memory = problem, dtype, backend, memory
         self.program: Program | None = None
-        self.calls, self.review, self.loops = 0, 8.0, 0.0
+        self.calls, self.review, self.loops = 0, 3.0, 0.0
         few = 2 <= len(problem.inputs) <= _MOST_LOOPED and len(problem.sizes) <= len(ascii_letters)
         if few and backend is HOST and dtype.kind in "fc":
             turns = math.prod(problem.sizes) * (4 if dtype.kind == "c" else 1)
@@ -50,7 +50,7 @@ class Recurring:
     @cached_property
     def plan(self) -> Plan:
         made = self._planned(1)
-        self.review = max(8.0, _FIRST_REVIEW / max(made.seconds, 1e-6))
+        self.review = max(3.0, _FIRST_REVIEW / max(made.seconds, 1e-6))
         return made
 
     @property
