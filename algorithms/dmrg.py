@@ -77,8 +77,9 @@ def dmrg(
                 schedule.strained = solver.discarded > _STRAIN
             done = schedule.advance(energy, goal, solver.rank, solver.moves, not kept)
             run.record(done, energy=energy, bond=state.max_bond, truncation_error=solver.discarded)
-    if state.max_bond > max_bond or solver.rank < state.max_bond * 3 // 4:
-        state = state.compress(max_bond)[0]  # it has directions that were never used
+    if state.max_bond > max_bond or 2 * solver.rank < state.max_bond:
+        # It has directions that were never used.
+        state = state.compress(max_bond, _DISCARD * math.sqrt(len(state.below)))[0]
         energy = state.expectation(H).real
     else:
         energy = solver.environments.expectation().item().real / state.norm() ** 2
@@ -196,10 +197,11 @@ class _Solver:
         self.moves, cutting = 0, kept or nodes == 2
         if cutting:
             self.discarded, self.rank = 0.0, 0
-        steps = 8 if bond <= 2 * _FIRST_BOND else 4
+        steps = 8 if bond <= 2 * _FIRST_BOND else 5 - nodes  # more gain less than a further sweep
         for block in tg.sweep(self.state, nodes):
             guess = block.tensor.transpose(block.legs).data
-            energy, array = tg.linalg.lanczos(self._operator(block), guess, steps, reduction=0.1)
+            rough = None if self.lower else self.environments.rough(block)
+            energy, array = tg.linalg.lanczos(self._operator(block), guess, steps, 0.0, 0.1, rough)
             tensor = tg.Tensor(array, block.legs)
             behind = self._least_entangled(block, tensor) if self.regroup else block.behind
             cut = partial(self._cut_and_widen, tensor, behind, kept or bond, bond)

@@ -133,9 +133,13 @@ def heisenberg(options):
                 lambda: dmrg(operator, case.bond, backend=options.backend, callback=callback)
             )
 
-        whole, _ = min((ours() for _ in range(2)), key=lambda timed: timed[0])
-        taken, result = ours(lambda record, case=case: record["energy"] <= case.energy)
-        assert result.energy <= case.energy
+        def to_the_energy(ours=ours, case=case):
+            taken, result = ours(lambda record: record["energy"] <= case.energy)
+            assert result.energy <= case.energy
+            return taken
+
+        to_the_energy()  # to import and compile
+        whole, taken = ours()[0], to_the_energy()
         theirs = []
         for peer in (_quimb, _tenpy) if options.backend == "numpy" else ():
             next(peer(CASES[0]))  # to import and compile
@@ -144,6 +148,7 @@ def heisenberg(options):
                 with threadpool_limits(threads):
                     times += filter(None, [_until(case, peer(case), min(times, default=90))])
             theirs.append(min(times, default=None))
+        taken = min(taken, to_the_energy())  # a second try, as each peer has
         faster = min(filter(None, theirs), default=None)
         table.row(
             case.name,

@@ -66,7 +66,7 @@ def once(function):
 
 def best(function, seconds=1.0):
     """The least time of the calls that fit in about `seconds` after a first, and a result."""
-    time.sleep(0.15)  # for the last library's threads to stop spinning
+    time.sleep(0.12)  # for the last library's threads to stop spinning
     first, result = once(function)
     times, deadline = [first], time.perf_counter() + seconds
     while time.perf_counter() < deadline and first < 5 * seconds:
@@ -92,6 +92,14 @@ def once_each_way(function):
 
 def best_each_way(function, seconds):
     return min(with_threads(count, function, seconds)[0] for count in {1, CORES})
+
+
+def side_by_side(ours, peers, seconds):
+    """Our least time and each peer's, in turns, since a shared machine's speed drifts."""
+    rounds = []
+    while len(rounds) < 3 and sum(map(sum, rounds)) < 2:
+        rounds.append([best(ours, seconds)[0], *(best_each_way(p, seconds / 2) for p in peers)])
+    return list(map(min, zip(*rounds, strict=True)))
 
 
 def fastest(peers, expected, seconds=0.5, tolerance=1e-7):

@@ -14,7 +14,7 @@ import numpy as np
 
 import tngraph as tg
 from benchmarks import networks
-from benchmarks.harness import Seconds, Table, best, best_each_way, once, ratio
+from benchmarks.harness import Seconds, Table, best, once, ratio, side_by_side
 from tngraph import algorithms
 
 _PEER_PROGRAM = """
@@ -132,9 +132,11 @@ def features(options):
                 for feature, given, ours, other in family(large, Path(folder)):
                     if not re.search(options.only, feature):
                         continue
-                    first, taken, against = once(ours)[0], best(ours, 0.4)[0], "the floor"
+                    first, against = once(ours)[0], "the floor"
                     if isinstance(other, dict):
                         ((against, peer),) = other.items()
                         peer()  # which may compile
-                        other = best_each_way(peer, 0.3)
+                        taken, other = side_by_side(ours, [peer], 0.2)
+                    else:
+                        taken = best(ours, 0.4)[0]
                     table.row(feature, given, first, taken, against, other, ratio(other, taken))

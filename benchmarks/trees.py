@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tngraph as tg
-from benchmarks.harness import Table, agree, best, best_each_way, ratio
+from benchmarks.harness import Table, agree, ratio, side_by_side
 
 _POINTS, _SAMPLES, _DENSE_ENTRIES = 2000, 200, 4096
 
@@ -171,7 +171,8 @@ def operations(options):
         operator = a.operator(tg.models.heisenberg(case.sites, (case.size - 1) / 2))
         for name, ours in _ours(case, a, b, operator, points, dense).items():
             if re.search(options.only, f"{name}, {case}") and any(name in p for p in peers):
-                taken = best(ours, 0.4)[0]
-                theirs = [peer.get(name) and best_each_way(peer[name], 0.15) for peer in peers]
+                able = [peer[name] for peer in peers if name in peer]
+                taken, *times = side_by_side(ours, able, 0.15)
+                theirs = [times.pop(0) if name in peer else None for peer in peers]
                 table.row(name, case, taken, *theirs, ratio(min(filter(None, theirs)), taken))
     table.mean()

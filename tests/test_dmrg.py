@@ -8,6 +8,7 @@ from scipy.sparse.linalg import eigsh
 import tngraph as tg
 from tests.oracles import sparse_operator, tree_array
 from tngraph.algorithms import dmrg, excited_states
+from tngraph.trees import environments
 
 X, Y, Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]) / 2
 
@@ -134,3 +135,11 @@ def test_a_truncated_run_converges():
     cylinder = nx.grid_2d_graph(4, 4, periodic=(False, True))
     result = dmrg(tg.models.heisenberg(cylinder), 24)
     assert result.converged and result.truncation_error > 1e-6 and len(result.history) < 20
+
+
+@pytest.mark.parametrize(("name", "scale"), [("ring", 1), ("distant pairs", 1e9), ("ring", 1e40)])
+def test_rough_products_cost_no_accuracy(monkeypatch, name, scale):
+    monkeypatch.setattr(environments, "_WORTH_CASTING", 0)
+    H = tg.OpSum(MODELS[name])
+    exact = np.linalg.eigvalsh(sparse_operator(MODELS[name], H.dims).toarray())[0]
+    assert dmrg(H * scale, tol=1e-14).energy / scale == pytest.approx(exact, abs=1e-11)

@@ -234,3 +234,9 @@ def test_an_operator_that_changes_is_compiled_again():
     tree, terms = tg.Tree.product([[1.0, 0.0]] * 3), tg.models.ising(3)
     assert tree.expectation(terms) == pytest.approx(-2)
     assert tree.expectation(terms.add(5.0, {1: np.diag([1, -1])})) == pytest.approx(3)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e12, 1e30])
+def test_an_expectation_in_any_unit(scale):
+    tree, terms = tg.Tree.random([2] * 10, 4), tg.models.heisenberg(nx.cycle_graph(10))
+    assert tree.expectation(terms * scale) / scale == pytest.approx(tree.expectation(terms), 1e-12)

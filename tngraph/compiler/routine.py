@@ -19,7 +19,7 @@ from tngraph.support.units import bytes_text
 
 TRIFLE = 2**24  # bytes that are taken to be free without asking
 _LEAST_FUSED_LIMIT = 2**18  # under this, Numba's own memory would dwarf the job's
-_LOWERING_SECONDS, _FUSED_CALL_SECONDS = 6e-5, 1e-5
+_LOWERING_SECONDS, _FUSED_CALL_SECONDS, _WAKING_SECONDS = 6e-5, 1e-5, 1e-4
 _LONG_SECONDS = 2.0  # such a job is always fused, which also keeps it open to Ctrl-C
 _LONG_INDEX, _CHUNK_BYTES, _LEAST_CHUNK_SECONDS = 256, 2**18, 1e-4
 
@@ -100,7 +100,9 @@ class Routine:
             if kernels is not None and roomy:
                 loading = LOADING_SECONDS if cold else kernels.loading_seconds
                 saving = _eager_seconds(schedule) - self.seconds - _FUSED_CALL_SECONDS
-                saving += STEP_SECONDS * len(self.flow.steps)  # fused steps have no overhead
+                saving += (overhead := STEP_SECONDS * len(self.flow.steps))  # fused steps have none
+                if not cold and threads.count() > 1 and _on_one_thread(schedule):
+                    saving += max(self.seconds - overhead - _WAKING_SECONDS, 0)
                 price = loading + _LOWERING_SECONDS * len(self.flow.steps)
                 if saving > 0.2 * self.seconds:
                     patience = price / saving
@@ -187,6 +189,12 @@ class Routine:
             ):
                 return widths
         return {}
+
+
+def _on_one_thread(schedule: Schedule) -> bool:
+    """Whether BLAS will run its products on one core, where the cost model assumes two."""
+    stage = schedule.whole
+    return isinstance(stage, EagerStage) and (stage.middling or threads.serial_blas.runs > 0)
 
 
 def _eager_seconds(schedule: Schedule) -> float:

@@ -20,12 +20,20 @@ def dot(a: Array, b: Array) -> float:
 
 
 def lanczos(
-    apply: Operator, start: Array, steps: int = 20, tol: float = 0.0, reduction: float = 0.0
+    apply: Operator,
+    start: Array,
+    steps: int = 20,
+    tol: float = 0.0,
+    reduction: float = 0.0,
+    rough: Operator | None = None,
 ) -> tuple[float, Array]:
     """The least eigenvalue of a Hermitian operator, and its unit vector, from a guess.
 
     It stops after `steps` products, or once the residual is within `tol` or has fallen to
     `reduction` times the guess's. The value is never under the true one.
+
+    `rough` is the operator in less precision, for all products but the first. Those act only on a
+    correction, so the value's error is theirs times the correction's square.
     """
     backend, shape = backend_of(start), start.shape
     dtype, size = backend.dtype(start), math.prod(shape)
@@ -36,19 +44,21 @@ def lanczos(
         raise ValueError("the start vector is zero, or holds NaN or infinity")
     for step in range(steps):
         basis[step] = vector / length
-        known, vector = basis[: step + 1], apply(basis[step].reshape(shape)).reshape(-1)
-        # The recurrence first, and then all of the basis, against the loss of orthogonality.
+        known, product = basis[: step + 1], rough if step and rough else apply
+        vector = backend.cast(product(basis[step].reshape(shape)), dtype).reshape(-1)
         diagonal[step] = own = dot(basis[step], vector)
+        values, vectors = lapack.tridiagonal(diagonal[: step + 1], beside)
+        if step + 1 == steps:
+            break
+        # The recurrence first, and then all of the basis, against the loss of orthogonality.
         vector = vector - own * basis[step]
         if step:
             vector -= length * basis[step - 1]
         vector -= (known @ vector.conj()).conj() @ known
-        length = math.sqrt(dot(vector, vector))
-        values, vectors = lapack.tridiagonal(diagonal[: step + 1], beside)
+        beside[step] = length = math.sqrt(dot(vector, vector))
         tol = tol if step else max(tol, reduction * length)
         if length * abs(vectors[-1, 0]) <= max(tol, -rounding * values[0], rounding * values[-1]):
             break
-        beside[step] = length
     return float(values[0]), (backend.from_host(vectors[:, 0].astype(dtype)) @ known).reshape(shape)
 
 

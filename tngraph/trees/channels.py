@@ -58,10 +58,11 @@ class Channels:
         self.dtype = np.promote_types(dtype, np.complex64) if self.exact.kind == "c" else dtype
         self.products = list(operator.terms)
         weights = np.array(list(operator.terms.values()), complex)
-        self.weights = weights if self.exact.kind == "c" else weights.real
-        self.constant = (
-            self.weights[self.products.index(frozenset())] if frozenset() in operator.terms else 0
-        )
+        weights = weights if self.exact.kind == "c" else weights.real
+        # Rounding mixes the channels, so the one of whole terms must be no larger than the others.
+        self.unit = math.ldexp(1, math.frexp(abs(weights).max(initial=0))[1])
+        self.weights = weights / self.unit
+        self.constant = sum(w for w, p in zip(self.weights, self.products, strict=True) if not p)
         self.on_site: dict[int | None, list[tuple[int, int]]] = {}
         for term, product in enumerate(self.products):
             for number, matrix in product:
@@ -110,7 +111,7 @@ class Channels:
             whole += (
                 self.constant * identity + ((rows.T * self.weights[list(outside)]) @ own).ravel()
             )
-            cut, core = Cut({}, rows[:0, :0]), self._tensor(whole.reshape(shape), legs)
+            cut, core = Cut({}, rows[:0, :0]), self._tensor(self.unit * whole.reshape(shape), legs)
         else:
             cut, basis = self._reduced(outside, rows, identity, whole)
             core = self._tensor(basis.reshape(*shape, -1), (*legs, cut.index))

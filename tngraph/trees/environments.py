@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import Array
+from tngraph.backends import HOST, Array
 from tngraph.graph.direct import bind, contract
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.trees import algebra
@@ -16,6 +16,9 @@ from tngraph.trees.opsum import OpSum
 from tngraph.trees.samples import SAMPLE
 from tngraph.trees.skeleton import Skeleton
 from tngraph.trees.sweep import Block
+
+_SINGLE = {"d": np.float32, "D": np.complex64}
+_WORTH_CASTING = 2**14  # entries of a block
 
 
 class _Side(NamedTuple):
@@ -48,12 +51,24 @@ class Environments:
 
     def effective(self, block: Block) -> Callable[[Array], Array]:
         """The operator on the block, as a function of arrays with the axes of `block.legs`."""
+        return bind(block.tensor, *self._around(block), output=map(primed, block.legs))
+
+    def rough(self, block: Block) -> Callable[[Array], Array] | None:
+        """The same in single precision, if that would be faster, and is in range."""
+        tensor, single = block.tensor, _SINGLE.get(block.tensor.dtype.char)
+        if single is None or tensor.backend is not HOST or tensor.data.size < _WORTH_CASTING:
+            return None
+        if not 1e-12 < self.channels.unit < 1e12:
+            return None
+        fixed = (part.to(dtype=single) for part in self._around(block))
+        apply = bind(tensor.to(dtype=single), *fixed, output=map(primed, block.legs))
+        return lambda array: apply(array.astype(single))
+
+    def _around(self, block: Block) -> tuple[Tensor, ...]:
         sides = self.messages.into(block.legs)
         if len(block.nodes) == 2:
             sides = [self._gathered(sides[: len(block.behind)]), *sides[len(block.behind) :]]
-        return bind(
-            block.tensor, *self._gathered(sides, True).tensors, output=map(primed, block.legs)
-        )
+        return self._gathered(sides, True).tensors
 
     def lacking(
         self, tensor: Tensor, behind: Sequence[Index], count: int, random: "np.random.Generator"
