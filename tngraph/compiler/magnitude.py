@@ -14,11 +14,11 @@ import numpy as np
 
 from tngraph.backends import HOST, WIDE, Array, Backend, DType, move
 from tngraph.compiler import bounds, ranges
-from tngraph.compiler.recurring import Recurring
+from tngraph.compiler.recurring import recurring
 from tngraph.compiler.routine import Routine
 from tngraph.compiler.running import Where, run
 from tngraph.compiler.schedule import addressable
-from tngraph.planner.problem import volume
+from tngraph.planner.problem import Problem, volume
 
 Routines = Callable[[int], Routine]
 """Gives the flow's routine that rescales after so many factors, or never for 0."""
@@ -68,18 +68,25 @@ def evaluate(
     raise AssertionError("the last tier always answers")
 
 
-def briefly(job: Recurring, arrays: Sequence[np.ndarray]) -> np.ndarray | None:
-    """The first tier, for a job on the host that is smaller than the set-up of `evaluate`."""
+def briefly(problem: Problem, arrays: Sequence[np.ndarray], dtype: DType) -> np.ndarray | None:
+    """The first tier, for a job on the host that is smaller than the set-up of `evaluate`.
+
+    Such a job is also done sooner in double precision than with rescaling.
+    """
+    job, final = recurring(problem, dtype, HOST), np.finfo(dtype)
     if job.loops <= 0 and (job.plan.seconds > _COSTLY_SECONDS or job.plan.largest > _FEW_ENTRIES):
         return None
-    limits = np.finfo(job.dtype)
     with np.errstate(all="ignore"):
-        if (error := limits.minexp + job.headroom + _gain(arrays, HOST)) > 0:
+        gain = _gain(arrays, HOST)
+        if (error := final.minexp + job.headroom + gain) > 2 * final.machep and final.bits < 64:
+            job = recurring(problem, np.promote_types(dtype, np.float64), HOST)
+            error = np.finfo(job.dtype).minexp + job.headroom + gain
+        if error > 0:
             return None
-        result = job(*arrays)
-        sizes = abs(result)
+        sizes = abs(result := job(*arrays))
         least, most = (sizes.min(), sizes.max()) if result.ndim else (sizes, sizes)
-    return result if most < math.inf and error < bounds.log2(least) + limits.machep else None
+    safe = most < final.max and max(error - final.machep, final.minexp) < bounds.log2(least)
+    return result.astype(dtype, copy=False) if safe else None
 
 
 def _gain(arrays: Sequence[Array], backend: Backend) -> float:

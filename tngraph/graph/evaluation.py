@@ -14,7 +14,6 @@ from tngraph.compiler.checkpoint import Checkpoint
 from tngraph.compiler.magnitude import Scaled
 from tngraph.compiler.plan import Plan
 from tngraph.compiler.program import checked_cotangent, full_gradient
-from tngraph.compiler.recurring import recurring
 from tngraph.compiler.running import Where, run
 from tngraph.compiler.schedule import addressable
 from tngraph.graph.planning import chosen_plan, in_shares
@@ -37,7 +36,7 @@ def at_once(network: "Network") -> Tensor | None:
     problem, dtype = network.numbered[0], network.dtype
     if network.backend is not HOST or dtype.char not in "fdFD" or 0 in problem.sizes:
         return None
-    array = magnitude.briefly(recurring(problem, dtype, HOST), network.arrays)
+    array = magnitude.briefly(problem, network.arrays, dtype)
     return None if array is None else trusted(array, network.output)
 
 
