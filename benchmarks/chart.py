@@ -15,6 +15,10 @@ if __name__ == "__main__":
     bars = axes.barh([row[0] for row in rows], [r - 1 for r in ratios], left=1, color=colours)
     axes.bar_label(bars, [f"{ratio:g}x" for ratio in ratios], padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.28, 2 * max(ratios)), xlabel="times the fastest peer's speed")
+    axes.set(
+        xscale="log",
+        xlim=(min(ratios) / 2, 2 * max(ratios)),
+        xlabel="times the fastest peer's speed",
+    )
     axes.margins(y=0.01)
     axes.figure.savefig(DOCS / "images" / "speed.png", dpi=80)

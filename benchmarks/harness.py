@@ -43,7 +43,7 @@ class Table:
 
 class Ratio(float):
     def __str__(self):
-        return f"{self:.1f}x" if 1 <= self < 100 else f"{self:.2g}x" if self < 1 else f"{self:.0f}x"
+        return f"{self:.1f}x" if 1 <= self < 100 else f"{self:.{2 if self < 1 else 3}g}x"
 
 
 class Seconds(float):
