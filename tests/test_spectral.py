@@ -246,3 +246,8 @@ def test_a_born_machine_of_a_finite_language(strings):
     model = UniformBornMachine(4).fit(strings)
     assert model.sample(1, "." * len(strings[-1]), 0)[0] in strings
     assert np.isfinite(model.score(strings))
+
+
+def test_weights_past_single_precision():
+    model = SpectralLearner(2, max_sweeps=3).fit(["ab", "abab", "b"], sample_weight=[1e50, 1e50, 1])
+    assert np.isfinite(model.score_samples(["ab", "b"])).all()

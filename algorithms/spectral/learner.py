@@ -1,6 +1,7 @@
 """Spectral learning of a distribution over strings."""
 
 import math
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -211,16 +212,15 @@ def _step(tries: Tries, model: UniformMPS) -> UniformMPS:
     """The expected count of a weight is the weight times the likelihood's derivative by it."""
 
     backend, single = model.backend, np.dtype(np.float32)  # counts need no more
-    weights = [backend.cast(array, single) for array in (model.start, model.matrices, model.final)]
-
-    def counts(trie: Trie, ends: tg.Array) -> tuple[tg.Array, ...]:
-        states, (matrices, final) = trie.forward(*weights[:2]), weights[1:]
-        slopes = trie.backward(states, matrices, ends / (states.vectors @ final), final)
-        return tuple(
-            backend.cast(s * w, np.dtype(float)) for s, w in zip(slopes, weights, strict=True)
-        )
-
-    return _from_counts(
-        (counts(trie, backend.from_host(trie.ending(own).astype(single))) for trie, own in tries),
-        model.alphabet,
+    start, matrices, final = (
+        backend.cast(a, single) for a in (model.start, model.matrices, model.final)
     )
+
+    def counts(trie: Trie, weights: np.ndarray) -> tuple[tg.Array, ...]:
+        unit, states = float(weights.max()), trie.forward(start, matrices)
+        ends = backend.from_host(trie.ending(weights / unit).astype(single))
+        slopes = trie.backward(states, matrices, ends / (states.vectors @ final), final)
+        products = map(operator.mul, slopes, (start, matrices, final))
+        return tuple(backend.cast(product, np.dtype(float)) * unit for product in products)
+
+    return _from_counts((counts(*part) for part in tries), model.alphabet)
