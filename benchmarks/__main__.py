@@ -45,7 +45,7 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks")
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
-    add("--quick", action="store_true", help="only generated inputs, and shorter searches")
+    add("--quick", action="store_true", help="few inputs, all generated, and shorter searches")
     add("--backend", default="numpy", help="numpy or cupy")
     add("--only", default="", help="only the inputs whose name matches this regular expression")
     folder = Path(__file__).parents[2] / "shared"

@@ -39,7 +39,7 @@ LANDSCAPES = {
 }
 
 
-def _teneva(f, grid, goal):
+def _teneva(f, grid, goal, growths):
     """The fastest of its settings that reaches the goal: time, evaluations and error."""
     import teneva
 
@@ -47,7 +47,7 @@ def _teneva(f, grid, goal):
 
     points = np.random.default_rng(2).integers(2, size=(2000, grid.bits))
     box, found = (lambda at: f(*grid.coordinates(at))), []
-    for growth in (1, 2, 4, 8):
+    for growth in growths:
         start, info = teneva.rand(grid.dims, 2, seed=0), {}
         settings = {"nswp": 40 // growth, "dr_min": growth, "dr_max": growth, "info": info}
         check = {"I_vld": points, "y_vld": box(points), "e_vld": goal / 30}
@@ -76,7 +76,8 @@ def interpolation(options):
     for seed in range(1 if options.quick else 10):
         f = gaussians.line(seed)
         taken, learned = best(partial(grid.interpolate, f), 0.3)
-        theirs, calls, error = _teneva(f, grid, 1e-8) if seed < 3 else [None] * 3
+        growths = (4,) if options.quick else (1, 2, 4, 8)
+        theirs, calls, error = _teneva(f, grid, 1e-8, growths) if seed < 3 else [None] * 3
         table.row(
             *(f"line, draw {seed}", f"{gaussians.worst_error(f, learned, count):.1e}"),
             *(learned.cross.evaluations, taken, error and f"{error:.1e}", calls, theirs),

@@ -125,7 +125,7 @@ def heisenberg(options):
             "tngraph, to its end",
         ),
     )
-    for case in chosen(options, CASES[:1] if options.quick else CASES):
+    for case in chosen(options, CASES):
         operator = tg.models.heisenberg(case.graph, case.spin)
 
         def ours(callback=None, operator=operator, case=case):

@@ -137,4 +137,5 @@ def published(options, with_path):
 
 
 def chosen(options, cases):
-    return [case for case in cases if re.search(options.only, case.name)]
+    found = [case for case in cases if re.search(options.only, case.name)]
+    return found[:1] if options.quick else found

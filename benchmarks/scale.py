@@ -29,7 +29,7 @@ def memory_limits(options):
         networks.circuit(5, 6, 14),
         networks.norm("PEPS norm 5x5", tg.builders.peps(5, 5, 4)),
     ]
-    for case in networks.chosen(options, cases[:1] if options.quick else cases):
+    for case in networks.chosen(options, cases):
         network, cells = case.network(), []
         need, expected = (free := network.plan()).peak_bytes, network.contract(free).data
         for share in (4, 16, 64):

@@ -34,7 +34,7 @@ def interfaces(options):
         networks.batch(13, 11, 5003),
     ]
     backend = tg.get_backend(options.backend)
-    for case in networks.chosen(options, cases[:1] if options.quick else cases):
+    for case in networks.chosen(options, cases):
         for kind, change in KINDS.items():
             arrays = [backend.from_host(change(array)) for array in case.arrays()]
             network = tg.Network(list(map(tg.Tensor, arrays, case.inputs)), case.output)
