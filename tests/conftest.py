@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, Phase, settings
 import tngraph as tg
 from tests import device  # noqa: F401  (it registers the stand-in)
 from tngraph.backends.host import cpu_kernels
-from tngraph.compiler import recurring, routine
+from tngraph.runtime import recurring, routine
 from tngraph.support.cache import Cache
 from tngraph.support.threads import serial_blas
 
@@ -46,7 +46,7 @@ def backend(request):
 def planned(monkeypatch):
     """Plan and compile even the smallest job, which a plain loop would otherwise finish."""
     monkeypatch.setattr(recurring, "_MOST_LOOPED", 0)
-    for name in ("compiler.recurring", "graph.direct", "graph.einsum"):
+    for name in ("runtime.recurring", "graph.direct", "graph.einsum"):
         monkeypatch.setattr(sys.modules[f"tngraph.{name}"], "_known", Cache(10_000))
 
 

@@ -5,9 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from tngraph import io, linalg
 from tngraph.backends import Array, Backend, backend_of, get_backend, register_backend
-from tngraph.compiler.plan import Plan, plan
-from tngraph.compiler.program import Program
-from tngraph.compiler.routine import TooLargeError
 from tngraph.graph import builders, rules
 from tngraph.graph.direct import Split, bind, contract, factor
 from tngraph.graph.einsum import einsum
@@ -15,6 +12,9 @@ from tngraph.graph.network import Network
 from tngraph.graph.rewrite import Rewrite, fuse, rewrite, split
 from tngraph.graph.tensor import Bond, Tensor
 from tngraph.io import load, save
+from tngraph.runtime.plan import Plan, plan
+from tngraph.runtime.program import Program
+from tngraph.runtime.routine import TooLargeError
 from tngraph.support.threads import serial_blas
 from tngraph.trees import models, topologies
 from tngraph.trees.environments import Environments, Overlaps
@@ -29,8 +29,8 @@ from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
 
 if TYPE_CHECKING:
-    from tngraph.compiler.optimizer import Optimizer
     from tngraph.drawing.canvas import new_axes as new_axes
+    from tngraph.runtime.optimizer import Optimizer
 
 __version__ = "0.2.0"
 __all__ = [
@@ -48,7 +48,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         """What imports a large library is loaded on first use."""
         if name == "Optimizer":
-            return import_module("tngraph.compiler.optimizer").Optimizer
+            return import_module("tngraph.runtime.optimizer").Optimizer
         if name == "new_axes":
             return import_module("tngraph.drawing.canvas").new_axes
         if name == "algorithms":

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from tngraph import io
-from tngraph.compiler.plan import Plan, plan
 from tngraph.graph import builders
 from tngraph.graph.network import Network
+from tngraph.runtime.plan import Plan, plan
 
 
 def _parser() -> argparse.ArgumentParser:

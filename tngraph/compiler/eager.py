@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, Backend, DType
+from tngraph.backends import HOST, Array, Backend, DType, ranges
 from tngraph.backends.kernels import Axes, Tick
-from tngraph.compiler import ranges
 from tngraph.compiler.flow import NONE, Flow
 from tngraph.planner.cost import MULTIPLY_SECONDS
 from tngraph.planner.problem import volume

@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tngraph.backends import Array, Backend, DType
+from tngraph.backends import Array, Backend, DType, ranges
 from tngraph.backends.kernels import Axes, dense
-from tngraph.compiler import ranges
 from tngraph.compiler.buffers import Spare
 from tngraph.compiler.eager import EagerStage
 from tngraph.compiler.flow import Flow, Port, split

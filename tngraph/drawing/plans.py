@@ -7,10 +7,10 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from tngraph.compiler import flow
-from tngraph.compiler.plan import Plan
 from tngraph.drawing import canvas
 from tngraph.planner.cost import narrowed, step_costs
 from tngraph.planner.problem import node_legs, volume
+from tngraph.runtime.plan import Plan
 from tngraph.support.units import bytes_text, count_text, seconds_text
 
 

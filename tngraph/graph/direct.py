@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tngraph.backends import Array, backend_of
-from tngraph.compiler.recurring import MOST_TENSORS, Recurring, recurring
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Indices, Tensor, as_indices, trusted
 from tngraph.linalg import Factors, truncated_svd
+from tngraph.runtime.recurring import MOST_TENSORS, Recurring, recurring
 from tngraph.support.cache import Cache
 
 Factoriser = Callable[[Array], Factors]

@@ -16,10 +16,10 @@ from tngraph.backends import (
     get_backend,
     move,
 )
-from tngraph.compiler.plan import Plan, make_plan
-from tngraph.compiler.recurring import MOST_TENSORS, recurring
 from tngraph.graph import subscripts
 from tngraph.planner.problem import Problem, number_indices
+from tngraph.runtime.plan import Plan, make_plan
+from tngraph.runtime.recurring import MOST_TENSORS, recurring
 from tngraph.support.cache import Cache
 
 if TYPE_CHECKING:

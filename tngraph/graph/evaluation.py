@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, DType, as_array
-from tngraph.compiler import flow, magnitude, ranges
-from tngraph.compiler.checkpoint import Checkpoint
-from tngraph.compiler.magnitude import Scaled
-from tngraph.compiler.plan import Plan
-from tngraph.compiler.program import checked_cotangent, full_gradient
-from tngraph.compiler.running import Where, run
+from tngraph.backends import HOST, Array, DType, as_array, ranges
+from tngraph.compiler import flow
 from tngraph.compiler.schedule import addressable
 from tngraph.graph.planning import chosen_plan, in_shares
 from tngraph.graph.tensor import Index, Tensor, trusted
 from tngraph.planner.problem import Pairs, Problem
+from tngraph.runtime import magnitude
+from tngraph.runtime.checkpoint import Checkpoint
+from tngraph.runtime.magnitude import Scaled
+from tngraph.runtime.plan import Plan
+from tngraph.runtime.program import checked_cotangent, full_gradient
+from tngraph.runtime.running import Where, run
 from tngraph.support.archive import File
 
 if TYPE_CHECKING:

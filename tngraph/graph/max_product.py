@@ -8,13 +8,13 @@ import numpy as np
 
 from tngraph.backends import HOST, MAX_PLUS
 from tngraph.compiler import flow
-from tngraph.compiler.plan import Plan
-from tngraph.compiler.routine import TRIFLE, Routine, free_memory
-from tngraph.compiler.running import run
 from tngraph.graph.planning import chosen_plan
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.planner.cost import measure
 from tngraph.planner.problem import Pairs, Problem, node_legs, volume
+from tngraph.runtime.plan import Plan
+from tngraph.runtime.routine import TRIFLE, Routine, free_memory
+from tngraph.runtime.running import run
 
 if TYPE_CHECKING:
     from tngraph.graph.network import Network

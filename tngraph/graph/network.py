@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, common_backend
-from tngraph.compiler.plan import Plan, make_plan
 from tngraph.graph import evaluation, max_product
 from tngraph.graph.tensor import Index, Indices, Tensor, as_indices
 from tngraph.planner.cost import Objective
 from tngraph.planner.problem import Problem, number_indices
+from tngraph.runtime.plan import Plan, make_plan
 from tngraph.support.archive import File
 
 if TYPE_CHECKING:

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from tngraph.backends import Backend, DType
-from tngraph.compiler import workers
-from tngraph.compiler.plan import Plan, fitted, make_plan
-from tngraph.compiler.recurring import recurring
-from tngraph.compiler.routine import free_memory
 from tngraph.planner.cost import measure
 from tngraph.planner.slicing import Slicer, into_many
+from tngraph.runtime import workers
+from tngraph.runtime.plan import Plan, fitted, make_plan
+from tngraph.runtime.recurring import recurring
+from tngraph.runtime.routine import free_memory
 from tngraph.support.units import parse_bytes
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from tngraph.compiler import ranges
+from tngraph.backends import ranges
 from tngraph.graph.direct import contract
 from tngraph.graph.network import Name, Network
 from tngraph.graph.rewrite import Rewrite, Rule, outer_indices

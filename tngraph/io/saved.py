@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import HOST, backend_of
-from tngraph.compiler.plan import Plan
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Tensor
 from tngraph.planner.cost import measure
 from tngraph.planner.paths import from_path
 from tngraph.planner.problem import number_indices
+from tngraph.runtime.plan import Plan
 from tngraph.support import archive
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree

@@ -3,8 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from tngraph.backends import Array, backend_of
-from tngraph.compiler import ranges
+from tngraph.backends import Array, backend_of, ranges
 from tngraph.linalg import dot
 
 

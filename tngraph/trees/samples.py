@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tngraph.backends import HOST, Array
-from tngraph.compiler.routine import TRIFLE
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.runtime.routine import TRIFLE
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.skeleton import Skeleton
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType
 from tngraph.compiler import flow
-from tngraph.compiler.plan import Plan, make_plan
-from tngraph.compiler.program import Program
 from tngraph.planner.problem import Problem
+from tngraph.runtime.plan import Plan, make_plan
+from tngraph.runtime.program import Program
 from tngraph.support.cache import Cache
 
 MOST_TENSORS = 50_000  # in all the plans of a cache together

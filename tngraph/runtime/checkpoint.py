@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend
-from tngraph.compiler.totals import Totals
 from tngraph.planner.cost import Order, measure
 from tngraph.planner.problem import Pairs, Problem
+from tngraph.runtime.totals import Totals
 from tngraph.support import archive
 
 _PATIENCE = 10  # work this many times as long as a write took before the next

@@ -12,8 +12,8 @@ import pytest
 import tngraph as tg
 from tests.oracles import assert_close, lattice
 from tngraph.compiler.schedule import Schedule
-from tngraph.compiler.totals import Totals
-from tngraph.compiler.workers import Parcel
+from tngraph.runtime.totals import Totals
+from tngraph.runtime.workers import Parcel
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_a_killed_run_resumes(job, tmp_path, monkeypatch):
     tg.save([network, plan], tmp_path / "job")
     code = """if True:
         import sys, time, tngraph as tg
-        from tngraph.compiler.totals import Totals
+        from tngraph.runtime.totals import Totals
         add = Totals.add
         Totals.add = lambda *arguments: (time.sleep(0.05), add(*arguments))
         network, plan = tg.load(sys.argv[1] + "/job")

@@ -65,7 +65,7 @@ def test_costs_are_exact_integers():
 
 def test_plans_repeat_across_processes_and_leave_random_state_alone():
     code = (
-        "from tests.test_planner import *; i, o, s = regular(60, 3);"
+        "from tests.planner.test_planner import *; i, o, s = regular(60, 3);"
         "name = {k: str(sorted(k)) for k in s};"
         "i = [[name[x] for x in t] for t in i];"
         "p = tg.plan(i, o, {name[k]: 3 for k in s}, 'flops', '50kB');"

@@ -8,14 +8,14 @@ import numpy as np
 
 from tngraph.backends import Array, Backend, DType, as_array, backend_of
 from tngraph.compiler import flow
-from tngraph.compiler.routine import Routine
-from tngraph.compiler.running import BRIEF, run
 from tngraph.compiler.schedule import Schedule, addressable
 from tngraph.planner.problem import Problem
+from tngraph.runtime.routine import Routine
+from tngraph.runtime.running import BRIEF, run
 from tngraph.support.cache import Cache
 
 if TYPE_CHECKING:
-    from tngraph.compiler.plan import Plan
+    from tngraph.runtime.plan import Plan
 
 
 class _Shortcut:

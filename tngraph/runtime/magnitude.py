@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST, WIDE, Array, Backend, DType, move
-from tngraph.compiler import bounds, ranges
-from tngraph.compiler.recurring import recurring
-from tngraph.compiler.routine import Routine
-from tngraph.compiler.running import Where, run
+from tngraph.backends import HOST, WIDE, Array, Backend, DType, move, ranges
+from tngraph.compiler import bounds
 from tngraph.compiler.schedule import addressable
 from tngraph.planner.problem import Problem, volume
+from tngraph.runtime.recurring import recurring
+from tngraph.runtime.routine import Routine
+from tngraph.runtime.running import Where, run
 
 Routines = Callable[[int], Routine]
 """Gives the flow's routine that rescales after so many factors, or never for 0."""

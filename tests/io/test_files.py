@@ -40,7 +40,7 @@ def test_round_trip(tmp_path):
 
 
 def test_version_1_opens():
-    check_sample(*tg.load(Path(__file__).parent / "data" / "version1.tng"))
+    check_sample(*tg.load(Path(__file__).parents[1] / "data" / "version1.tng"))
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):

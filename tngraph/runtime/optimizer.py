@@ -6,8 +6,8 @@ from typing import Any
 
 from opt_einsum.paths import PathOptimizer
 
-from tngraph.compiler.plan import plan
 from tngraph.planner.cost import Objective
+from tngraph.runtime.plan import plan
 
 
 class Optimizer(PathOptimizer):  # type: ignore[misc]

@@ -6,14 +6,14 @@ from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from tngraph.backends import Array
-from tngraph.compiler import workers
 from tngraph.compiler.bounds import Bound, Tracker
 from tngraph.compiler.buffers import BETWEEN_CALLS, Spare
-from tngraph.compiler.checkpoint import Checkpoint
-from tngraph.compiler.routine import Routine, TooLargeError
 from tngraph.compiler.schedule import Schedule
-from tngraph.compiler.totals import Totals
 from tngraph.planner.cost import measure
+from tngraph.runtime import workers
+from tngraph.runtime.checkpoint import Checkpoint
+from tngraph.runtime.routine import Routine, TooLargeError
+from tngraph.runtime.totals import Totals
 from tngraph.support.progress import progress
 from tngraph.support.units import YEAR, bytes_text, count_text, seconds_text
 

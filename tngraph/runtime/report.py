@@ -9,7 +9,7 @@ from tngraph.planner.problem import Legs, node_legs
 from tngraph.support.units import bytes_text, count_text, seconds_text
 
 if TYPE_CHECKING:
-    from tngraph.compiler.plan import Plan
+    from tngraph.runtime.plan import Plan
 
 _HEAVIEST, _WIDTH = 5, 60
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, backend_of, get_backend
-from tngraph.compiler import flow, report
-from tngraph.compiler.program import Program
-from tngraph.compiler.routine import TRIFLE, Routine, free_memory
+from tngraph.compiler import flow
 from tngraph.planner import foreign, paths, search
 from tngraph.planner.cost import Objective, Order, measure, slice_count
 from tngraph.planner.problem import Pairs, Problem, number_indices, volume
+from tngraph.runtime import report
+from tngraph.runtime.program import Program
+from tngraph.runtime.routine import TRIFLE, Routine, free_memory
 from tngraph.support.units import parse_bytes
 
 if TYPE_CHECKING:

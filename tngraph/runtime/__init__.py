@@ -1,0 +1,1 @@
+"""Runs what the compiler made: the tier, the cache, slices, workers, checkpoints and rescaling."""
