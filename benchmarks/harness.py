@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import tngraph as tg
-from tngraph.compiler.buffers import BETWEEN_CALLS
+from tngraph.runtime.memory import BETWEEN_CALLS
 from tngraph.support.units import seconds_text
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 
 import pytest
@@ -6,10 +5,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 import tngraph as tg
 from tests import device  # noqa: F401  (it registers the stand-in)
-from tngraph.backends.host import cpu_kernels
-from tngraph.runtime import recurring, routine
-from tngraph.support.cache import Cache
-from tngraph.support.threads import serial_blas
+from tngraph.support.blas_threads import serial_blas
 
 settings.register_profile(
     "quick",
@@ -43,25 +39,21 @@ def backend(request):
 
 
 @pytest.fixture
-def planned(monkeypatch):
-    """Plan and compile even the smallest job, which a plain loop would otherwise finish."""
-    monkeypatch.setattr(recurring, "_MOST_LOOPED", 0)
-    for name in ("runtime.recurring", "graph.direct", "graph.einsum"):
-        monkeypatch.setattr(sys.modules[f"tngraph.{name}"], "_known", Cache(10_000))
-
-
-@pytest.fixture(params=["looped", "planned"])
-def each_tier(request):
-    if request.param == "planned":
-        request.getfixturevalue("planned")
+def eager():
+    with tg.tier("eager"):
+        yield
 
 
 @pytest.fixture
-def fused(monkeypatch, planned):
-    """Run even the smallest job on the compiled kernels."""
-    monkeypatch.setattr(routine, "_LONG_SECONDS", -1.0)
-    yield
-    cpu_kernels.cache_clear()
+def fused():
+    with tg.tier("fused"):
+        yield
+
+
+@pytest.fixture(params=["loop", "eager", "fused"])
+def each_tier(request):
+    with tg.tier(request.param):
+        yield request.param
 
 
 @pytest.fixture

@@ -3,19 +3,21 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from tngraph import io, linalg
+from tngraph import drawing, io, linalg  # noqa: F401  (it registers the pictures)
 from tngraph.backends import Array, Backend, backend_of, get_backend, register_backend
 from tngraph.graph import builders, rules
 from tngraph.graph.direct import Split, bind, contract, factor
 from tngraph.graph.einsum import einsum
+from tngraph.graph.graph import Rewrite
 from tngraph.graph.network import Network
-from tngraph.graph.rewrite import Rewrite, fuse, rewrite, split
+from tngraph.graph.rewrite import fuse, rewrite, split
 from tngraph.graph.tensor import Bond, Tensor
 from tngraph.io import load, save
+from tngraph.runtime.history import repeatable, tier
+from tngraph.runtime.memory import TooLargeError
 from tngraph.runtime.plan import Plan, plan
 from tngraph.runtime.program import Program
-from tngraph.runtime.routine import TooLargeError
-from tngraph.support.threads import serial_blas
+from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import models, topologies
 from tngraph.trees.environments import Environments, Overlaps
 from tngraph.trees.inference import Distribution
@@ -39,8 +41,8 @@ __all__ = [
     "Rewrite", "SAMPLE", "Split", "Tensor", "TooLargeError", "Topology", "Tree", "Vectors",
     "backend_of", "bind", "builders", "contract", "einsum", "entropy", "factor", "fold", "fuse",
     "get_backend", "io", "join", "linalg", "load", "models", "one_hot", "plan",
-    "register_backend", "rewrite", "rules", "sample_messages", "save", "serial_blas", "split",
-    "sweep", "topologies", "walk",
+    "register_backend", "repeatable", "rewrite", "rules", "sample_messages", "save", "serial_blas",
+    "split", "sweep", "tier", "topologies", "walk",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

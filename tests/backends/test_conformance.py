@@ -13,7 +13,14 @@ from tests import device
 from tests.oracles import assert_close, dense, filled, host, lattice, shapes, values
 
 DTYPES = ["float64", "float32", "complex128", "complex64", "int64", "bool"]
-pytestmark = pytest.mark.usefixtures("planned")
+
+
+@pytest.fixture(autouse=True)
+def planned(request):
+    """On a GPU the kernels run even the smallest job; elsewhere a plain loop would."""
+    on_a_gpu = "cupy" in request.node.name
+    with tg.tier("fused" if on_a_gpu else "eager"):
+        yield
 
 
 @given(shapes(), st.sampled_from(DTYPES))

@@ -22,11 +22,8 @@ def exact(network):
 
 
 @settings(max_examples=120)
-@pytest.mark.parametrize("kernels", [False, True])
 @given(shapes(6, (1, 2, 2)), st.sampled_from("fd"), st.sampled_from([math.inf, 1]), st.data())
-def test_any_magnitudes(request, kernels, shape, dtype, largest, data):
-    if kernels:
-        request.getfixturevalue("fused")
+def test_any_magnitudes(shape, dtype, largest, data):
     reach, tensors = np.finfo(dtype).maxexp - 10, []
     random = np.random.default_rng(data.draw(st.integers(0, 99)))
     for tensor in filled(*shape, positive=True).values():

@@ -8,7 +8,7 @@ import pytest
 import tngraph as tg
 from tests.oracles import assert_close, filled, lattice
 from tngraph.backends.host import NumpyBackend
-from tngraph.compiler.buffers import BETWEEN_CALLS
+from tngraph.runtime.memory import BETWEEN_CALLS
 
 
 def peak_of(function):

@@ -1,5 +1,6 @@
 """Back ends: the array operations that programs need, on NumPy, CuPy and PyTorch."""
 
+import copyreg
 import sys
 from collections.abc import Callable, Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tngraph.backends.base import Array, Backend, DType
 from tngraph.backends.host import NumpyBackend
-from tngraph.backends.semirings import MaxPlus, Wide
+from tngraph.backends.semirings import MaxPlus, Modular, Wide
 
 __all__ = [
     "HOST",
@@ -16,6 +17,7 @@ __all__ = [
     "Array",
     "Backend",
     "DType",
+    "Modular",
     "as_array",
     "backend_of",
     "common_backend",
@@ -25,12 +27,17 @@ __all__ = [
 ]
 
 HOST, MAX_PLUS, WIDE = NumpyBackend(), MaxPlus(), Wide()
-_known: dict[str, Backend] = {backend.name: backend for backend in (HOST, MAX_PLUS, WIDE)}
+_known: dict[str, Backend] = {}
 
 
 def register_backend(backend: Backend) -> Backend:
     """Make a back end known by its name and by its arrays."""
+    copyreg.pickle(type(backend), lambda known: (get_backend, (known.name,)))
     return _known.setdefault(backend.name, backend)
+
+
+for _backend in (HOST, MAX_PLUS, WIDE):
+    register_backend(_backend)
 
 
 def get_backend(name: str | Backend) -> Backend:

@@ -12,6 +12,10 @@ from tngraph.backends.kernels import Kernels
 Array = Any
 """An array of any back end."""
 DType = np.dtype[Any]
+Arrays = Sequence[Array]
+Function = Callable[[Arrays], Arrays]
+Reverse = Callable[[Array], Arrays]
+"""From the cotangent of a function's one result to its inputs' gradients, not conjugated."""
 _ANYWHERE = nullcontext()
 
 
@@ -26,15 +30,11 @@ class Backend:
     xp: Any
     speedup = 1.0  # over the machine of the planner's cost model
     eager_cost = 1.0  # of a multiplication in `matmul`, beside BLAS
+    temporaries = 0  # that an operation holds beside its result, each of that size
     signature: Callable[[Array], Hashable] = attrgetter("__class__", "shape", "dtype", "strides")
 
     def __repr__(self) -> str:
         return self.name
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        from tngraph.backends import get_backend
-
-        return get_backend, (self.name,)
 
     # What a back end must provide.
 
@@ -75,11 +75,40 @@ class Backend:
         return array.flags.c_contiguous  # type: ignore[no-any-return]
 
     def tracks_gradient(self, array: Array) -> bool:
+        """Whether autograd, or another transformation of functions, follows the array."""
         return False
+
+    def readable(self, array: Array) -> Array:
+        """Its entries, only to be measured: on the host, if they lie there anyway."""
+        return array
+
+    def detached(self, array: Array) -> Array:
+        return array
+
+    def attached(
+        self, results: Arrays, inputs: Arrays, function: Function, reverse: Reverse | None
+    ) -> Arrays:
+        """Results that were computed from detached inputs, joined to them for autograd.
+
+        `function` computes them again where autograd can follow. `reverse`, if there is one,
+        spares that.
+        """
+        return results
+
+    def synchronise(self) -> None:
+        """Wait for the work that this thread has queued, so that other threads may read it."""
 
     def zeros(self, shape: Sequence[int], dtype: DType) -> Array:
         with self.active():
             return self.xp.zeros(shape, dtype)
+
+    def ones(self, shape: Sequence[int], dtype: DType) -> Array:
+        """Only to be read, so one entry may stand for all."""
+        return self.from_host(np.ones(shape, dtype))
+
+    def zeros_beside(self, array: Array, shape: Sequence[int]) -> Array:
+        """Zeros that this array can be written into."""
+        return self.zeros(shape, self.dtype(array))
 
     def copy(self, array: Array, dtype: DType | None = None) -> Array:
         """A contiguous copy."""

@@ -1,11 +1,15 @@
 """Arranges a step as a stack of matrix products, copying only what BLAS cannot read as it lies."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tngraph.backends.kernels import Choice, Request, Strides, dense, innermost_first, merged
 from tngraph.support.units import as_float
+
+LONGEST_CALL = 0.5  # predicted seconds; Ctrl-C goes unheard until a library's call returns
+Block = tuple[slice, ...]
 
 
 class Gemm(NamedTuple):
@@ -18,6 +22,26 @@ class Gemm(NamedTuple):
     depth: int
     left: tuple[int, ...]  # strides in elements
     right: tuple[int, ...]
+
+
+def blocks(a: Sequence[int], b: Sequence[int], parts: int) -> Iterator[tuple[Block, Block, Block]]:
+    """Cut a product of matrices of these shapes, or of stacks of them, into about so many calls.
+
+    Gives what each call takes of the two operands and of the result.
+    """
+    shape = (*(a if len(a) >= len(b) else b)[:-2], a[-2], b[-1])
+    counts = [1] * len(shape)
+    while math.prod(counts) < min(parts, math.prod(shape)):
+        lengths = [size / count for size, count in zip(shape, counts, strict=True)]
+        stacked = len(shape) == 3 and lengths[0] > 1  # a stack is cut at no cost
+        counts[0 if stacked else lengths.index(max(lengths))] += 1
+    cuts = [
+        [slice(size * at // count, size * (at + 1) // count) for at in range(count)]
+        for size, count in zip(shape, counts, strict=True)
+    ]
+    for *stack, rows, columns in itertools.product(*cuts):
+        in_a, in_b = (*stack, rows, slice(None)), (*stack, slice(None), columns)
+        yield in_a[-len(a) :], in_b[-len(b) :], (*stack, rows, columns)
 
 
 def _as_matrices(

@@ -9,7 +9,8 @@ import cupyx
 import numpy as np
 
 from tngraph.backends.base import Array, Backend, DType
-from tngraph.backends.gpu.kernels import TYPES, GpuKernels
+from tngraph.backends.gpu.kernels import TYPES
+from tngraph.backends.gpu.loader import GpuKernels
 from tngraph.backends.kernels import Kernels
 
 
@@ -42,10 +43,16 @@ class CupyBackend(Backend):
         return array.get()  # type: ignore[no-any-return]
 
     def free_bytes(self) -> int:
-        with self.active():  # CuPy's pool keeps freed blocks, and hands them out again
-            return int(
-                cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-            )
+        with self.active():
+            pool = cupy.get_default_memory_pool()  # it keeps freed blocks, and hands them out again
+            free = cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes()
+            if limit := pool.get_limit():
+                free = min(free, limit - pool.used_bytes())
+        return max(int(free), 1)
+
+    def synchronise(self) -> None:
+        with self.active():  # each thread has a current stream of its own
+            cupy.cuda.get_current_stream().synchronize()
 
     def kernels(self, dtype: DType) -> Kernels | None:
         return GpuKernels(dtype) if dtype.name in TYPES else None

@@ -1,15 +1,14 @@
 """NumPy, on the CPU."""
 
-from functools import cache, partial
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from tngraph.backends.base import Array, Backend, DType
-from tngraph.backends.cpu.kernels import CpuKernels
+from tngraph.backends.cpu.kernels import cpu_kernels
 from tngraph.backends.kernels import Kernels
-
-_CGROUP = Path("/sys/fs/cgroup")
+from tngraph.support import cgroups
 
 
 class NumpyBackend(Backend):
@@ -30,43 +29,18 @@ class NumpyBackend(Backend):
     def to_host(self, array: Array) -> np.ndarray:
         return np.asarray(array)
 
+    def ones(self, shape: Sequence[int], dtype: DType) -> Array:
+        return np.broadcast_to(np.ones((), dtype), shape) if shape else np.ones((), dtype)
+
     def kernels(self, dtype: DType) -> Kernels | None:
-        return cpu_kernels(dtype, False) if dtype.char in "fdFD" else None
+        return cpu_kernels(dtype, max_plus=False)
 
     def free_bytes(self) -> int:
         import psutil
 
-        free = [psutil.virtual_memory().available, *_container_room()]
+        free = [psutil.virtual_memory().available, cgroups.free_bytes()]
         if hasattr(psutil, "RLIMIT_AS"):
             process = psutil.Process()
             ceiling = process.rlimit(psutil.RLIMIT_AS)[0]
             free += [ceiling - process.memory_info().vms] if ceiling > 0 else []
-        return max(min(free), 1)
-
-
-cpu_kernels = cache(CpuKernels)
-
-
-def _container_room() -> list[int]:
-    """What the control groups still allow. Cached files do not count as used, since they yield."""
-    own = Path("/proc/self/cgroup")
-    names = (
-        [line[3:].strip("/") for line in own.read_text().splitlines() if line.startswith("0::")]
-        if own.exists()
-        else []
-    )
-    groups = [(_CGROUP / "memory", "memory.limit_in_bytes", "memory.usage_in_bytes")]
-    groups += [
-        (_CGROUP / folder, "memory.max", "memory.current")
-        for name in names
-        for folder in (Path(name), *Path(name).parents)
-    ]
-    room = []
-    for folder, limit_file, usage_file in groups:
-        try:
-            limit, used = (int((folder / name).read_text()) for name in (limit_file, usage_file))
-            stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-        except (OSError, ValueError):  # no such group, or its limit is "max"
-            continue
-        room.append(limit - used + int(stats.get("total_inactive_file", stats["inactive_file"])))
-    return room
+        return int(max(min(free), 1))

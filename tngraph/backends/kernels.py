@@ -6,6 +6,8 @@ A fused kernel contracts two operands as they lie in memory, into a buffer that 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from tngraph.support.compiled import Readiness
+
 Axes = tuple[int, ...]
 """Index numbers in memory order, the outermost first."""
 Strides = Mapping[int, int]
@@ -64,17 +66,19 @@ class Instruction(NamedTuple):
 
 Tick = Callable[[float], Any]
 """Told each share of a job as it is done."""
-Machine = Callable[[Sequence[Any], Tick | None], None]
+Launcher = Callable[[Sequence[Any], Tick | None], None]
 """Runs on the inputs, the outputs and last the arena, which begins with the scratch space."""
 
 
 class Kernels(Protocol):
-    loading_seconds: float
-    """What the first use still costs."""
+    always_faster: bool
+    """Than the back end's own operations, for even the smallest job and with their loading."""
+
+    def is_ready(self, least: Readiness) -> bool: ...
 
     def choose(self, request: Request) -> Choice: ...
 
-    def load(self, instructions: Sequence[Instruction], scratch: int, threads: int) -> Machine: ...
+    def load(self, instructions: Sequence[Instruction], scratch: int, threads: int) -> Launcher: ...
 
 
 def dense(axes: Axes, sizes: Sequence[int]) -> dict[int, int]:

@@ -1,11 +1,14 @@
-"""PyTorch, on any of its devices. No operation works in place on a value, so autograd follows."""
+"""PyTorch, on any of its devices. Autograd and `torch.func` follow its operations."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 import torch
 
-from tngraph.backends.base import Array, Backend, DType
+from tngraph.backends.autograd import Attachment
+from tngraph.backends.base import Array, Arrays, Backend, DType, Function, Reverse
 from tngraph.backends.host import NumpyBackend
 
 _NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
@@ -51,10 +54,44 @@ class TorchBackend(Backend):
         return bool(array.is_contiguous())
 
     def tracks_gradient(self, array: Array) -> bool:
-        return bool(array.requires_grad and torch.is_grad_enabled())
+        if array.requires_grad and torch.is_grad_enabled():
+            return True
+        return _is_wrapped(array) or torch.autograd.forward_ad.unpack_dual(array)[1] is not None
+
+    def readable(self, array: Array) -> Array:
+        if _is_wrapped(array):  # under vmap, this is the whole batch
+            plain = array.detach().resolve_conj().resolve_neg().cpu()
+            return np.from_dlpack(torch.func.debug_unwrap(plain).data)
+        if self.device.type != "cpu":
+            return array.detach()
+        return np.from_dlpack((array.conj() if array.is_conj() else array).resolve_neg().data)
+
+    def detached(self, array: Array) -> Array:
+        return array.detach()
+
+    def attached(
+        self, results: Arrays, inputs: Arrays, function: Function, reverse: Reverse | None
+    ) -> Arrays:
+        return list(Attachment.apply(results, function, reverse, *inputs))
+
+    def active(self) -> AbstractContextManager[Any]:
+        kind = self.device.type
+        if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+            return torch.autocast(kind, enabled=False)  # type: ignore[no-any-return]
+        return super().active()
+
+    def synchronise(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.current_stream(self.device).synchronize()
 
     def zeros(self, shape: Sequence[int], dtype: DType) -> Array:
         return torch.zeros(tuple(shape), dtype=_TORCH_TYPES[dtype], device=self.device)
+
+    def ones(self, shape: Sequence[int], dtype: DType) -> Array:
+        return self.from_host(np.ones((), dtype)).expand(tuple(shape))
+
+    def zeros_beside(self, array: Array, shape: Sequence[int]) -> Array:
+        return array.new_zeros(tuple(shape))
 
     def copy(self, array: Array, dtype: DType | None = None) -> Array:
         return array.to(
@@ -78,4 +115,9 @@ class TorchBackend(Backend):
         return array.sum(axes, keepdim=True, dtype=array.dtype)
 
     def _times(self, array: Array, factor: float) -> Array:
-        return array * factor
+        return array * factor if self.tracks_gradient(array) else array.mul_(factor)
+
+
+def _is_wrapped(array: Array) -> bool:
+    """By a transformation of `torch.func`."""
+    return torch.func.debug_unwrap(array) is not array

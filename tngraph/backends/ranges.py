@@ -1,27 +1,56 @@
-"""Measures the magnitudes in arrays, with few transfers and little working space."""
+"""Measures the magnitudes in arrays of any dtype, with few transfers and little working space."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, Backend
+from tngraph.backends import HOST, Array, Backend, DType
 from tngraph.backends.kernels import DRIFT
 
-_BLOCK = 2**14
+_BLOCK, _DEVICE_BLOCK = 2**14, 2**22  # elements measured at a time
 _ROW = 2**13  # BLAS would wake its threads for a longer vector, and they linger
+_DOUBLE = np.dtype(float)
 
 
 def workspace(elements: int) -> int:
     return 3 * min(elements, _BLOCK)
 
 
+def _readable(arrays: Sequence[Array], backend: Backend) -> tuple[Sequence[Array], Backend]:
+    if backend is HOST:
+        return arrays, HOST
+    arrays = list(map(backend.readable, arrays))
+    if any(map(HOST.owns, arrays)):
+        return [a if HOST.owns(a) else backend.to_host(a) for a in arrays], HOST
+    return arrays, backend
+
+
+def _measured_in(dtype: DType) -> DType:
+    """Integers would wrap, and half precision overflow."""
+    return dtype if dtype.char in "fdFD" else _DOUBLE
+
+
+def _blocks(array: Array, backend: Backend) -> Iterable[Array]:
+    """The entries of a readable array, as floats."""
+    dtype, size = _measured_in(backend.dtype(array)), math.prod(array.shape)
+    if size <= (_BLOCK if backend is HOST else _DEVICE_BLOCK):
+        return [backend.cast(array, dtype)] if size else []
+    if backend is HOST:
+        flags = "external_loop", "buffered"
+        return np.nditer(array, flags, op_dtypes=[dtype], buffersize=_BLOCK)  # type: ignore[arg-type]
+    rows = _DEVICE_BLOCK * len(array) // size
+    parts = (array[at : at + rows] if rows else array[at] for at in range(0, len(array), rows or 1))
+    return (block for part in parts for block in _blocks(part, backend))
+
+
 def extremes(array: Array, backend: Backend) -> tuple[float, float]:
     """The smallest magnitude that is not zero, and the largest, among real and imaginary parts."""
+    (array,), backend = _readable([array], backend)
     parts = (array.real, array.imag) if backend.dtype(array).kind == "c" else (array,)
     least, most = math.inf, 0.0
     for part in parts:
-        for block in _blocks(part) if backend is HOST else (part,):
+        for block in _blocks(part, backend):
             size = abs(block)
             top, low = float(backend.to_host(size.max())), float(backend.to_host(size.min()))
             if low == 0:
@@ -30,10 +59,16 @@ def extremes(array: Array, backend: Backend) -> tuple[float, float]:
     return least, most
 
 
-def _blocks(array: np.ndarray) -> Iterator[np.ndarray]:
-    if array.size <= _BLOCK:
-        return iter([array] if array.size else [])
-    return np.nditer(array, ["external_loop", "buffered"], buffersize=_BLOCK)  # type: ignore[return-value]
+def has_zero(array: Array, backend: Backend) -> bool:
+    (array,), backend = _readable([array], backend)
+    return any(backend.to_host((block == 0).any()) for block in _blocks(array, backend))
+
+
+def has_negative(array: Array, backend: Backend) -> bool:
+    if backend.dtype(array).kind in "bu" or 0 in array.shape:
+        return False
+    (array,), backend = _readable([array], backend)
+    return bool(backend.to_host(array.min()) < 0)
 
 
 def shift_for(most: float, real_bytes: int) -> int:
@@ -60,15 +95,17 @@ def _small_batches(
             positions.append(at)
             starts.append(starts[-1] + size)
         if positions and (starts[-1] > _BLOCK // 2 or at == len(arrays) - 1):
-            flat = backend.to_host(
-                backend.xp.concatenate([arrays[p].reshape(-1) for p in positions])
-            )
-            reals = abs(flat.view(flat.real.dtype)).astype(float, copy=False)
-            yield positions, reals, np.array(starts[:-1]) * (len(reals) // len(flat))
+            flats = [arrays[p].reshape(-1) for p in positions]
+            if backend is not HOST:  # PyTorch would join int64 and float16 as float16
+                flats = [backend.cast(flat, _measured_in(backend.dtype(flat))) for flat in flats]
+            flat = backend.to_host(backend.xp.concatenate(flats))
+            reals = flat.view(flat.real.dtype).astype(float, copy=False)
+            yield positions, abs(reals), np.array(starts[:-1]) * (len(reals) // len(flat))
             positions, starts = [], [0]
 
 
 def all_extremes(arrays: Sequence[Array], backend: Backend) -> list[tuple[float, float]]:
+    arrays, backend = _readable(arrays, backend)
     found: dict[int, tuple[float, float]] = {}
     for positions, reals, starts in _small_batches(arrays, backend):
         least = np.minimum.reduceat(np.where(reals > 0, reals, np.inf), starts)
@@ -78,8 +115,8 @@ def all_extremes(arrays: Sequence[Array], backend: Backend) -> list[tuple[float,
 
 
 def _squared_norm(array: np.ndarray) -> float:
-    if not (array.flags.c_contiguous or array.flags.f_contiguous):
-        return sum(map(_squared_norm, map(np.ascontiguousarray, _blocks(array))))
+    if array.dtype.char not in "fdFD" or not (array.flags.c_contiguous or array.flags.f_contiguous):
+        return sum(_squared_norm(np.ascontiguousarray(block)) for block in _blocks(array, HOST))
     flat = array.ravel("K")
     rest, rows = flat[: len(flat) % _ROW], flat[len(flat) % _ROW :].reshape(-1, _ROW)
     return float((np.vdot(rest, rest) + np.vecdot(rows, rows).sum()).real)
@@ -87,9 +124,12 @@ def _squared_norm(array: np.ndarray) -> float:
 
 def squared_norms(arrays: Sequence[Array], backend: Backend) -> list[float]:
     """Infinite where they overflow."""
+    arrays, backend = _readable(arrays, backend)
     if backend is HOST:
         return [
-            float(np.vdot(array, array).real) if array.size <= _ROW else _squared_norm(array)
+            float(np.vdot(array, array).real)
+            if array.size <= _ROW and array.dtype.char in "fdFD"
+            else _squared_norm(array)
             for array in arrays
         ]
     found: dict[int, float] = {}
@@ -97,7 +137,7 @@ def squared_norms(arrays: Sequence[Array], backend: Backend) -> list[float]:
         found.update(zip(positions, np.add.reduceat(reals**2, starts).tolist(), strict=True))
     large = [at for at in range(len(arrays)) if at not in found]
     if large:
-        flats = (arrays[at].reshape(-1) for at in large)
-        sums = backend.xp.stack([backend.xp.vdot(flat, flat).real for flat in flats])
-        found.update(zip(large, backend.to_host(sums).tolist(), strict=True))
+        flats = ((block.reshape(-1) for block in _blocks(arrays[at], backend)) for at in large)
+        sums = [sum(backend.xp.vdot(flat, flat).real for flat in blocks) for blocks in flats]
+        found.update(zip(large, backend.to_host(backend.xp.stack(sums)).tolist(), strict=True))
     return [found[at] for at in range(len(arrays))]

@@ -1,1 +1,1 @@
-"""From an order to a program: layouts, kernels, buffers, slices, scales and the reverse pass."""
+"""Lowers an order to instructions. It is pure: it reads no clock, counter or process state."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from tngraph.backends import DType
 from tngraph.compiler.flow import NONE, Flow
+from tngraph.planner.problem import volume
 
 EXACT = -math.inf
 
@@ -94,3 +95,10 @@ class Tracker:
                 low, high, shift = table[row]
                 bound = measured(low, high, x.exponent + y.exponent, error + terms)
                 bounds[out] = bound.shifted(int(shift), self.floor) if shift else bound
+
+
+def headroom(flow: Flow, multiplications: int) -> float:
+    """The log2 of the number of roundings, and of what sums within inputs can add to a norm."""
+    within = [flow.legs[a] - flow.legs[out] for out, a, b in flow.steps if b == NONE]
+    summed = sum(math.log2(volume(indices, flow.sizes)) for indices in within)
+    return summed / 2 + math.log2(8 * multiplications + 8)

@@ -1,7 +1,7 @@
 """A flow: contraction steps on numbered values, before any layout or kernel is chosen."""
 
-from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from tngraph.backends.kernels import Axes
 from tngraph.planner.problem import Legs, Pairs, Problem, node_legs, volume
@@ -13,12 +13,23 @@ Port = tuple[int, Axes]
 """A value that enters or leaves as an array with these axes."""
 
 
-class Flow(NamedTuple):
+@dataclass(eq=False)
+class Flow:
+    """It is never changed. Each output is linear in each input, which is what allows slicing."""
+
+    sizes: Sequence[int]  # of each index
     inputs: Sequence[Port]
     steps: Sequence[Step]
-    outputs: Sequence[Port]  # always results of steps, so never a view of an input
+    outputs: Sequence[Port]  # distinct results of steps, so none is a view of another array
     legs: Sequence[Legs]  # of each value
     measured: Sequence[int] = ()  # values to rescale. Their report is one more output
+
+    def elements(self, ports: Iterable[Port]) -> int:
+        return sum([volume(axes, self.sizes) for _, axes in ports])
+
+
+Job = Callable[[Problem, Pairs], Flow]
+"""What is asked of an order: `forward`, `gradients`, `marginals` or `trail`."""
 
 
 class _Builder:
@@ -65,7 +76,8 @@ class _Builder:
         for out, a, b in reversed(self.steps):
             if out in needed:
                 needed.update((a, b))
-        return Flow(self.inputs, [s for s in self.steps if s[0] in needed], outputs, self.legs)
+        steps = [step for step in self.steps if step[0] in needed]
+        return Flow(self.problem.sizes, self.inputs, steps, outputs, self.legs)
 
 
 def _thrifty_order(pairs: Pairs, legs: Sequence[Legs], sizes: Sequence[int]) -> Sequence[int]:
@@ -90,7 +102,9 @@ def _thrifty_order(pairs: Pairs, legs: Sequence[Legs], sizes: Sequence[int]) -> 
 
 def forward(problem: Problem, pairs: Pairs) -> Flow:
     built = _Builder(problem, pairs)
-    return Flow(built.inputs, built.steps, [(built.root, problem.output)], built.legs)
+    return Flow(
+        problem.sizes, built.inputs, built.steps, [(built.root, problem.output)], built.legs
+    )
 
 
 def gradients(problem: Problem, pairs: Pairs, of: Iterable[int] | None = None) -> Flow:
@@ -123,7 +137,7 @@ def marginals(problem: Problem, pairs: Pairs) -> Flow:
 def trail(problem: Problem, pairs: Pairs) -> Flow:
     """The forward pass, with every value an output and the result last."""
     flow = forward(problem, pairs)
-    return flow._replace(outputs=_ports(flow, [out for out, _, _ in flow.steps]))
+    return replace(flow, outputs=_ports(flow, [out for out, _, _ in flow.steps]))
 
 
 def lifetimes(flow: Flow) -> dict[int, dict[int, int]]:
@@ -152,8 +166,7 @@ def _ports(flow: Flow, values: Iterable[int]) -> list[Port]:
 def split(flow: Flow, varying: Collection[int]) -> tuple[Flow, Flow]:
     """The part that does not depend on the varying inputs, and the rest.
 
-    The first part takes all the inputs. The second takes those that it reads, and then the
-    first part's outputs.
+    Each takes the inputs that it reads, and the second then takes the first one's outputs.
     """
     late = {*varying, *(value for value, _ in flow.outputs)}
     for out, a, b in flow.steps:
@@ -163,23 +176,23 @@ def split(flow: Flow, varying: Collection[int]) -> tuple[Flow, Flow]:
     late_steps = [step for step in flow.steps if step[0] in late]
     read = {value for _, a, b in late_steps for value in (a, b)}
     kept = _ports(flow, [out for out, _, _ in early_steps if out in read]) if early_steps else []
-    inputs = [port for port in flow.inputs if port[0] in read]
-    return (
-        Flow(
-            flow.inputs,
-            early_steps,
-            kept,
-            flow.legs,
-            [value for value in flow.measured if value not in late],
-        ),
-        Flow(
-            [*inputs, *kept],
-            late_steps,
-            flow.outputs,
-            flow.legs,
-            [value for value in flow.measured if value in late],
-        ),
-    )
+
+    def part(steps: list[Step], handed: list[Port], outputs: Sequence[Port]) -> Flow:
+        operands, results = {v for step in steps for v in step[1:]}, {step[0] for step in steps}
+        inputs = [port for port in flow.inputs if port[0] in operands]
+        measured = [value for value in flow.measured if value in results]
+        return Flow(flow.sizes, [*inputs, *handed], steps, outputs, flow.legs, measured)
+
+    return part(early_steps, [], kept), part(late_steps, kept, flow.outputs)
+
+
+def dependence(flow: Flow, indices: Collection[int]) -> list[Legs]:
+    """For each output, those of the indices that occur in any input that it is made from."""
+    found = {value: frozenset(axes).intersection(indices) for value, axes in flow.inputs}
+    found[NONE] = frozenset()
+    for out, a, b in flow.steps:
+        found[out] = found[a] | found[b]
+    return [found[value] for value, _ in flow.outputs]
 
 
 def with_rescaling(flow: Flow, factors: int) -> Flow:
@@ -191,4 +204,4 @@ def with_rescaling(flow: Flow, factors: int) -> Flow:
         if unchecked[out] >= factors or out in outputs:
             unchecked[out] = 1
             measured.append(out)
-    return flow._replace(measured=measured)
+    return replace(flow, measured=measured)

@@ -1,37 +1,46 @@
-"""Runs a flow on a back end's fused kernels, in one arena, with layouts chosen over the whole flow.
+"""Lowers a flow to a back end's fused kernels, in one arena, with layouts chosen over all of it.
 
 Each intermediate lies with the indices that are summed soonest outermost, so the steps that read
 it find long runs of adjacent elements. The kernels settle the innermost indices.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tngraph.backends import Array, Backend, DType
+from tngraph.backends import DType
 from tngraph.backends.kernels import (
     ALIGNMENT,
     Axes,
     Choice,
     Instruction,
     Kernels,
-    Machine,
     Place,
     Request,
     Rescale,
     Strides,
-    Tick,
     dense,
 )
-from tngraph.compiler import buffers
+from tngraph.compiler import arena
 from tngraph.compiler.flow import NONE, Flow, lifetimes
 from tngraph.planner.cost import MOVE_SECONDS
 from tngraph.planner.problem import volume
 from tngraph.support.units import as_float
 
 _ARENA = -1
+_REPORT_ROW_BYTES = 24
+
+
+@dataclass(eq=False)
+class FusedInstructions:
+    steps: list[Instruction]
+    output_shapes: list[tuple[int, ...]]
+    report_rows: int
+    threads: int
+    scratch_bytes: int  # for each thread, at the start of the arena
+    arena_bytes: int
+    peak_bytes: int
+    seconds: float
 
 
 class _Operand(NamedTuple):
@@ -40,27 +49,59 @@ class _Operand(NamedTuple):
     strides: Strides
 
 
-class FusedStage:
+class _Draft(NamedTuple):
+    """An instruction whose buffers have no place yet."""
+
+    method: Any
+    a: _Operand
+    b: _Operand | None
+    out: _Operand
+    seconds: float
+
+
+def lower(
+    flow: Flow,
+    sizes: Sequence[int],
+    dtype: DType,
+    kernels: Kernels,
+    strides: Sequence[Sequence[int]],
+    threads: int,
+) -> FusedInstructions:
     """`strides` are those of the input arrays, in elements."""
+    lowering = _Lowering(sizes, dtype, kernels)
+    lowering.add_flow(flow, strides)
+    scratch = -(-lowering.scratch // ALIGNMENT) * ALIGNMENT
+    offsets, end = arena.place(lowering.buffers, threads * scratch)
 
-    def __init__(
-        self,
-        flow: Flow,
-        sizes: Sequence[int],
-        backend: Backend,
-        dtype: DType,
-        kernels: Kernels,
-        strides: Sequence[Sequence[int]],
-        threads: int,
-    ) -> None:
-        self.sizes, self.backend, self.dtype = sizes, backend, dtype
-        self.kernels, self.threads = kernels, threads
-        self.shapes = [tuple(sizes[index] for index in axes) for _, axes in flow.outputs]
-        self.report_rows, self.scratch = len(flow.measured), 0
-        self.buffers: list[buffers.Buffer] = []
-        self.drafts: list[tuple[Any, _Operand, _Operand | None, _Operand, float]] = []
+    def placed(operand: _Operand) -> Place:
+        return Place(operand.array, offsets[operand.buffer] if operand.array == _ARENA else 0)
 
-        operands = {}
+    steps = [
+        Instruction(method, placed(a), b and placed(b), placed(out), seconds)
+        for method, a, b, out, seconds in lowering.drafts
+    ]
+    results = dtype.itemsize * sum(volume(axes, sizes) for _, axes in flow.outputs)
+    return FusedInstructions(
+        steps,
+        output_shapes=[tuple(sizes[index] for index in axes) for _, axes in flow.outputs],
+        report_rows=len(flow.measured),
+        threads=threads,
+        scratch_bytes=scratch,
+        arena_bytes=end + ALIGNMENT,
+        peak_bytes=end + ALIGNMENT + results + _REPORT_ROW_BYTES * len(flow.measured),
+        seconds=sum(step.seconds for step in steps),
+    )
+
+
+class _Lowering:
+    def __init__(self, sizes: Sequence[int], dtype: DType, kernels: Kernels) -> None:
+        self.sizes, self.dtype, self.kernels, self.scratch = sizes, dtype, kernels, 0
+        self.buffers: list[arena.Buffer] = []
+        self.drafts: list[_Draft] = []
+
+    def add_flow(self, flow: Flow, strides: Sequence[Sequence[int]]) -> None:
+        """A call's arrays are the inputs, the outputs, and then the report of rescalings."""
+        sizes, operands = self.sizes, {}
         for at, ((value, axes), steps) in enumerate(zip(flow.inputs, strides, strict=True)):
             lying: dict[int, int] = {}
             for index, step in zip(axes, steps, strict=True):
@@ -73,67 +114,22 @@ class FusedStage:
         report = _Operand(len(operands) + len(outputs), 0, {})
         rows = {value: row for row, value in enumerate(flow.measured)}
         ends = lifetimes(flow)
-        reader = {
+        first_reader = {
             value: number
             for number, step in reversed(list(enumerate(flow.steps)))
             for value in step[1:]
         }
         for out, a, b in flow.steps:
-            array, order = outputs.get(out) or (
-                _ARENA,
-                sorted(ends[out], key=ends[out].__getitem__),
-            )
+            end = ends[out]
+            array, order = outputs.get(out) or (_ARENA, sorted(end, key=end.__getitem__))
             kept = tuple(index for index in order if sizes[index] > 1)
-            summed_next = frozenset(index for index in kept if ends[out][index] == reader.get(out))
-            operands[out] = self._step(
-                operands[a], None if b == NONE else operands[b], kept, summed_next, array
-            )
+            summed_next = frozenset(index for index in kept if end[index] == first_reader.get(out))
+            other = None if b == NONE else operands[b]
+            operands[out] = self._step(operands[a], other, kept, summed_next, array)
             if out in rows:
                 elements = volume(kept, sizes)
-                self._emit(
-                    Rescale(elements, rows[out]),
-                    operands[out],
-                    None,
-                    report,
-                    MOVE_SECONDS * as_float(elements),
-                )
-
-        self.scratch = -(-self.scratch // ALIGNMENT) * ALIGNMENT
-        self.offsets, end = buffers.place(self.buffers, threads * self.scratch)
-        self.arena_bytes = end + ALIGNMENT
-        results = sum(volume(axes, sizes) for _, axes in flow.outputs)
-        self.peak_bytes = self.arena_bytes + results * dtype.itemsize + 24 * self.report_rows
-
-    def __call__(
-        self,
-        arrays: Sequence[Array],
-        spare: buffers.Spare = buffers.BETWEEN_CALLS,
-        tick: Tick | None = None,
-    ) -> list[Array]:
-        backend = self.backend
-        with backend.active():
-            results = [backend.xp.empty(shape, self.dtype) for shape in self.shapes]
-            if self.report_rows:
-                results.append(backend.xp.zeros((self.report_rows, 3), np.float64))
-            arena = spare.take(self.arena_bytes, backend)
-            self._machine([*arrays, *results, arena], tick)
-            spare.give_back(arena)
-        if self.report_rows:
-            results[-1] = backend.to_host(results[-1])
-        return results
-
-    @cached_property
-    def _machine(self) -> Machine:
-        def placed(operand: _Operand) -> Place:
-            return Place(
-                operand.array, self.offsets[operand.buffer] if operand.array == _ARENA else 0
-            )
-
-        instructions = [
-            Instruction(method, placed(a), b and placed(b), placed(out), seconds)
-            for method, a, b, out, seconds in self.drafts
-        ]
-        return self.kernels.load(instructions, self.scratch, self.threads)
+                seconds = MOVE_SECONDS * as_float(elements)
+                self._emit(Rescale(elements, rows[out]), operands[out], None, report, seconds)
 
     def _step(
         self,
@@ -161,7 +157,7 @@ class FusedStage:
         self.scratch = max(self.scratch, choice.scratch)
         if array == _ARENA:
             size = -(-volume(choice.out, self.sizes) * self.dtype.itemsize // 64) * 64
-            self.buffers.append(buffers.Buffer(size, len(self.drafts), len(self.drafts)))
+            self.buffers.append(arena.Buffer(size, len(self.drafts), len(self.drafts)))
         return _Operand(array, len(self.buffers) - 1, dense(choice.out, self.sizes))
 
     def _emit(
@@ -170,5 +166,5 @@ class FusedStage:
         for operand in (a, b):
             if operand is not None and operand.array == _ARENA:
                 size, first, _ = self.buffers[operand.buffer]
-                self.buffers[operand.buffer] = buffers.Buffer(size, first, len(self.drafts))
-        self.drafts.append((method, a, b, out, seconds))
+                self.buffers[operand.buffer] = arena.Buffer(size, first, len(self.drafts))
+        self.drafts.append(_Draft(method, a, b, out, seconds))

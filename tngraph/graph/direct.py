@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tngraph.backends import Array, backend_of
-from tngraph.graph.network import Network
+from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import Bond, Index, Indices, Tensor, as_indices, trusted
 from tngraph.linalg import Factors, truncated_svd
-from tngraph.runtime.recurring import MOST_TENSORS, Recurring, recurring
-from tngraph.support.cache import Cache
+from tngraph.runtime.automatic import AutomaticProgram, automatic
+from tngraph.runtime.history import current
 
 Factoriser = Callable[[Array], Factors]
-_known: Cache[tuple[Recurring, list[Any]]] = Cache(MOST_TENSORS)
 
 
 def contract(*tensors: Tensor, output: Indices | None = None) -> Tensor:
@@ -32,29 +31,38 @@ def bind(
     variable: Tensor, *fixed: Tensor, output: Indices | None = None
 ) -> Callable[[Array], Array]:
     """The same contraction as a function of a bare array like `variable`, for a solver's loop."""
-    program, _ = _program((variable, *fixed), output)
+    program, kept = _program((variable, *fixed), output)
     backend = variable.backend
     arrays = [backend.cast(tensor.data, program.dtype) for tensor in fixed]
-    return lambda array: program(array, *arrays)
+
+    def bound(array: Array) -> Array:
+        if current().history is program.history:
+            return program(array, *arrays)
+        return contract(trusted(array, variable.indices), *fixed, output=kept).data
+
+    return bound
 
 
 def _program(
     tensors: Sequence[Tensor], output: Indices | None
-) -> tuple[Recurring, tuple[Index, ...]]:
+) -> tuple[AutomaticProgram, tuple[Index, ...]]:
     if not tensors:
         raise ValueError("there is nothing to contract: no input was given")
     names: list[Index] = []
-    key: list[Hashable] = [backend_of(tensors[0].data), output is None]
+    key: list[Hashable] = [contract, backend_of(tensors[0].data), output is None]
     for tensor in tensors:
         names += tensor.indices
         key += tensor.data.shape, tensor.data.dtype
     kept = None if output is None else as_indices(output)
     place = dict(zip(names, count())).get  # the last of each name, which stands for it
-    if (found := _known.get(whole := (*key, *map(place, names), *map(place, kept or ())))) is None:
-        network = Network(tensors, kept)
-        program = recurring(network.numbered[0], network.dtype, network.backend)
-        found = _known.put(whole, (program, list(map(place, network.output))), len(tensors) + 10)
-    return found[0], kept or tuple(map(names.__getitem__, found[1]))
+    history, whole = current().history, (*key, *map(place, names), *map(place, kept or ()))
+    found: tuple[AutomaticProgram, list[Any]] | None = history.entries.get(whole)
+    if found is None:
+        graph = Graph(tensors, kept)
+        program = automatic(graph.numbered[0], graph.dtype, graph.backend)
+        found = history.add(whole, len(tensors), (program, list(map(place, graph.output))))
+    program, places = found
+    return program, kept or tuple(map(names.__getitem__, places))
 
 
 class Split(NamedTuple):

@@ -18,15 +18,14 @@ from tngraph.backends import (
 )
 from tngraph.graph import subscripts
 from tngraph.planner.problem import Problem, number_indices
+from tngraph.runtime.automatic import automatic
+from tngraph.runtime.history import current
 from tngraph.runtime.plan import Plan, make_plan
-from tngraph.runtime.recurring import MOST_TENSORS, recurring
-from tngraph.support.cache import Cache
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 Function = Callable[..., Array]
-_known: Cache[Function] = Cache(MOST_TENSORS)
 _kind = attrgetter("__class__", "shape", "dtype")
 _OWN_PLANNER = (None, False, True, "greedy", "optimal", "auto")
 
@@ -50,7 +49,9 @@ def einsum(
     if plain and order == "K" and casting == "safe":
         try:
             arrays = operands[1:]
-            function = _known.get((operands[0], backend_of(arrays[0]), *map(_kind, arrays)))
+            function = current().history.entries.get(
+                (operands[0], backend_of(arrays[0]), *map(_kind, arrays))
+            )
         except (AttributeError, TypeError, IndexError):  # not a string followed by arrays
             function = None
         if function is not None:
@@ -68,19 +69,19 @@ def einsum(
         dtype = _checked_dtype(held, home, out, dtype, casting)
         held = [home.cast(array, dtype) for array in held]
     if optimize in _OWN_PLANNER:
-        key = equation, home, *map(_kind, held)
-        function = _known.get(key) or _known.put(
-            key, _compile(equation, held, None), len(held) + 10
-        )
+        history, key = current().history, (equation, home, *map(_kind, held))
+        function = history.entries.get(key)
+        function = function or history.add(key, len(held), _compile(equation, held, None))
     else:
         function = _compile(equation, held, optimize)
     result = function(*held)
+    shape = getattr(result, "shape", ())  # the sum of objects is one of those
     if out is not None:
-        if tuple(out.shape) != tuple(result.shape):
-            raise ValueError(f"out has shape {tuple(out.shape)}, but the result {result.shape}")
+        if tuple(out.shape) != tuple(shape):
+            raise ValueError(f"out has shape {tuple(out.shape)}, but the result {shape}")
         out[...] = result
         return out
-    if not plain and len(held) == 1 and result.ndim:
+    if not plain and len(held) == 1 and shape:
         result = home.copy(result)  # not a view
     return _in_order(result, str(order).upper(), held, home)
 
@@ -134,7 +135,11 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     working = np.dtype(np.float32) if dtype == np.float16 else dtype
     program: Function
     if optimize is None:
-        program = recurring(problem, working, backend)
+        program = automatic(problem, working, backend)
+    elif _is_limited_search(optimize):
+        program = make_plan(problem, labels, working, backend, largest=max(optimize[1], 1)).compile(
+            None, backend
+        )
     elif not isinstance(optimize, Plan):
         program = make_plan(problem, labels, working, backend, path=optimize).compile(None, backend)
     elif optimize.problem == problem:
@@ -155,6 +160,13 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
         return result[()] if scalar else result
 
     return adapted
+
+
+def _is_limited_search(optimize: Any) -> bool:
+    """NumPy's way to bound the elements of an intermediate, like ("greedy", 1000)."""
+    if not isinstance(optimize, tuple | list) or len(optimize) != 2:
+        return False
+    return isinstance(optimize[0], str) and isinstance(optimize[1], int | float | np.number)
 
 
 def _view(array: np.ndarray, problem: Problem) -> np.ndarray:

@@ -1,62 +1,63 @@
 """Runs a network for its value, its gradients or its marginals, rightly at any magnitude."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import partial
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, DType, as_array, ranges
+from tngraph.backends import HOST, Array, DType, ranges
+from tngraph.backends.base import Arrays, Reverse
 from tngraph.compiler import flow
-from tngraph.compiler.schedule import addressable
+from tngraph.graph.graph import Graph
 from tngraph.graph.planning import chosen_plan, in_shares
 from tngraph.graph.tensor import Index, Tensor, trusted
-from tngraph.planner.problem import Pairs, Problem
-from tngraph.runtime import magnitude
+from tngraph.runtime import integers, magnitude
+from tngraph.runtime.base_plan import flow_of, is_bounded
 from tngraph.runtime.checkpoint import Checkpoint
-from tngraph.runtime.magnitude import Scaled
+from tngraph.runtime.gradients import checked_cotangent, spread, spread_elements
+from tngraph.runtime.magnitude import Goal, Scaled
 from tngraph.runtime.plan import Plan
-from tngraph.runtime.program import checked_cotangent, full_gradient
-from tngraph.runtime.running import Where, run
+from tngraph.runtime.running import HERE, Where
 from tngraph.support.archive import File
 
-if TYPE_CHECKING:
-    from tngraph.graph.network import Network
-
 _DOUBLE = np.dtype(float)
+_MARGINALS_COPIES = 4  # while they are normalised
 
 
 def floating(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else _DOUBLE
 
 
-def at_once(network: "Network") -> Tensor | None:
-    """The value of a small, ordinary network."""
+def value(network: Graph) -> Tensor:
+    """With every default. A small, ordinary network is spared the set-up of an evaluation."""
     problem, dtype = network.numbered[0], network.dtype
-    if network.backend is not HOST or dtype.char not in "fdFD" or 0 in problem.sizes:
-        return None
-    array = magnitude.briefly(problem, network.arrays, dtype)
-    return None if array is None else trusted(array, network.output)
+    ordinary = network.backend is HOST and dtype.char in "fdFD" and not network.exponent
+    if ordinary and 0 not in problem.sizes:
+        array = magnitude.evaluate_small(problem, network.arrays, dtype)
+        if array is not None:
+            return trusted(array, network.output)
+    return Evaluation(network, None, None).value()
 
 
 class Evaluation:
     def __init__(
         self,
-        network: "Network",
+        network: Graph,
         plan: Any,
         memory: float | str | None,
         executor: Any = None,
         checkpoint: File | None = None,
     ) -> None:
-        self.network, self.backend, self.arrays = network, network.backend, network.arrays
+        self.network, self.backend = network, network.backend
         self.problem, self.labels = network.numbered
         self.dtype = floating(network.dtype)
         self.empty = 0 in self.problem.sizes
         saved = None
         if checkpoint is not None:
-            saved = Checkpoint(checkpoint, self.problem, self.arrays, self.backend)
+            saved = Checkpoint(checkpoint, self.problem, network.arrays, self.backend)
         self.where = Where(executor, saved)
         if saved and saved.order and not isinstance(plan, Plan):
             plan = Plan(self.problem, self.labels, saved.order, None, self.dtype)
@@ -67,109 +68,149 @@ class Evaluation:
             self.plan = in_shares(self.plan)
 
     def value(self) -> Tensor:
-        if self.network.dtype.kind not in "fc" and not self.network.exponent:
-            return trusted(self._whole_numbers(), self.network.output)
-        (result,) = self._evaluate(flow.forward, self.arrays, normalised=False)
-        hint = "contract_scaled() gives it as a value and the logarithm of a scale"
-        return trusted(self._in_range(result, "the result", hint), self.network.output)
+        network = self.network
+        if network.dtype.kind not in "fc" and not network.exponent:
+            return trusted(self._whole_numbers(), network.output)
+
+        def compute(arrays: Arrays, where: Where) -> Arrays:
+            (result,) = self._evaluate(arrays, where, self._goal(flow.forward, -network.exponent))
+            hint = "contract_scaled() gives it as a value and the logarithm of a scale"
+            return [
+                self._in_range(result, network.exponent, "the result", hint, refuse_underflow=True)
+            ]
+
+        reverse = partial(self._reverse_pass, network.exponent)
+        return trusted(self._differentiably(compute, network.arrays, reverse)[0], network.output)
 
     def scaled(self) -> tuple[Tensor, float]:
-        ((array, exponent),) = self._evaluate(flow.forward, self.arrays, normalised=True)
-        return trusted(array, self.network.output), (exponent + self.network.exponent) * math.log(2)
+        exponents: list[int] = []
+
+        def compute(arrays: Arrays, where: Where) -> Arrays:
+            ((array, exponent),) = self._evaluate(arrays, where, self._goal(flow.forward, None))
+            exponents.append(exponent)  # when autograd computes it again, rounding may move that
+            return [self.backend.scale(array, exponent - exponents[0])]
+
+        def reverse(cotangent: Array) -> Arrays:
+            return self._reverse_pass(-exponents[0], cotangent)
+
+        (array,) = self._differentiably(compute, self.network.arrays, reverse)
+        log_scale = (exponents[0] + self.network.exponent) * math.log(2)
+        return trusted(array, self.network.output), log_scale
 
     def gradients(self, cotangent: Tensor | Array) -> dict[Hashable, Tensor]:
-        network, problem, backend = self.network, self.problem, self.backend
+        network = self.network
         if isinstance(cotangent, Tensor):
             cotangent = cotangent.transpose(network.output).data
         if cotangent is not None and Tensor(cotangent, network.output).dtype.kind == "c":
             self.dtype = np.promote_types(self.dtype, np.complex64)
-        inputs = [*self.arrays, checked_cotangent(cotangent, problem, backend, self.dtype)]
-        results = self._evaluate(flow.gradients, inputs, normalised=False)
-        ports = self.plan.routine(flow.gradients).flow.outputs
-        found = {}
-        for name, result, (_, axes), term in zip(
-            network, results, ports, problem.inputs, strict=True
-        ):
-            hint = "Rescale the tensors by what contract_scaled() gives"
-            shared = self._in_range(result, f"the gradient of {name!r}", hint)
-            array = full_gradient(shared, axes, term, problem.sizes, backend)
-            found[name] = trusted(array, network[name].indices)
-        return found
-
-    def marginals(self) -> dict[Index, Array]:
-        backend, sizes = self.backend, self.problem.sizes
-        if not sizes:
-            return {}
-        ones = checked_cotangent(None, self.problem, backend, self.dtype)
-        sums = self._evaluate(
-            flow.marginals, [*self.arrays, ones], normalised=True, entrywise=False
-        )
-        with backend.active():  # all at once, since there may be thousands
-            flat = backend.to_host(backend.xp.concatenate([array for array, _ in sums]))
-        starts = np.cumsum([0, *sizes])
-        flat = flat / (abs(flat).max(initial=0) or 1)  # so that no sum overflows
-        if self.empty or not (totals := np.add.reduceat(flat, starts[:-1])).all():
-            raise ValueError("the network sums to zero, so it has no marginals")
-        shares = backend.from_host(flat / np.repeat(totals, sizes))
+        cotangent = checked_cotangent(cotangent, self.problem, self.backend, self.dtype)
+        compute = partial(self._gradients, network.exponent)
+        found = self._differentiably(compute, [*network.arrays, cotangent])
         return {
-            label: shares[a:b]
-            for label, (a, b) in zip(self.labels, pairwise(starts.tolist()), strict=True)
+            name: trusted(array, tensor.indices)
+            for (name, tensor), array in zip(network.items(), found, strict=True)
         }
 
-    def _evaluate(
-        self,
-        build: Callable[[Problem, Pairs], flow.Flow],
-        arrays: Sequence[Array],
-        normalised: bool,
-        entrywise: bool = True,
-    ) -> list[Scaled]:
-        if self.empty:
-            ports = self.plan.routine(build).flow.outputs
-            shapes = [[self.problem.sizes[index] for index in axes] for _, axes in ports]
-            return [Scaled(self.backend.zeros(shape, self.dtype), 0) for shape in shapes]
-        normalised = normalised or self.network.exponent != 0
-        goal = magnitude.Goal(self.dtype, normalised, entrywise, self.network.describe)
-        routines = partial(self.plan.routine, build)
-        return magnitude.evaluate(routines, arrays, self.backend, self.where, goal)
+    def marginals(self) -> dict[Index, Array]:
+        if not self.problem.sizes:
+            return {}
+        ones = checked_cotangent(None, self.problem, self.backend, self.dtype)
+        found = self._differentiably(self._marginals, [*self.network.arrays, ones])
+        return dict(zip(self.labels, found, strict=True))
 
-    def _in_range(self, result: Scaled, what: str, hint: str) -> Array:
-        array, exponent = result.array, result.exponent + self.network.exponent
-        if not exponent or not (most := ranges.extremes(array, self.backend)[1]):
+    def _differentiably(
+        self,
+        compute: Callable[[Arrays, Where], Arrays],
+        arrays: Arrays,
+        reverse: Reverse | None = None,
+    ) -> Arrays:
+        """Autograd cannot see into a worker or a file, and would keep every slice's tensors."""
+        backend = self.backend
+        in_sight = self.where == HERE and not is_bounded(self.plan)
+        if in_sight or not any(map(backend.tracks_gradient, arrays)):
+            return compute(arrays, self.where)
+        results = compute(list(map(backend.detached, arrays)), self.where)
+        return backend.attached(results, arrays, lambda arrays: compute(arrays, HERE), reverse)
+
+    def _reverse_pass(self, exponent: int, cotangent: Array) -> Arrays:
+        arrays = list(map(self.backend.detached, [*self.network.arrays, cotangent]))
+        return self._gradients(exponent, arrays, HERE)
+
+    def _gradients(self, exponent: int, arrays: Arrays, where: Where) -> Arrays:
+        """Of the tensors' product times 2**exponent. The last array is the cotangent."""
+        problem, reverse = self.problem, flow_of(self.plan, flow.gradients)
+        reserved = self.dtype.itemsize * spread_elements(reverse, problem.inputs)
+        goal = self._goal(flow.gradients, -exponent)._replace(reserved=reserved)
+        hint, found = "Rescale the tensors by what contract_scaled() gives", []
+        for name, result, (_, axes), term in zip(
+            self.network,
+            self._evaluate(arrays, where, goal),
+            reverse.outputs,
+            problem.inputs,
+            strict=True,
+        ):
+            shared = self._in_range(result, exponent, f"the gradient of {name!r}", hint)
+            found.append(spread(shared, axes, term, problem.sizes, self.backend))
+        return found
+
+    def _marginals(self, arrays: Arrays, where: Where) -> Arrays:
+        backend, sizes = self.backend, self.problem.sizes
+        reserved = _MARGINALS_COPIES * self.dtype.itemsize * sum(sizes)
+        goal = self._goal(flow.marginals, None)._replace(entrywise=False, reserved=reserved)
+        sums = [array for array, _ in self._evaluate(arrays, where, goal)]
+        no_marginals = ValueError("the network sums to zero, so it has no marginals")
+        if self.empty:
+            raise no_marginals
+        if any(map(backend.tracks_gradient, arrays)):
+            if ranges.has_zero(backend.xp.stack([array.sum() for array in sums]), backend):
+                raise no_marginals
+            return [array / array.sum() for array in sums]
+        with backend.active():  # all at once, since there may be thousands
+            flat = backend.to_host(backend.xp.concatenate(sums))
+        starts = np.cumsum([0, *sizes])
+        flat /= abs(flat).max() or 1  # so that no sum overflows
+        totals = np.add.reduceat(flat, starts[:-1], dtype=np.promote_types(flat.dtype, "f"))
+        if not np.all(totals):
+            raise no_marginals
+        flat /= np.repeat(totals, sizes)
+        shares = backend.from_host(flat)
+        return [shares[start:stop] for start, stop in pairwise(starts.tolist())]
+
+    def _goal(self, job: flow.Job, exponent: int | None) -> Goal:
+        return Goal(job, self.dtype, self.network.describe, exponent)
+
+    def _evaluate(self, arrays: Arrays, where: Where, goal: Goal) -> list[Scaled]:
+        if not self.empty:
+            return magnitude.evaluate(self.plan, arrays, self.backend, where, goal)
+        ports = flow_of(self.plan, goal.job).outputs
+        shapes = [[self.problem.sizes[index] for index in axes] for _, axes in ports]
+        return [Scaled(self.backend.zeros(shape, self.dtype), 0) for shape in shapes]
+
+    def _in_range(
+        self, result: Scaled, exponent: int, what: str, hint: str, refuse_underflow: bool = False
+    ) -> Array:
+        """The result times 2**exponent, as a plain array."""
+        array, backend, exponent = result.array, self.backend, result.exponent + exponent
+        if not exponent:
             return array
-        limits, top = np.finfo(self.dtype), exponent + math.log2(most)
-        if not limits.minexp + limits.machep <= top < limits.maxexp:
+        limits, most = np.finfo(self.dtype), ranges.extremes(array, backend)[1]
+        top = exponent + math.log2(most) if most else 0
+        too_small = refuse_underflow and top < limits.minexp + limits.machep
+        if too_small or top > math.log2(limits.max):
             raise OverflowError(
                 f"{what}, about 1e{top * math.log10(2):+.0f}, is out of the range of "
                 f"{self.dtype}. {hint}"
             )
-        return self.backend.scale(array, exponent)
+        if top >= limits.minexp or backend.tracks_gradient(array):
+            return backend.scale(array, exponent)
+        # A device may flush such numbers to zero when it computes them, but it can hold them.
+        return backend.from_host(HOST.scale(backend.to_host(array), exponent))
 
     def _whole_numbers(self) -> Array:
-        """Floats are exact up to 2**53, and far faster. Past that they tell whether the
-        integers, which are exact modulo 2**64, have wrapped."""
-        backend, kind = self.backend, self.network.dtype.kind
-        dtype = np.dtype(np.uint64 if self.network.dtype == np.uint64 else np.int64)
-        ((estimate, exponent),) = self._evaluate(flow.forward, self.arrays, normalised=False)
-        if kind == "b":
-            return as_array(estimate != 0)
-        self.where = self.where._replace(checkpoint=None)  # it holds the first pass
-        with backend.active():
-            bound, bound_exponent = estimate, exponent
-            if kind == "i" and any(backend.to_host((array < 0).any()) for array in self.arrays):
-                arrays = [as_array(abs(backend.copy(array, _DOUBLE))) for array in self.arrays]
-                ((bound, bound_exponent),) = self._evaluate(flow.forward, arrays, normalised=False)
-            if self.empty or (not bound_exponent and ranges.extremes(bound, backend)[1] < 2**53):
-                return backend.cast(estimate, dtype)
-            arrays, copied = addressable(self.arrays, backend, dtype)
-            routine = self.plan.routine(flow.forward)
-            schedule, _ = routine.schedule(arrays, backend, dtype, copied)
-            (exact,) = run(routine, schedule, arrays, self.where).arrays
-            if (
-                exponent
-                or backend.to_host(abs(backend.copy(exact, _DOUBLE) - estimate).max()) > 2**62
-            ):
-                raise OverflowError(
-                    f"the result is out of the range of {dtype}. contract_scaled() gives it "
-                    "in floating point"
-                )
-        return exact
+        network, backend = self.network, self.backend
+        dtype = network.dtype if network.dtype in (np.bool_, np.uint64) else np.dtype(np.int64)
+        if self.empty:
+            return backend.zeros([network.sizes[index] for index in network.output], dtype)
+        return integers.contract(
+            self.plan, network.arrays, backend, dtype, self.where, network.describe
+        )

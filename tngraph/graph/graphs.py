@@ -6,7 +6,7 @@ from typing import Any
 import networkx as nx
 
 from tngraph.backends import as_array
-from tngraph.graph.network import Network
+from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import Index, Tensor
 
 
@@ -17,7 +17,7 @@ class Hyperedge:
     index: Index
 
 
-def to_networkx(network: Network) -> "nx.MultiGraph[Any]":
+def to_networkx(network: Graph) -> "nx.MultiGraph[Any]":
     graph: nx.MultiGraph[Any] = nx.MultiGraph(output=network.output, exponent=network.exponent)
     graph.add_nodes_from((name, {"tensor": tensor}) for name, tensor in network.items())
     for index, size in network.sizes.items():
@@ -42,7 +42,8 @@ def edge_indices(graph: "nx.Graph[Any]") -> dict[Any, list[tuple[Index, dict[str
     return legs
 
 
-def from_networkx(graph: "nx.Graph[Any]") -> Network:
+def from_networkx(graph: "nx.Graph[Any]") -> tuple[dict[Any, Tensor], Any, int]:
+    """A network's tensors, output and exponent."""
     tensors, legs = {}, edge_indices(graph)
     for node, attributes in graph.nodes(data=True):
         if "tensor" in attributes:
@@ -60,4 +61,4 @@ def from_networkx(graph: "nx.Graph[Any]") -> Network:
                 f"node {node!r} has no 'tensor' or 'array' attribute. For random tensors on a "
                 "graph, use tngraph.builders.on_graph"
             )
-    return Network(tensors, graph.graph.get("output"), graph.graph.get("exponent", 0))
+    return tensors, graph.graph.get("output"), graph.graph.get("exponent", 0)

@@ -1,22 +1,19 @@
-"""Named tensors, joined wherever they share an index."""
+"""The network, as users declare, rewrite and contract it."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Mapping
 from html import escape
+from importlib.util import find_spec
 from itertools import islice
-from operator import index as as_integer
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from tngraph.backends import HOST, Array, Backend, DType, common_backend
-from tngraph.graph import evaluation, max_product
-from tngraph.graph.tensor import Index, Indices, Tensor, as_indices
+from tngraph.backends import Array, Backend
+from tngraph.graph import evaluation, max_product, rules
+from tngraph.graph.graph import Graph, Name, Rewrite, draft, edit
+from tngraph.graph.rewrite import rewrite
+from tngraph.graph.tensor import Index, Tensor
 from tngraph.planner.cost import Objective
-from tngraph.planner.problem import Problem, number_indices
 from tngraph.runtime.plan import Plan, make_plan
+from tngraph.support import figures
 from tngraph.support.archive import File
 
 if TYPE_CHECKING:
@@ -25,14 +22,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from numpy.typing import DTypeLike
 
-    from tngraph.graph.rewrite import Rewrite
-
-Name = Hashable
-Tensors = Mapping[Any, Tensor] | Iterable[Tensor]
 _LISTED = 12
 
 
-class Network(Mapping[Name, Tensor]):
+class Network(Graph):
     """A mapping from names to tensors, whose value is their product summed over all indices
     but the output's, times 2**exponent. Immutable: every rewrite gives a new network.
 
@@ -40,94 +33,8 @@ class Network(Mapping[Name, Tensor]):
     indices that occur once. Tensors given as a list are named 0, 1, 2 and so on.
     """
 
-    __eq__, __hash__ = object.__eq__, object.__hash__  # a mapping's would compare tensors
-
-    def __init__(self, tensors: Tensors, output: Indices | None = None, exponent: int = 0) -> None:
-        self._tensors: dict[Name, Tensor] = {}
-        self._holders: dict[Index, dict[Name, None]] = {}
-        self._sizes: dict[Index, int] = {}
-        self._exponent = as_integer(exponent)
-        self._add(tensors if isinstance(tensors, Mapping) else dict(enumerate(tensors)))
-        if output is None:
-            counts = Counter(index for tensor in self.values() for index in tensor.indices)
-            output = [index for index, count in counts.items() if count == 1]
-        self._output = as_indices(output)
-        for index, count in Counter(self._output).items():
-            if index not in self._sizes:
-                raise ValueError(f"output index {index!r} is not held by any tensor")
-            if count > 1:
-                raise ValueError(f"output index {index!r} is listed twice")
-        self.backend  # noqa: B018  (it refuses mixed devices)
-
-    def _add(self, tensors: Mapping[Name, Tensor]) -> None:
-        sizes, holders = self._sizes, self._holders
-        for name, tensor in tensors.items():
-            if not isinstance(tensor, Tensor):
-                raise TypeError(f"{name!r} is of type {type(tensor).__name__}, not a Tensor")
-            if name in self._tensors:
-                raise ValueError(f"the network already has a tensor {name!r}")
-            for index, size in zip(tensor.indices, tensor.data.shape, strict=True):
-                if sizes.setdefault(index, size) != size:
-                    raise ValueError(
-                        f"index {index!r} has size {sizes[index]} on tensor "
-                        f"{next(iter(holders[index]))!r}, but {size} on tensor {name!r}"
-                    )
-                holders.setdefault(index, {})[name] = None
-            self._tensors[name] = tensor
-
-    # Structure
-
-    def __getitem__(self, name: Name) -> Tensor:
-        return self._tensors[name]
-
-    def __iter__(self) -> Iterator[Name]:
-        return iter(self._tensors)
-
-    def __len__(self) -> int:
-        return len(self._tensors)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self._tensors, self._output, self._exponent)
-
-    @property
-    def output(self) -> tuple[Index, ...]:
-        return self._output
-
-    @property
-    def exponent(self) -> int:
-        """The power of two that rewrites have taken out of the tensors to keep them in range."""
-        return self._exponent
-
-    @property
-    def sizes(self) -> Mapping[Index, int]:
-        return MappingProxyType(self._sizes)
-
-    @cached_property
-    def arrays(self) -> tuple[Array, ...]:
-        """The tensors' arrays, in the order that this network's plans take them."""
-        return tuple(tensor.data for tensor in self._tensors.values())
-
-    @cached_property
-    def backend(self) -> Backend:
-        return common_backend(self.arrays, self.describe) if self._tensors else HOST
-
-    @cached_property
-    def dtype(self) -> DType:
-        return np.result_type(*set(map(self.backend.dtype, self.arrays)) or [float])
-
-    @cached_property
-    def numbered(self) -> tuple[Problem, tuple[Index, ...]]:
-        """The shapes as the planner sees them, and the name of each index number."""
-        terms = [tensor.indices for tensor in self._tensors.values()]
-        return number_indices(terms, self._output, self._sizes)
-
-    def describe(self, position: int) -> str:
-        names = list(self._tensors)
-        return f"tensor {names[position]!r}" if position < len(names) else "the cotangent"
-
-    def holders(self, index: Index) -> Mapping[Name, None]:
-        """The names of the tensors that hold an index, as the keys of a mapping."""
-        return MappingProxyType(self._holders[index])
 
     def __repr__(self) -> str:
         head = f"Network of {len(self):,} tensors and {len(self._sizes):,} indices"
@@ -138,38 +45,27 @@ class Network(Mapping[Name, Tensor]):
         return "\n".join(lines + [f"  and {len(self) - _LISTED:,} more"] * (len(self) > _LISTED))
 
     def _repr_html_(self) -> str:
-        from importlib.util import find_spec
-
         text = f"<pre>{escape(repr(self))}</pre>"
         if not (0 < len(self) <= 300 and find_spec("matplotlib")):
             return text
-        from tngraph.drawing.networks import inline_image
-
-        return inline_image(self) + text
+        return figures.inline_image(self) + text
 
     # Rewrites
 
     def replace(self, old: Iterable[Name], new: Mapping[Any, Tensor]) -> "Network":
         """The network with the tensors named in `old` taken out and those of `new` put in."""
-        from tngraph.graph.rewrite import Rewrite
-
         return self.apply(Rewrite("replace", tuple(old), new))
 
-    def apply(self, *rewrites: "Rewrite") -> "Network":
+    def apply(self, *rewrites: Rewrite) -> "Network":
         """The network after these rewrites, such as those of `fuse` and `split`, or a trace."""
-        from tngraph.graph.rewrite import Draft
+        changed = draft(self)
+        for step in rewrites:
+            edit(changed, step)
+        return Network(changed, changed.output, changed.exponent)
 
-        draft = Draft(self)
-        for rewrite in rewrites:
-            draft.change(rewrite)
-        return draft.finished()
-
-    def simplify(self, trace: "list[Rewrite] | None" = None) -> "Network":
+    def simplify(self, trace: list[Rewrite] | None = None) -> "Network":
         """An equal network with fewer or smaller tensors. Each rewrite is appended to `trace`."""
-        from tngraph.graph.rewrite import rewrite
-        from tngraph.graph.rules import RULES
-
-        return rewrite(self, RULES, trace)
+        return rewrite(self, rules.RULES, trace)
 
     def to(
         self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None
@@ -244,9 +140,8 @@ class Network(Mapping[Name, Tensor]):
             backend: where to run, if not where the tensors are.
         """
         network = self if backend is None else self.to(backend)
-        defaults = plan is memory is executor is checkpoint is None and not self._exponent
-        if defaults and (value := evaluation.at_once(network)):
-            return value
+        if plan is memory is executor is checkpoint is None:
+            return evaluation.value(network)
         return evaluation.Evaluation(network, plan, memory, executor, checkpoint).value()
 
     def contract_scaled(
@@ -286,7 +181,10 @@ class Network(Mapping[Name, Tensor]):
     def max_product(
         self, plan: Any = None, *, memory: float | str | None = None
     ) -> max_product.Best:
-        """The largest product of entries, and the values of all the indices that give it."""
+        """The largest product of entries, and the values of all the indices that give it.
+
+        If every product is zero, as under impossible evidence, it raises ValueError.
+        """
         return max_product.solve(self, plan, memory)
 
     # Other forms
@@ -302,10 +200,8 @@ class Network(Mapping[Name, Tensor]):
         """From nodes that each have a `tensor`, or an `array` with an axis for each edge."""
         from tngraph.graph.graphs import from_networkx
 
-        return from_networkx(graph)
+        return Network(*from_networkx(graph))
 
     def draw(self, axes: "Axes | None" = None) -> "Figure":
         """A picture, through matplotlib."""
-        from tngraph.drawing.networks import draw_network
-
-        return draw_network(self, axes)
+        return figures.draw(self, axes)

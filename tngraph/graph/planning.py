@@ -1,25 +1,22 @@
 """Settles which plan a network runs by."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tngraph.backends import Backend, DType
+from tngraph.graph.graph import Graph
 from tngraph.planner.cost import measure
-from tngraph.planner.slicing import Slicer, into_many
-from tngraph.runtime import workers
+from tngraph.planner.slicing import into_many
+from tngraph.runtime import executors
+from tngraph.runtime.automatic import automatic
 from tngraph.runtime.plan import Plan, fitted, make_plan
-from tngraph.runtime.recurring import recurring
-from tngraph.runtime.routine import free_memory
 from tngraph.support.units import parse_bytes
-
-if TYPE_CHECKING:
-    from tngraph.graph.network import Network
 
 _WORTH_SHARING = 0.05  # predicted seconds
 _SHARES = 32  # the same for any number of workers, so that the sum is the same too
 
 
 def chosen_plan(
-    network: "Network",
+    network: Graph,
     given: Any,
     memory: float | str | None,
     dtype: DType,
@@ -28,10 +25,12 @@ def chosen_plan(
 ) -> Plan:
     problem, labels = network.numbered
     limit = None if memory is None else parse_bytes(memory)
-    if limit is None and executor is not None and getattr(given, "memory", None) is None:
-        limit = workers.memory_each(executor, free_memory(backend))
+    if executor is not None:
+        executors.check(executor)
+        if limit is None and getattr(given, "memory", None) is None:
+            limit = executors.memory_each(executor, backend)
     if given is None:
-        return recurring(problem, dtype, backend, limit).again(1)
+        return automatic(problem, dtype, backend, limit).plan_for_call()
     if not isinstance(given, Plan):
         return make_plan(problem, labels, dtype, backend, memory=limit, path=given)
     plan = given if given.problem == problem else _renumbered(given, network)
@@ -44,12 +43,11 @@ def in_shares(plan: Plan) -> Plan:
     """With enough slices to hand to workers or to checkpoint, where the job is worth that."""
     if plan.seconds < _WORTH_SHARING or plan.slices >= _SHARES:
         return plan
-    slicer = Slicer(plan.problem, plan.order.pairs, "time", plan.order.widths)
-    order = into_many(slicer, plan.problem, plan.order, _SHARES)
+    order = into_many(plan.problem, plan.order, _SHARES)
     return Plan(plan.problem, plan.labels, order, plan.memory, plan.dtype)
 
 
-def _renumbered(plan: Plan, network: "Network") -> Plan:
+def _renumbered(plan: Plan, network: Graph) -> Plan:
     """A plan that lists the same indices in another order; any other is refused."""
     problem, labels = network.numbered
     if len(plan.problem.inputs) != len(network):

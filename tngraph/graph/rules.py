@@ -7,15 +7,15 @@ import numpy as np
 
 from tngraph.backends import ranges
 from tngraph.graph.direct import contract
-from tngraph.graph.network import Name, Network
-from tngraph.graph.rewrite import Rewrite, Rule, outer_indices
+from tngraph.graph.graph import Graph, Name, Rewrite, outer_indices
+from tngraph.graph.rewrite import Rule
 from tngraph.graph.tensor import Index, Tensor
 
 _MOST_PARTNERS = 8  # looked at on one hyperedge, so that a hub does not cost quadratic time
 _MOST_INSPECTED = 2**16  # entries of a tensor whose zeros are looked at
 
 
-def sum_within(network: Network, name: Name) -> Rewrite | None:
+def sum_within(network: Graph, name: Name) -> Rewrite | None:
     """Take traces and diagonals, and sum the indices that nothing else holds."""
     kept = outer_indices(network, [name])
     if len(kept) == len(network[name].indices):
@@ -23,7 +23,7 @@ def sum_within(network: Network, name: Name) -> Rewrite | None:
     return _product("sum_within", network, [name], kept)
 
 
-def absorb(network: Network, name: Name) -> Rewrite | None:
+def absorb(network: Graph, name: Name) -> Rewrite | None:
     """Fuse with a neighbour, where the result is no larger than the larger of the two."""
     tensor = network[name]
     sizes, size = tensor.sizes, math.prod(tensor.shape)
@@ -40,7 +40,7 @@ def absorb(network: Network, name: Name) -> Rewrite | None:
     return None
 
 
-def fix_index(network: Network, name: Name) -> Rewrite | None:
+def fix_index(network: Graph, name: Name) -> Rewrite | None:
     """Where a tensor is zero for all values of an index but one, fix the index everywhere."""
     if (support := _support(network[name])) is None:
         return None
@@ -53,7 +53,7 @@ def fix_index(network: Network, name: Name) -> Rewrite | None:
     return None
 
 
-def merge_diagonal(network: Network, name: Name) -> Rewrite | None:
+def merge_diagonal(network: Graph, name: Name) -> Rewrite | None:
     """Where a tensor is diagonal in two indices, make them one index: a hyperedge."""
     tensor = network[name]
     if (support := _support(tensor)) is None:
@@ -86,28 +86,35 @@ def _support(tensor: Tensor) -> tuple[np.ndarray, ...] | None:
     return support if len(support[0]) else None
 
 
-def _product(rule: str, network: Network, names: list[Name], kept: list[Index]) -> Rewrite | None:
+def _product(rule: str, network: Graph, names: list[Name], kept: list[Index]) -> Rewrite | None:
     """The tensors' product as a rewrite, unless an entry could overflow or underflow in it."""
     backend, dtype = network.backend, network.dtype
     whole = dtype.kind not in "fc"
-    dtype = np.dtype(np.int64) if whole and dtype.kind != "b" and dtype != np.uint64 else dtype
-    tensors, exponent = [network[name].to(dtype=dtype) for name in names], 0
-    if dtype.kind != "b" and all(0 not in tensor.shape for tensor in tensors):
-        bottom, top = (0, 63) if whole else (np.finfo(dtype).minexp, np.finfo(dtype).maxexp - 1)
-        low = high = 0.0
+    working = np.dtype(np.int64) if whole and dtype != np.uint64 else dtype
+    tensors, exponent = [network[name].to(dtype=working) for name in names], 0
+    if all(0 not in tensor.shape for tensor in tensors):
+        bottom, top = (0, 62) if whole else (np.finfo(dtype).minexp, np.finfo(dtype).maxexp - 2)
+        summed = {index for tensor in tensors for index in tensor.indices}.difference(kept)
+        low, high = 0.0, math.log2(math.prod([network.sizes[index] for index in summed]))
         for at, tensor in enumerate(tensors):
-            array = backend.copy(tensor.data, np.dtype(float)) if whole else tensor.data
-            least, most = ranges.extremes(array, backend)
+            least, most = ranges.extremes(tensor.data, backend)
             if not most < math.inf:
                 return None
             if not most:
                 continue
             shift = 0 if whole or abs(math.log2(most)) < top / 8 else math.frexp(most)[1]
             if shift:
-                tensors[at] = Tensor(backend.scale(backend.copy(array), -shift), tensor.indices)
+                tensors[at] = Tensor(
+                    backend.scale(backend.copy(tensor.data), -shift), tensor.indices
+                )
             exponent += shift
             low += min(math.log2(least) - shift, 0)
-            high += math.log2(most) - shift + math.log2(math.prod(tensor.shape)) * (at == 0)
+            high += max(math.log2(most) - shift, 0)
         if low < bottom or high >= top:
             return None
-    return Rewrite(rule, tuple(names), {names[0]: contract(*tensors, output=kept)}, 0.0, exponent)
+    product = contract(*tensors, output=kept)
+    if dtype.kind == "b":  # marginals count the terms, which a truth value would forget
+        if ranges.extremes(product.data, backend)[1] > 1:
+            return None
+        product = product.to(dtype=dtype)
+    return Rewrite(rule, tuple(names), {names[0]: product}, 0.0, exponent)

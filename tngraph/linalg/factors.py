@@ -11,7 +11,7 @@ from tngraph.backends import HOST, Array, Backend, DType, backend_of
 from tngraph.linalg import lapack
 from tngraph.linalg.krylov import dot
 from tngraph.linalg.truncation import check_limits, truncate
-from tngraph.support.threads import THREADED_WORK, serial_blas
+from tngraph.support.blas_threads import THREADED_WORK, serial_blas
 
 _GRAM_SIDE, _GRAM_TOLERANCE = 4, 1e-7
 _DOUBLE = {"f": np.dtype(float), "c": np.dtype(complex)}

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tngraph.planner import rotations
 from tngraph.planner.problem import Pairs, Problem
-from tngraph.planner.rotations import Array
+from tngraph.support.compiled import Compiled
 
+ANNEAL = Compiled("planner", "tngraph.planner.rotations", "anneal")
 _LEAST_GROUP = 8  # fewer indices of one size are cheaper to multiply out than to count
 _FROZEN = 100.0
 _QUANTILES = -np.log((np.arange(1024) + 0.5) / 1024)  # of the exponential distribution
@@ -69,7 +69,7 @@ class Walker:
     def walk(self, beta: float, sweeps: int) -> None:
         """Anneal at inverse temperature `beta`, on the log2 of a move's cost ratio."""
         land, nodes = self.landscape, len(self.children)
-        self.least = rotations.anneal(
+        self.least = ANNEAL.load()(
             self.children,
             self.best,
             self.least,
@@ -104,7 +104,7 @@ class Walker:
         return _as_pairs(self.best, self.landscape.leaves)
 
 
-def _as_pairs(children: Array, leaves: int) -> Pairs:
+def _as_pairs(children: np.ndarray, leaves: int) -> Pairs:
     below = children.tolist()
     downwards = [len(below) - 1]
     for node in downwards:
@@ -113,8 +113,3 @@ def _as_pairs(children: Array, leaves: int) -> Pairs:
     for number, node in enumerate(reversed(downwards), leaves):
         renamed[node] = number
     return [(renamed[below[node][0]], renamed[below[node][1]]) for node in reversed(downwards)]
-
-
-def load() -> None:
-    """Compile the annealer or read it from the cache, so that a search's clock can start after."""
-    Walker(Landscape(Problem(((0,), (0,)), (), (2,)), 0.0), [(0, 1)], [0]).walk(1.0, 0)

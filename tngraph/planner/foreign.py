@@ -55,6 +55,12 @@ def _from_tree(tree: Any, problem: Problem, labels: Sequence[Hashable]) -> tuple
                 f"the tree does not fit: its input {at} has the indices {tuple(theirs)}, "
                 f"not {tuple(labels[index] for index in ours)}"
             )
+    for label, sliced in tree.sliced_inds.items():
+        if sliced.project is not None:
+            raise ValueError(
+                f"the tree fixes index {label!r} at {sliced.project}, which a plan cannot: fix it "
+                "with select(), and give a tree of the network that is left"
+            )
     shared = frozenset().union(*problem.leaves())
     widths = {numbers[label]: 1 for label in tree.sliced_inds if numbers[label] in shared}
     return from_path(tree.get_path(), len(problem.inputs)), widths

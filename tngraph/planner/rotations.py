@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tngraph.support.jit import helper, intrinsic, jit
+from tngraph.support.jit import helper, intrinsic
 
 Array = NDArray[Any]
 HUGE = 1e250  # products of sizes stop here, short of overflow
@@ -91,7 +91,13 @@ def _list_top_down(children: Array, order: Array) -> None:
             listed += 2
 
 
-@jit
+def example() -> tuple[Any, ...]:
+    tree, floats = np.empty((1, 2), np.uint32), np.empty(1)
+    landscape = np.empty((1, 1), np.uint64), np.empty(1, np.uint64), np.empty((1, 1)), floats
+    walk = floats, 0, np.uint64(1)
+    return tree, tree, 0.0, *landscape, 0.0, 0.0, *walk, np.empty(1, np.uint32), floats, floats
+
+
 def anneal(
     children: Array,
     best: Array,

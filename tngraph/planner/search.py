@@ -1,14 +1,16 @@
 """Finds an order, with as much effort as the job is worth."""
 
 import time
+from collections.abc import Callable
 
-from tngraph.planner import exact, greedy
+from tngraph.planner import annealer, exact, greedy
 from tngraph.planner.cost import STEP_SECONDS, Objective, Order, measure
 from tngraph.planner.problem import Problem
-from tngraph.planner.slicing import Slicer, under_cap
+from tngraph.planner.slicing import OrderSlicer, under_cap
+from tngraph.planner.tournament import Tournament
+from tngraph.support.compiled import jit_disabled
 from tngraph.support.units import YEAR
 
-_WORTH_ANNEALING = 0.1  # a shorter job is over before Numba has loaded
 _SHARE = 0.2  # of the predicted run, spent on search
 _MOST_SECONDS = 30.0
 _SEEDING_SECONDS, _MANY = 2e-3, 200  # with less time for each of so many tensors, time is tight
@@ -19,7 +21,7 @@ _MOST_BITS = 2**31  # in the annealer's bit sets; larger problems keep their gre
 def with_slices(problem: Problem, order: Order, objective: Objective, cap: float) -> Order:
     if order.cost.largest <= cap:
         return order
-    slicer = Slicer(problem, order.pairs, objective, order.widths)
+    slicer = OrderSlicer(problem, order.pairs, objective, order.widths)
     return measure(problem, order.pairs, under_cap(slicer, cap), slicer.legs)
 
 
@@ -56,28 +58,26 @@ def improve(
     seconds: float | None,
     seed: int,
     runs: float,
+    worth_annealing: Callable[[float], bool],
 ) -> Order:
     """An order whose intermediates hold at most `cap` elements, to be run `runs` times.
 
     Without `seconds`, the effort is counted rather than timed, so the result is repeatable.
+    `worth_annealing` is then asked, with the most seconds that a better order could save.
     """
     count, began = len(problem.inputs), time.perf_counter()
     if settled and best.cost.largest <= cap:
         return best
     sliced = with_slices(problem, best, objective, cap)
-    worthwhile = (
-        _avoidable(sliced) * runs > _WORTH_ANNEALING or objective != "time"
-        if seconds is None
-        else seconds > 0
-    )
-    if not worthwhile or count <= 3 or 2 * count * len(problem.sizes) > _MOST_BITS:
+    if count <= 3 or 2 * count * len(problem.sizes) > _MOST_BITS or seconds == 0:
+        return sliced
+    if seconds is None and objective == "time" and not worth_annealing(_avoidable(sliced) * runs):
+        return sliced
+    if jit_disabled():
         return sliced
 
     paused = time.perf_counter()
-    from tngraph.planner import annealer
-    from tngraph.planner.tournament import Tournament
-
-    annealer.load()
+    annealer.ANNEAL.load()  # which does not count as search
     began += time.perf_counter() - paused
     tournament = Tournament(problem, objective, seed, seconds)
     if seconds is None:

@@ -30,24 +30,23 @@ class _Incidence:
 
 
 class Slicer:
-    """The slices of one order. With `inputs`, the cap holds for those too."""
+    """Narrows indices until `tensors` are small enough.
+
+    `steps` are the indices that each step runs over. Their results come first among the tensors.
+    """
 
     def __init__(
         self,
-        problem: Problem,
-        pairs: Pairs,
+        sizes: Sequence[int],
+        steps: Sequence[Legs],
+        tensors: Sequence[Legs],
         objective: Objective,
         widths: Widths,
-        inputs: bool = False,
     ) -> None:
-        self.legs = node_legs(problem, pairs)
-        count, self.timed = len(problem.sizes), objective == "time"
-        results = self.legs[len(problem.inputs) :]
-        capped = [*results, *self.legs[: len(problem.inputs)]] if inputs else results
-        self.steps = _Incidence([self.legs[a] | self.legs[b] for a, b in pairs], count)
-        self.capped = _Incidence(capped, count)
-        self.sizes = np.maximum(np.array(problem.sizes, float), 1)
-        self.width = np.maximum(np.array(cost.narrowed(problem.sizes, widths), float), 1)
+        self.timed = objective == "time"
+        self.steps, self.capped = _Incidence(steps, len(sizes)), _Incidence(tensors, len(sizes))
+        self.sizes = np.maximum(np.array(sizes, float), 1)
+        self.width = np.maximum(np.array(cost.narrowed(sizes, widths), float), 1)
 
     def widths(self) -> dict[int, int]:
         return {int(i): int(self.width[i]) for i in np.flatnonzero(self.width < self.sizes)}
@@ -93,6 +92,17 @@ class Slicer:
         return np.asarray(shares / max(float(shares.sum()), 1.0))
 
 
+class OrderSlicer(Slicer):
+    """For the intermediates of an order."""
+
+    def __init__(
+        self, problem: Problem, pairs: Pairs, objective: Objective, widths: Widths
+    ) -> None:
+        self.legs = legs = node_legs(problem, pairs)
+        steps = [legs[a] | legs[b] for a, b in pairs]
+        super().__init__(problem.sizes, steps, legs[len(problem.inputs) :], objective, widths)
+
+
 def under_cap(slicer: Slicer, cap: float, random: "np.random.Generator | None" = None) -> Widths:
     """Slices that keep every tensor to `cap` elements."""
     bits = math.log2(max(cap, 1))
@@ -109,8 +119,9 @@ def under_limit(slicer: Slicer, peak: Callable[[Widths], int], limit: float) -> 
     return slicer.widths()
 
 
-def into_many(slicer: Slicer, problem: Problem, order: Order, slices: int) -> Order:
+def into_many(problem: Problem, order: Order, slices: int) -> Order:
     """Cut towards that many slices, to share a job out, while that adds little to its time."""
+    slicer = OrderSlicer(problem, order.pairs, "time", order.widths)
     most_seconds = 1.5 * order.cost.seconds
     while cost.slice_count(problem.sizes, order.widths) < slices and slicer.largest() > 0:
         slicer.cut(slicer.largest() - 0.01)

@@ -11,7 +11,7 @@ from tngraph.planner import greedy, seeds
 from tngraph.planner.annealer import Landscape, Walker
 from tngraph.planner.cost import ELEMENT_PRICE, Objective, Order, measure, narrowed
 from tngraph.planner.problem import Pairs, Problem
-from tngraph.planner.slicing import Slicer, under_cap
+from tngraph.planner.slicing import OrderSlicer, under_cap
 from tngraph.support import threads
 
 _SMALL = 1024  # tensors of up to this many elements may be absorbed before the search
@@ -137,7 +137,7 @@ class Tournament:
                 del widths[int(random.choice(sorted(widths)))]
                 widths = dict(
                     under_cap(
-                        Slicer(self.core, current.pairs, self.objective, widths),
+                        OrderSlicer(self.core, current.pairs, self.objective, widths),
                         cap * random.choice([1, 2]),
                         random,
                     )
@@ -156,7 +156,7 @@ class Tournament:
     def _sliced(
         self, pairs: Pairs, widths: dict[int, int], cap: float, random: "np.random.Generator | None"
     ) -> Order:
-        slicer = Slicer(self.core, pairs, self.objective, widths)
+        slicer = OrderSlicer(self.core, pairs, self.objective, widths)
         return measure(self.core, pairs, under_cap(slicer, cap, random), slicer.legs)
 
     def _race(

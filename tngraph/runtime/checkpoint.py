@@ -11,22 +11,23 @@ import numpy as np
 from tngraph.backends import HOST, Array, Backend
 from tngraph.planner.cost import Order, measure
 from tngraph.planner.problem import Pairs, Problem
+from tngraph.runtime.tiers import Tier
 from tngraph.runtime.totals import Totals
 from tngraph.support import archive
 
-_PATIENCE = 10  # work this many times as long as a write took before the next
+_WORK_PER_WRITE = 10  # work this many times as long as a write took before the next
+_BLOCK = 2**14  # elements that are hashed at a time
 
 
 class Checkpoint:
+    """It holds the sums of one attempt: the number that `magnitude` or `integers` gives it."""
+
     def __init__(
         self, path: archive.File, problem: Problem, arrays: Sequence[Array], backend: Backend
     ) -> None:
-        digest = hashlib.sha256(repr(problem).encode())
-        for array in arrays:
-            digest.update(backend.dtype(array).str.encode())
-            digest.update(np.ascontiguousarray(backend.to_host(array)).data)
-        self.path, self.network, self.due = path, digest.hexdigest(), 0.0
+        self.path, self.network, self.due = path, _digest(problem, arrays, backend), 0.0
         self.header: dict[str, Any] = {}
+        self.arrays: list[np.ndarray] = []
         self.order: Order | None = None
         """The order that the saved sums belong to, which a resumed run must keep."""
         if Path(path).exists() and Path(path).stat().st_size:
@@ -38,31 +39,51 @@ class Checkpoint:
                 )
             pairs = [(a, b) for a, b in self.header["pairs"]]
             self.order = measure(problem, pairs, dict(self.header["widths"]))
-        self.tier = int(self.header.get("tier", 0))
+        self.attempt = self.saved_attempt = int(self.header.get("tier", 0))
+
+    def _resumes(self) -> bool:
+        return bool(self.arrays) and self.attempt == self.saved_attempt
+
+    def tier(self) -> Tier | None:
+        """That of the saved slices, which another tier might not fit in the memory."""
+        return self.header.get("runs_on", "fused") if self._resumes() else None
 
     def restore(self, totals: Totals) -> None:
-        if self.header.get("tier") == self.tier:
-            if dict(self.header["widths"]) != totals.schedule.widths:
+        if self._resumes():
+            if dict(self.header["widths"]) != totals.executable.widths:
                 raise ValueError(
                     f"the checkpoint {self.path} was made with more memory than this "
                     "run has. Raise memory=, or delete the file"
                 )
             totals.restore(self.header, self.arrays)
+        self.arrays = []
 
     def save(self, totals: Totals, pairs: Pairs, now: bool = False) -> None:
         began = time.perf_counter()
         if now or began >= self.due:
             state, arrays = totals.state()
-            archive.write(
-                self.path,
-                {
-                    "kind": "checkpoint",
-                    "network": self.network,
-                    "tier": self.tier,
-                    "pairs": pairs,
-                    "widths": list(totals.schedule.widths.items()),
-                    **state,
-                },
-                arrays,
-            )
-            self.due = began + (1 + _PATIENCE) * (time.perf_counter() - began)
+            header = {
+                "kind": "checkpoint",
+                "network": self.network,
+                "tier": self.attempt,
+                "runs_on": totals.executable.target.tier,
+                "pairs": pairs,
+                "widths": list(totals.executable.widths.items()),
+            }
+            archive.write(self.path, header | state, arrays)
+            self.due = began + (1 + _WORK_PER_WRITE) * (time.perf_counter() - began)
+
+
+def _digest(problem: Problem, arrays: Sequence[Array], backend: Backend) -> str:
+    digest = hashlib.sha256(repr(problem).encode())
+    for array in arrays:
+        digest.update(backend.dtype(array).str.encode())
+        entries = np.nditer(
+            backend.to_host(array),
+            ("external_loop", "buffered", "zerosize_ok"),
+            order="C",
+            buffersize=_BLOCK,
+        )
+        for block in entries:
+            digest.update(np.ascontiguousarray(block).data)
+    return digest.hexdigest()

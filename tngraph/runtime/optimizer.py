@@ -7,7 +7,8 @@ from typing import Any
 from opt_einsum.paths import PathOptimizer
 
 from tngraph.planner.cost import Objective
-from tngraph.runtime.plan import plan
+from tngraph.planner.problem import node_legs, volume
+from tngraph.runtime.plan import Plan, plan
 
 
 class Optimizer(PathOptimizer):  # type: ignore[misc]
@@ -29,6 +30,19 @@ class Optimizer(PathOptimizer):  # type: ignore[misc]
         places = {label: at for at, label in enumerate(sorted(size_dict, key=repr))}
         *terms, kept = [sorted(term, key=places.__getitem__) for term in (*inputs, output)]
         found = plan(terms, kept, size_dict, self.minimize, math.inf, self.seconds, seed=self.seed)
-        if memory_limit is not None and 0 < memory_limit < found.largest:  # a path cannot slice
-            found = plan(terms, kept, size_dict, "size", math.inf, self.seconds, seed=self.seed)
-        return found.path
+        if memory_limit is None or not 0 < memory_limit < found.largest:
+            return found.path
+        found = plan(terms, kept, size_dict, "size", math.inf, self.seconds, seed=self.seed)
+        return _path_within(found, memory_limit)
+
+
+def _path_within(found: Plan, most_elements: int) -> list[tuple[int, ...]]:
+    """A path cannot slice. So, as in opt_einsum, what would not fit is left to one last step."""
+    problem, pairs = found.problem, found.order.pairs
+    legs, count = node_legs(problem, pairs), len(problem.inputs)
+    alive, path = list(range(count)), list[tuple[int, ...]]()
+    for node, pair in enumerate(pairs, count):
+        if volume(legs[node], problem.sizes) <= most_elements and set(pair) <= set(alive):
+            path.append(tuple(sorted(map(alive.index, pair))))
+            alive = [*(other for other in alive if other not in pair), node]
+    return path if len(alive) == 1 else [*path, tuple(range(len(alive)))]

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -10,12 +10,18 @@ import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, backend_of, get_backend
 from tngraph.compiler import flow
+from tngraph.compiler.executable import Executable, Target
 from tngraph.planner import foreign, paths, search
-from tngraph.planner.cost import Objective, Order, measure, slice_count
-from tngraph.planner.problem import Pairs, Problem, number_indices, volume
-from tngraph.runtime import report
+from tngraph.planner.cost import Objective, measure, slice_count
+from tngraph.planner.problem import Problem, number_indices, volume
+from tngraph.runtime import report, tiers
+from tngraph.runtime.base_plan import BasePlan, flow_of
+from tngraph.runtime.history import History
+from tngraph.runtime.memory import SURELY_FREE, usable
 from tngraph.runtime.program import Program
-from tngraph.runtime.routine import TRIFLE, Routine, free_memory
+from tngraph.runtime.usage import Usage
+from tngraph.support import figures
+from tngraph.support.compiled import Readiness
 from tngraph.support.units import parse_bytes
 
 if TYPE_CHECKING:
@@ -26,35 +32,11 @@ _EXPECTED_RUNS = 500  # of a program that someone compiles by hand
 _TENSORS_IN_MEMORY = 2  # the largest, and what it is made from or into
 
 
-class Plan:
+class Plan(BasePlan):
     """The order, slices, cost and peak memory of a contraction, from its shapes alone. Immutable.
 
     Make one with `tngraph.plan` or `Network.plan`, and print it for a report.
     """
-
-    problem: Problem
-    labels: tuple[Hashable, ...]
-    order: Order
-    memory: float | None
-    """The limit in bytes that its programs keep to; None for what is free."""
-    dtype: DType
-    """The dtype that `peak_bytes` assumes."""
-    _routines: dict[Hashable, Routine]
-
-    def __init__(
-        self,
-        problem: Problem,
-        labels: tuple[Hashable, ...],
-        order: Order,
-        memory: float | None,
-        dtype: DType,
-    ) -> None:
-        vars(self).update(
-            problem=problem, labels=labels, order=order, memory=memory, dtype=dtype, _routines={}
-        )
-
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("a Plan is immutable")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan, (self.problem, self.labels, self.order, self.memory, self.dtype)
@@ -69,10 +51,10 @@ class Plan:
         return self.problem, self.labels, tuple(self.path), frozenset(self.order.widths.items())
 
     def __repr__(self) -> str:
-        return report.text(self)
+        return report.text(self, self.peak_bytes)
 
     def _repr_html_(self) -> str:
-        return report.html(self)
+        return report.html(self, self.peak_bytes)
 
     @property
     def shapes(self) -> tuple[list[list[Hashable]], list[Hashable], dict[Hashable, int]]:
@@ -115,8 +97,9 @@ class Plan:
         """The most memory in use at once on the CPU, beyond the inputs and with the result."""
         if 0 in self.problem.sizes:
             return self.dtype.itemsize * volume(self.problem.output, self.problem.sizes)
-        routine = self.routine(flow.forward)
-        return routine.build(HOST, self.dtype, {}, 0, 1, cold=True, fit=False)[0].peak_bytes
+        memory = self.memory or math.inf  # what happens to be free is no part of a plan
+        unlimited = BasePlan(self.problem, self.labels, self.order, memory, self.dtype)
+        return _first_executable(unlimited, HOST).peak_bytes
 
     def compile(
         self,
@@ -138,31 +121,7 @@ class Plan:
 
     def draw(self) -> "Figure":
         """A figure of the contraction tree, and of each step's cost and memory."""
-        from tngraph.drawing.plans import draw_plan
-
-        return draw_plan(self)
-
-    def routine(self, build: Callable[[Problem, Pairs], flow.Flow], factors: int = 0) -> Routine:
-        """The routine of one of this plan's flows, rescaling after so many factors if not 0."""
-        if (build, factors) not in self._routines:
-            steps = build(self.problem, self.order.pairs)
-            steps = flow.with_rescaling(steps, factors) if factors else steps
-            self._routines[build, factors] = Routine(self.problem, self.order, steps, self.memory)
-        return self._routines[build, factors]
-
-    def check_shape(self, at: int, shape: Sequence[int], name: str) -> None:
-        term, sizes = self.problem.inputs[at], self.problem.sizes
-        if len(shape) != len(term):
-            raise ValueError(
-                f"the plan does not fit: {name} has {len(shape)} axes, but the plan "
-                f"has the indices {[self.labels[index] for index in term]} for it"
-            )
-        for index, size in zip(term, shape, strict=True):
-            if size != sizes[index]:
-                raise ValueError(
-                    f"the plan does not fit: index {self.labels[index]!r} has size "
-                    f"{size} on {name}, but {sizes[index]} in the plan"
-                )
+        return figures.draw(self)
 
 
 def plan(
@@ -214,7 +173,9 @@ def make_plan(
     seed: int = 0,
     largest: float = math.inf,
     runs: float = 1,
+    annealer_is: Callable[[Readiness | None], bool] = lambda needed: needed == Readiness.UNCOMPILED,
 ) -> Plan:
+    """By default the plan does not depend on how ready the annealer is."""
     if minimize != "time" and minimize not in get_args(Objective):
         raise ValueError(f"minimize must be 'time', 'flops' or 'size', not {minimize!r}")
     if seconds is not None and not 0 <= seconds < math.inf:
@@ -227,8 +188,8 @@ def make_plan(
         order, settled = search.first_order(problem, minimize, seconds, runs)
     else:
         order, settled = measure(problem, *foreign.read_order(path, problem, labels)), True
-    trifling = order.cost.largest * dtype.itemsize * len(problem.inputs) <= TRIFLE
-    room = limit or (math.inf if trifling else free_memory(backend))
+    small = order.cost.largest * dtype.itemsize * len(problem.inputs) <= SURELY_FREE
+    room = limit or (math.inf if small else usable(backend.free_bytes()))
     if room < math.inf:
         results = dtype.itemsize * volume(problem.output, problem.sizes)
         if results > room:  # no search can help
@@ -237,7 +198,13 @@ def make_plan(
             largest = min(largest, max((room - results) / dtype.itemsize / _TENSORS_IN_MEMORY, 1))
     if path is None:
         left = None if seconds is None else seconds - (time.perf_counter() - began)
-        order = search.improve(problem, order, settled, minimize, largest, left, seed, runs)
+
+        def worth_annealing(avoidable_seconds: float) -> bool:
+            return annealer_is(tiers.readiness_to_anneal(avoidable_seconds))
+
+        order = search.improve(
+            problem, order, settled, minimize, largest, left, seed, runs, worth_annealing
+        )
     else:
         order = search.with_slices(problem, order, minimize, largest)
     made = Plan(problem, labels, order, limit, dtype)
@@ -252,8 +219,14 @@ def fitted(plan: Plan, backend: Backend) -> Plan:
     """The plan, with any further slices that its exact peak needs."""
     if 0 in plan.problem.sizes:
         return plan
-    schedule, _ = plan.routine(flow.forward).build(backend, plan.dtype, {}, 0, 1, cold=True)
-    if schedule.job.chunked or schedule.widths == plan.order.widths:
+    executable = _first_executable(plan, backend)
+    if executable.chunked or executable.widths == plan.order.widths:
         return plan
-    order = measure(plan.problem, plan.order.pairs, schedule.widths)
+    order = measure(plan.problem, plan.order.pairs, executable.widths)
     return Plan(plan.problem, plan.labels, order, plan.memory, plan.dtype)
+
+
+def _first_executable(plan: BasePlan, backend: Backend) -> Executable:
+    """What a first call would run on a new machine, whatever this process has done."""
+    target, history = Target(backend, plan.dtype), History(repeatable=True)
+    return Usage(plan, flow_of(plan, flow.forward), target, history).fitting_executable()

@@ -2,39 +2,38 @@
 
 import math
 from html import escape
-from typing import TYPE_CHECKING
 
-from tngraph.planner.cost import step_costs
+from tngraph.planner.cost import slice_count, step_costs
 from tngraph.planner.problem import Legs, node_legs
+from tngraph.runtime.base_plan import BasePlan
 from tngraph.support.units import bytes_text, count_text, seconds_text
-
-if TYPE_CHECKING:
-    from tngraph.runtime.plan import Plan
 
 _HEAVIEST, _WIDTH = 5, 60
 
 
-def _names(plan: "Plan", indices: Legs) -> str:
+def _names(plan: BasePlan, indices: Legs) -> str:
     text = " ".join(str(plan.labels[index]) for index in sorted(indices))
     return text if len(text) <= _WIDTH // 2 else f"{len(indices)} indices"
 
 
-def _summary(plan: "Plan") -> list[tuple[str, str]]:
-    power = f" (2^{math.log2(plan.flops):.2f})" if plan.flops else ""
+def _summary(plan: BasePlan, peak_bytes: int) -> list[tuple[str, str]]:
+    cost, widths = plan.order.cost, plan.order.widths
+    power = f" (2^{math.log2(cost.flops):.2f})" if cost.flops else ""
     rows = [
         ("tensors", f"{len(plan.problem.inputs):,}, with {len(plan.labels):,} indices"),
-        ("flops", f"{count_text(plan.flops)} multiplications{power}"),
-        ("largest tensor", f"{count_text(plan.largest)} elements"),
-        ("peak memory", f"{bytes_text(plan.peak_bytes)} in {plan.dtype}"),
-        ("predicted time", seconds_text(plan.seconds)),
+        ("flops", f"{count_text(cost.flops)} multiplications{power}"),
+        ("largest tensor", f"{count_text(cost.largest)} elements"),
+        ("peak memory", f"{bytes_text(peak_bytes)} in {plan.dtype}"),
+        ("predicted time", seconds_text(cost.seconds)),
     ]
-    if plan.sliced:
-        over = _names(plan, frozenset(plan.order.widths))
-        rows.append(("slices", f"{count_text(plan.slices)}, over {over}"))
+    if widths:
+        over = _names(plan, frozenset(widths))
+        slices = slice_count(plan.problem.sizes, widths)
+        rows.append(("slices", f"{count_text(slices)}, over {over}"))
     return rows
 
 
-def _heaviest(plan: "Plan") -> list[tuple[str, ...]]:
+def _heaviest(plan: BasePlan) -> list[tuple[str, ...]]:
     pairs = plan.order.pairs
     legs = node_legs(plan.problem, pairs)
     costs = step_costs(plan.problem, pairs, plan.order.widths, legs)
@@ -44,7 +43,7 @@ def _heaviest(plan: "Plan") -> list[tuple[str, ...]]:
         rows.append(
             (
                 str(at),
-                f"{costs[at].seconds / plan.seconds:.0%}",
+                f"{costs[at].seconds / plan.order.cost.seconds:.0%}",
                 count_text(costs[at].flops),
                 count_text(costs[at].largest),
                 _names(plan, summed) or "-",
@@ -53,8 +52,8 @@ def _heaviest(plan: "Plan") -> list[tuple[str, ...]]:
     return rows if costs else []
 
 
-def text(plan: "Plan") -> str:
-    lines = ["Plan", *(f"  {name:<16}{value}" for name, value in _summary(plan))]
+def text(plan: BasePlan, peak_bytes: int) -> str:
+    lines = ["Plan", *(f"  {name:<16}{value}" for name, value in _summary(plan, peak_bytes))]
     if rows := _heaviest(plan):
         lines += [
             "  heaviest steps",
@@ -63,11 +62,11 @@ def text(plan: "Plan") -> str:
     return "\n".join(lines)
 
 
-def html(plan: "Plan") -> str:
+def html(plan: BasePlan, peak_bytes: int) -> str:
     def table(caption: str, rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
         cells = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
         return (
             f"<table><caption>{caption}</caption>{''.join(f'<tr>{c}</tr>' for c in cells)}</table>"
         )
 
-    return table("Plan", _summary(plan)) + table("Heaviest steps", _heaviest(plan))
+    return table("Plan", _summary(plan, peak_bytes)) + table("Heaviest steps", _heaviest(plan))

@@ -1,23 +1,24 @@
-"""Runs a schedule to its end: here or on workers, with progress and checkpoints."""
+"""Runs a flow to its end: here or on workers, with progress and checkpoints."""
 
 import math
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Generator
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
-from tngraph.backends import Array
+from tngraph.backends.kernels import Tick
 from tngraph.compiler.bounds import Bound, Tracker
-from tngraph.compiler.buffers import BETWEEN_CALLS, Spare
-from tngraph.compiler.schedule import Schedule
-from tngraph.planner.cost import measure
-from tngraph.runtime import workers
+from tngraph.compiler.executable import Executable
+from tngraph.compiler.flow import Flow
+from tngraph.runtime import executors, launch, slices, workers
+from tngraph.runtime.base_plan import BasePlan, is_bounded
 from tngraph.runtime.checkpoint import Checkpoint
-from tngraph.runtime.routine import Routine, TooLargeError
+from tngraph.runtime.inputs import Inputs
+from tngraph.runtime.memory import BETWEEN_CALLS, Arenas, TooLargeError
 from tngraph.runtime.totals import Totals
+from tngraph.runtime.usage import BRIEF, Usage, use
+from tngraph.support.blas_threads import serial_blas
 from tngraph.support.progress import progress
 from tngraph.support.units import YEAR, bytes_text, count_text, seconds_text
-
-BRIEF = 0.3  # predicted seconds under which no progress is reported
 
 
 class Where(NamedTuple):
@@ -29,70 +30,94 @@ HERE = Where()
 
 
 def run(
-    routine: Routine,
-    schedule: Schedule,
-    arrays: Sequence[Array],
+    plan: BasePlan,
+    flow: Flow,
+    inputs: Inputs,
     where: Where = HERE,
+    reserved: int = 0,
     bounds: dict[int, Bound] | None = None,
 ) -> Totals:
-    job = schedule.job
-    seconds = _refuse_years(routine, schedule, where)
-    # Under a stated limit, memory is not kept once the call is over.
-    spare = (
-        BETWEEN_CALLS
-        if routine.memory in (None, math.inf) and (job.chunked or not schedule.widths)
-        else Spare(math.inf)
-    )
-    totals = Totals(schedule, bounds)
-    if where.checkpoint:
-        where.checkpoint.restore(totals)
-    if totals.done == schedule.slices:
+    """One of the plan's flows, beside `reserved` bytes of its memory.
+
+    With `bounds` on the inputs, those on the outputs are followed too.
+    """
+    forced = where.checkpoint.tier() if where.checkpoint else None
+    usage = use(plan, flow, inputs.target(flow), reserved, forced=forced)
+    return execute(usage, inputs, where, bounds)
+
+
+def execute(
+    usage: Usage, inputs: Inputs, where: Where = HERE, bounds: dict[int, Bound] | None = None
+) -> Totals:
+    executable, checkpoint = usage.executable, where.checkpoint
+    seconds = _predicted_seconds(usage.plan, executable, where)
+    totals = Totals(executable, bounds)
+    if checkpoint:
+        checkpoint.restore(totals)
+    if totals.done == executable.slices:
         return totals
-    bar = (
-        progress("contracting", totals.done / schedule.slices) if seconds > BRIEF else nullcontext()
-    )
-    with job.backend.active(), bar as tick:
-        if not schedule.widths:
-            pieces = iter([schedule.whole(arrays, spare, tick)])
-        else:
-            values, report = schedule.prepare(arrays)
-            if bounds is not None:
-                Tracker(schedule.prelude, job.sizes, job.dtype).follow(bounds, report)
-            pieces = (
-                schedule.pieces(values, range(totals.done, schedule.slices), spare)
-                if where.executor is None
-                else workers.remote_pieces(where.executor, schedule, values, totals.done, seconds)
-            )
-        while totals.done < schedule.slices:
+    with ExitStack() as stack:
+        stack.enter_context(inputs.backend.active())
+        tick = None
+        if seconds > BRIEF:
+            tick = stack.enter_context(progress("contracting", totals.done / executable.slices))
+        if usage.one_blas_thread:
+            stack.enter_context(serial_blas)
+        pieces = _pieces(usage, totals, inputs, where.executor, seconds, tick)
+        stack.enter_context(closing(pieces))
+        while totals.done < executable.slices:
             try:
                 piece = next(pieces)
             except BaseException:
-                if where.checkpoint and totals.done:
-                    where.checkpoint.save(totals, routine.order.pairs, now=True)
+                if checkpoint and totals.done:
+                    checkpoint.save(totals, usage.plan.order.pairs, now=True)
                 raise
             totals.add(piece)
             del piece
-            if where.checkpoint:
-                where.checkpoint.save(
-                    totals, routine.order.pairs, now=totals.done == schedule.slices
-                )
-            if tick is not None and schedule.widths:
-                tick(1 / schedule.slices)
+            if checkpoint:
+                checkpoint.save(totals, usage.plan.order.pairs, totals.done == executable.slices)
+            if tick is not None and executable.widths:
+                tick(1 / executable.slices)
     return totals
 
 
-def _refuse_years(routine: Routine, schedule: Schedule, where: Where) -> float:
-    """The predicted seconds."""
-    order = routine.order
-    if schedule.widths != order.widths and not schedule.job.chunked:
-        order = measure(routine.problem, order.pairs, schedule.widths)
-    seconds = routine.seconds / max(routine.order.cost.seconds, 1e-9) * order.cost.seconds
-    seconds = max(seconds, 1e-9) / schedule.job.backend.speedup
-    if seconds > YEAR * (1 if where.executor is None else workers.worker_count(where.executor)):
+def _pieces(
+    usage: Usage, totals: Totals, inputs: Inputs, executor: Any, seconds: float, tick: Tick | None
+) -> Generator[slices.Piece, None, None]:
+    """Those that the totals lack."""
+    executable, plan = totals.executable, usage.plan
+    # Under a limit, stated or not, no memory is kept once the call is over.
+    limited = is_bounded(plan) or (executable.widths and not executable.chunked)
+    arenas = Arenas(math.inf if executable.widths else 0) if limited else BETWEEN_CALLS
+    if not executable.widths:
+        whole = launch.load(executable.once, executable.target)
+        yield whole(list(slices.converted(executable, inputs).values()), arenas, tick)
+        return
+    inputs, report = slices.prepare(executable, inputs)
+    if totals.bounds is not None:
+        Tracker(executable.prelude, executable.flow.sizes, inputs.dtype).follow(
+            totals.bounds, report
+        )
+    numbers = range(totals.done, executable.slices)
+    if executor is None:
+        yield from slices.Slices(executable, inputs, arenas).pieces(numbers)
+    else:
+        memory = plan.memory or math.inf
+        yield from workers.remote_pieces(executor, executable, inputs, numbers, seconds, memory)
+
+
+def _predicted_seconds(plan: BasePlan, executable: Executable, where: Where) -> float:
+    """It refuses years."""
+    target, seconds = executable.target, executable.seconds
+    if target.tier == "eager":  # the kernels predict for their own device
+        seconds /= target.backend.speedup
+    if seconds > YEAR and (
+        not where.executor or seconds > YEAR * executors.task_count(where.executor)
+    ):
         raise TooLargeError(
-            f"the contraction would take about {seconds_text(seconds)}: "
-            f"{count_text(order.cost.flops)} multiplications, in {count_text(schedule.slices)} "
-            f"slices of {bytes_text(schedule.peak_bytes)}. A longer search (seconds=) or more "
-            "memory may bring that down"
+            f"the contraction would take about {seconds_text(seconds)}: at least "
+            f"{count_text(plan.order.cost.flops)} multiplications, in "
+            f"{count_text(executable.slices)} slices of {bytes_text(executable.peak_bytes)}. "
+            "A longer search (seconds=) or more memory may bring that down"
         )
     return seconds

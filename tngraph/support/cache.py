@@ -1,11 +1,13 @@
 """A bounded cache that threads may share."""
 
-import threading
+from collections import deque
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
+from tngraph.support import forks
+
 V = TypeVar("V")
-_lock = threading.Lock()
+_lock = forks.lock()
 
 
 class Cache(dict[Hashable, V], Generic[V]):
@@ -13,14 +15,16 @@ class Cache(dict[Hashable, V], Generic[V]):
 
     def __init__(self, capacity: int) -> None:
         self.capacity, self.load = capacity, 0
-        self.weights: dict[Hashable, int] = {}
+        self.ages: deque[tuple[Hashable, int]] = deque()
 
     def put(self, key: Hashable, value: V, weight: int = 1) -> V:
         with _lock:
-            self.load += weight - self.weights.get(key, 0)
-            self[key], self.weights[key] = value, weight
-            while self.load > self.capacity and len(self) > 1:
-                oldest = next(iter(self))
-                del self[oldest]
-                self.load -= self.weights.pop(oldest)
+            if key not in self:
+                self.ages.append((key, weight))
+                self.load += weight
+            self[key] = value
+            while self.load > self.capacity and len(self.ages) > 1:
+                oldest, dropped = self.ages.popleft()
+                self.load -= dropped
+                self.pop(oldest, None)
         return value

@@ -1,16 +1,14 @@
 """The one thread pool that the planner and the kernels share."""
 
+import math
 import os
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ContextDecorator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
+from tngraph.support import cgroups, forks
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -18,57 +16,27 @@ R = TypeVar("R")
 
 @cache
 def count() -> int:
-    """The number of threads to use: TNGRAPH_THREADS, else OMP_NUM_THREADS, else every core."""
+    """TNGRAPH_THREADS, else OMP_NUM_THREADS, else every core that the process may use."""
     for name in ("TNGRAPH_THREADS", "OMP_NUM_THREADS"):
         setting = os.environ.get(name, "")
-        if setting.isdigit() and int(setting) > 0:
+        if setting.isdecimal() and int(setting) > 0:
             return int(setting)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return math.ceil(min(cores or 1, cgroups.cores()))
 
 
 @cache
-def pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
-
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count(), thread_name_prefix="tngraph")
 
 
-@cache
-def _blas_libraries(_with_scipy: bool) -> list[Any]:
-    """SciPy brings a BLAS of its own, so they are looked for again once it is loaded."""
-    from threadpoolctl import ThreadpoolController
-
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
-
-
-class _SerialBlas(ContextDecorator):
-    """Keeps BLAS to one thread. Its idle threads spin, which halves the speed of our own; and one
-    that wakes on the caller's core holds up a product of microseconds for milliseconds.
-    """
-
-    def __init__(self) -> None:
-        self.lock, self.runs = threading.Lock(), 0
-        self.before: dict[str, tuple[Any, int]] = {}
-
-    def __enter__(self) -> None:
-        with self.lock:  # runs may overlap: the first sets the limit, and the last lifts it
-            for library in _blas_libraries("scipy.linalg" in sys.modules):
-                if library.filepath not in self.before:
-                    self.before[library.filepath] = library, library.get_num_threads()
-                    library.set_num_threads(1)
-            self.runs += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self.lock:
-            self.runs -= 1
-            while self.before and not self.runs:
-                library, threads = self.before.popitem()[1]
-                library.set_num_threads(threads)
-
-
-serial_blas = _SerialBlas()
-THREADED_WORK, WORTH_THREADS = 2**15, 2**25
-"""The multiplications from which BLAS wakes its threads, and from which that is sure to pay."""
+def submit(function: Callable[[T], R], item: T) -> Future[R]:
+    try:
+        return _pool().submit(function, item)
+    except RuntimeError:  # once the main thread has ended, Python's pools take no work
+        done: Future[R] = Future()
+        done.set_result(function(item))
+        return done
 
 
 def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
@@ -79,7 +47,7 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     running: deque[Future[R]] = deque()
     try:
         for item in items:
-            running.append(pool().submit(function, item))
+            running.append(submit(function, item))
             if len(running) > 4 * count():
                 yield running.popleft().result()
         while running:
@@ -89,6 +57,5 @@ def ordered_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
             future.cancel()
 
 
-if hasattr(os, "register_at_fork"):  # a forked child inherits the pool but not its threads
-    os.register_at_fork(after_in_child=pool.cache_clear)
-    os.register_at_fork(after_in_child=count.cache_clear)
+forks.in_child(_pool.cache_clear)
+forks.in_child(count.cache_clear)

@@ -10,8 +10,8 @@ from tngraph.backends import Array
 from tngraph.graph.tensor import Index, Tensor, trusted
 from tngraph.linalg import check_limits, dot, qr, truncated_svd
 from tngraph.linalg.factors import triangle
+from tngraph.support.blas_threads import serial_blas
 from tngraph.support.recursion import Descent, descend
-from tngraph.support.threads import serial_blas
 from tngraph.trees.axes import folded, in_range, times, unfolded
 from tngraph.trees.skeleton import Skeleton
 from tngraph.trees.sweep import walk

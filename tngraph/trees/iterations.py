@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import Any, Generic, Self, TypeVar
 
+from tngraph.support.blas_threads import serial_blas
 from tngraph.support.progress import progress
-from tngraph.support.threads import serial_blas
 
 M = TypeVar("M")
 Record = dict[str, Any]

@@ -10,7 +10,7 @@ import numpy as np
 from tngraph.backends import HOST, Array
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
-from tngraph.runtime.routine import TRIFLE
+from tngraph.runtime.memory import SURELY_FREE
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.skeleton import Skeleton
 
@@ -72,7 +72,7 @@ def sample_messages(
 
     width = tree.max_bond * (1 if output is None else tree.size(output))
     each = samples * (tree.dtype.itemsize * width + 8)
-    if each * len(tree.below) <= TRIFLE:
+    if each * len(tree.below) <= SURELY_FREE:
         return Messages(tree, leaf, combine)
     return Messages(tree, leaf, combine, max(int(0.4 * tree.backend.free_bytes() / each), 1))
 

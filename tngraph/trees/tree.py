@@ -12,7 +12,8 @@ from tngraph.backends import Array, Backend
 from tngraph.graph.builders import Seed
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Index, Tensor
-from tngraph.support.threads import serial_blas
+from tngraph.support import figures
+from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import algebra, construction, environments, gauge, measures, samples, sampling
 from tngraph.trees.construction import Dims
 from tngraph.trees.opsum import OpSum
@@ -121,9 +122,7 @@ class Tree(Skeleton):
         legend: str = "bond size",
     ) -> "Figure":
         """Sites are coloured by `groups`, and bonds by `weights`, in the order of `splits`."""
-        from tngraph.drawing.trees import draw_tree
-
-        return draw_tree(
+        return figures.draw(
             self, axes, groups or {}, self.bond_sizes() if weights is None else weights, legend
         )
 

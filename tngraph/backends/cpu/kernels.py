@@ -1,24 +1,32 @@
 """The CPU's side of the compiler's interface. It imports Numba only when a program is loaded."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from tngraph.backends import blas
 from tngraph.backends.cpu import tiling
-from tngraph.backends.kernels import Choice, Instruction, Machine, Request
+from tngraph.backends.cpu.loader import Loaded
+from tngraph.backends.kernels import Choice, Instruction, Launcher, Request
+from tngraph.support.compiled import Compiled, Readiness, jit_disabled
 
-LOADING_SECONDS = 0.4  # to import Numba and read the kernel from its cache
 # BLAS wins on large, square products. Its threads linger after a call and get in the way of ours,
-# so it is not worth calling for less; nor for so much that Ctrl-C would go unheard.
-_BLAS_SECONDS, _BLAS_SIDE, _LONGEST_CALL = 0.03, 1024, 5.0
+# so it is not worth calling for less.
+_BLAS_SECONDS, _BLAS_SIDE = 0.03, 1024
 
 
 class CpuKernels:
+    always_faster = False
+
     def __init__(self, dtype: np.dtype[Any], max_plus: bool) -> None:
         self.dtype, self.max_plus = dtype, max_plus
-        self.loading_seconds = LOADING_SECONDS
+        title = f"{'max-plus' if max_plus else dtype.name} kernels"
+        self.work = Compiled(title, "tngraph.backends.cpu.machine", "work", dtype, max_plus)
+
+    def is_ready(self, least: Readiness) -> bool:
+        return self.work.is_ready(least)
 
     def choose(self, request: Request) -> Choice:
         fused = tiling.choose(request, self.dtype.itemsize)
@@ -30,16 +38,16 @@ class CpuKernels:
                 and product.reorder_b is None
                 and (product.out == request.kept or not request.fixed)
             )
-            if (
-                in_place
-                and min(gemm.rows, gemm.columns, gemm.depth) >= _BLAS_SIDE
-                and (fused.seconds < _LONGEST_CALL)
-            ):
+            if in_place and min(gemm.rows, gemm.columns, gemm.depth) >= _BLAS_SIDE:
                 return product._replace(seconds=fused.seconds)
         return fused
 
-    def load(self, instructions: Sequence[Instruction], scratch: int, threads: int) -> Machine:
-        from tngraph.backends.cpu.loader import Loaded
+    def load(self, instructions: Sequence[Instruction], scratch: int, threads: int) -> Launcher:
+        return Loaded(self.work.load(), instructions, self.dtype, self.max_plus, scratch, threads)
 
-        self.loading_seconds = 0.0
-        return Loaded(instructions, self.dtype, self.max_plus, scratch, threads)
+
+_kernels = cache(CpuKernels)
+
+
+def cpu_kernels(dtype: np.dtype[Any], max_plus: bool) -> CpuKernels | None:
+    return _kernels(dtype, max_plus) if dtype.char in "fdFD" and not jit_disabled() else None

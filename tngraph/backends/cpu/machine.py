@@ -11,27 +11,18 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends.cpu.pointers import atomic_add, atomic_read, peek, poke, yield_core
+from tngraph.backends.cpu.table import ARRAYS, DONE, RESCALE, STEP, TAKEN, type_arguments
 from tngraph.backends.cpu.tile import run_task
-from tngraph.support.jit import helper, jit
+from tngraph.support.jit import helper
 
 Array = Any
-RESCALE = -1  # a step's mode
-_DATA = (
-    object.__basicsize__
-)  # an ndarray's pointer follows its object header, as PyArray_DATA reads it
-# A call's state: two counters a cache line apart, then the `id` of each array.
-TAKEN, DONE, ARRAYS = 0, 8, 16
+# An ndarray's pointer follows its object header, as PyArray_DATA reads it.
+_DATA = object.__basicsize__
 
-STEP = np.dtype(
-    [
-        (name, np.int64)
-        for name in """
-    mode a_array a_offset b_array b_offset out_array out_offset
-    lanes rows depth outer lane_tile row_tile depth_tile outer_tile lane_tasks row_tasks
-    lane_loops row_loops depth_loops outer_loops loops_end a_run b_run pack_a pack_b
-    first_task tasks""".split()
-    ]
-)
+
+def example(dtype: np.dtype[Any], max_plus: bool) -> tuple[Any, ...]:
+    steps, loops, state = np.empty(1, STEP), np.empty((1, 4), np.int64), np.empty(1, np.int64)
+    return *type_arguments(dtype, max_plus), steps, loops, state, 0, 0, True
 
 
 @helper
@@ -59,8 +50,8 @@ def _rescale(
     poke(wide, report, 2, shift)
 
 
-@jit
 def work(
+    max_plus: bool | None,
     one: Array,
     real: Array,
     bits: Array,
@@ -72,7 +63,7 @@ def work(
     scratch: int,
     caller: bool,
 ) -> None:
-    """Run tasks until number `stop`.  `one` holds the dtype's unit; the next three are types."""
+    """Run tasks until number `stop`. The first five arguments are `type_arguments`."""
     counters: Any = np.int64(state.ctypes.data)
     unit: Any = np.int64(one.ctypes.data)
     at = 0
@@ -94,6 +85,7 @@ def work(
                 _rescale(real, bits, b, step.lanes, step.depth, out, wide)
             else:
                 run_task(
+                    max_plus,
                     one,
                     step,
                     loops,

@@ -29,10 +29,10 @@ def _registers() -> tuple[int, int]:
 
 
 class Vectors:
-    """Emits vector arithmetic for the dtype of `like`. A two-axis `like` asks for max-plus."""
+    """Emits vector arithmetic for the dtype of `like`."""
 
-    def __init__(self, builder: Any, like: Any) -> None:
-        self.builder, self.max_plus = builder, like.ndim == 2
+    def __init__(self, builder: Any, like: Any, max_plus: bool = False) -> None:
+        self.builder, self.max_plus = builder, max_plus
         self.parts = 2 if isinstance(like.dtype, types.Complex) else 1
         self.bits = like.dtype.bitwidth // self.parts
         self.real = ir.DoubleType() if self.bits == 64 else ir.FloatType()
@@ -185,6 +185,7 @@ def _emit_block(v: Vectors, paired: bool, rows: int, wide: int, masked: bool, ar
 @intrinsic
 def block(
     _typing: Any,
+    max_plus: Any,
     like: Any,
     mode: Any,
     rows: Any,
@@ -202,7 +203,7 @@ def block(
     """One block. Operands are addresses, each with the addresses of its tables of byte offsets."""
 
     def emit(_context: Any, build: Any, _signature: Any, arguments: Any) -> None:
-        v, args = Vectors(build, like), arguments[1:]
+        v, args = Vectors(build, like, max_plus != types.none), arguments[2:]
         reals = build.mul(args[2], I64(v.parts))
         # 0 for a full block, else the number of vectors, of which the last is masked.
         form = build.select(
@@ -224,7 +225,7 @@ def block(
                     build.branch(end)
         build.position_at_end(end)
 
-    return types.void(like, *[types.int64] * 12), emit
+    return types.void(max_plus, like, *[types.int64] * 12), emit
 
 
 @intrinsic

@@ -80,7 +80,15 @@ def _pack(
 
 @helper
 def run_task(
-    like: Array, step: Any, loops: Array, task: int, a: int, b: int, out: int, scratch: int
+    max_plus: bool | None,
+    like: Array,
+    step: Any,
+    loops: Array,
+    task: int,
+    a: int,
+    b: int,
+    out: int,
+    scratch: int,
 ) -> None:
     item = item_bytes(like)
     panel, tall, tall_paired, _ = block_shape(like)
@@ -195,6 +203,7 @@ def run_task(
                             else tall
                         )
                         block(
+                            max_plus,
                             like,
                             mode,
                             height,

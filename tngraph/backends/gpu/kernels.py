@@ -1,7 +1,6 @@
 """Chooses, for each step on a GPU, between cuBLAS and a kernel that reads any strides."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +8,7 @@ import numpy as np
 from tngraph.backends import blas
 from tngraph.backends.kernels import (
     Choice,
-    Instruction,
     Loop,
-    Machine,
     Request,
     dense,
     innermost_first,
@@ -50,8 +47,8 @@ class Launch(NamedTuple):
     loops: tuple[list[Loop], ...]
 
 
-class GpuKernels:
-    loading_seconds = -math.inf  # CuPy's own operations cost more to launch than these to load
+class GpuChooser:
+    """The half of `Kernels` that needs no GPU."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype
@@ -78,11 +75,6 @@ class GpuKernels:
             + (_BLAS_MULTIPLY * padded if gemm.batch > 1 else 0)
         )
         return product._replace(seconds=seconds) if seconds < fused.seconds else fused
-
-    def load(self, instructions: Sequence[Instruction], scratch: int, threads: int) -> Machine:
-        from tngraph.backends.gpu.loader import Loaded
-
-        return Loaded(instructions, self.dtype)
 
 
 def _strided(request: Request) -> Choice:

@@ -10,8 +10,9 @@ import numpy as np
 from cupy_backends.cuda.libs import cublas
 
 from tngraph.backends.blas import Gemm
-from tngraph.backends.gpu.kernels import THREADS, TYPES, Launch
-from tngraph.backends.kernels import ALIGNMENT, DRIFT, Instruction, Place, Rescale, Tick
+from tngraph.backends.gpu.kernels import THREADS, TYPES, GpuChooser, Launch
+from tngraph.backends.kernels import ALIGNMENT, DRIFT, Instruction, Launcher, Place, Rescale, Tick
+from tngraph.support.compiled import Readiness
 
 Call = Callable[[int, int, int], None]
 """A step, given the addresses of its operands and result."""
@@ -26,6 +27,16 @@ def _kernel(name: str, dtype: np.dtype[Any], _device: int) -> Any:
     return cupy.RawKernel(
         f"#define ELEMENT {TYPES[dtype.name]}\n#define REAL {real}\n{source}", name
     ).kernel
+
+
+class GpuKernels(GpuChooser):
+    always_faster = True  # CuPy's own operations cost more to launch than these to load
+
+    def is_ready(self, least: Readiness) -> bool:
+        return True
+
+    def load(self, instructions: Sequence[Instruction], scratch: int, threads: int) -> Launcher:
+        return Loaded(instructions, self.dtype)
 
 
 class Loaded:

@@ -1,13 +1,8 @@
 """Places a program's buffers in one arena, so that those never alive together share memory."""
 
-import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
-
-from tngraph.backends import HOST, Array, Backend
 
 _MOST_PACKED = 400  # buffers that are placed with care, which takes quadratic time
 
@@ -53,28 +48,3 @@ def place(buffers: Sequence[Buffer], start: int) -> tuple[list[int], int]:
         else:
             offsets[at], end = end, end + size
     return offsets, end
-
-
-class Spare:
-    """Arenas kept for the next run, since fresh pages are written at half speed."""
-
-    def __init__(self, most_bytes: float) -> None:
-        self.most_bytes, self.lock = most_bytes, threading.Lock()
-        self.idle: list[np.ndarray] = []
-
-    def take(self, size: int, backend: Backend) -> Array:
-        if backend.xp is HOST.xp:  # a GPU's allocator keeps its own spares
-            with self.lock:
-                while self.idle:
-                    if len(self.idle[-1]) >= size:
-                        return self.idle.pop()
-                    self.idle.pop()
-        return backend.xp.empty(size, np.uint8)
-
-    def give_back(self, arena: Array) -> None:
-        with self.lock:
-            if HOST.owns(arena) and len(arena) + sum(map(len, self.idle)) <= self.most_bytes:
-                self.idle.append(arena)
-
-
-BETWEEN_CALLS = Spare(2**28)

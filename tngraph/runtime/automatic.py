@@ -1,0 +1,115 @@
+"""A program that plans for itself, as those behind `einsum` and `Network.contract` do."""
+
+import math
+from functools import partial
+from string import ascii_letters
+
+import numpy as np
+
+from tngraph.backends import HOST, Array, Backend, DType
+from tngraph.compiler import flow
+from tngraph.planner.annealer import ANNEAL
+from tngraph.planner.problem import Problem
+from tngraph.runtime import tiers
+from tngraph.runtime.base_plan import headroom_of
+from tngraph.runtime.cache import cached
+from tngraph.runtime.history import History, current
+from tngraph.runtime.plan import Plan, make_plan
+from tngraph.runtime.program import Program
+
+_WORTH_CHANGING = 0.85  # of the old plan's time
+
+
+class AutomaticProgram:
+    """It starts as a plain loop if it is tiny, and searches further the more often it is called."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        dtype: DType,
+        backend: Backend,
+        memory: float | None,
+        history: History,
+    ) -> None:
+        self.problem, self.dtype, self.backend, self.memory = problem, dtype, backend, memory
+        self.history = history
+        self._plan: Plan | None = None
+        self._program: Program | None = None
+        self.calls, self.next_search, self.loops_left = 0, 0.0, 0.0
+        loopable = backend is HOST and dtype.kind in "fc" and tiers.can_loop(problem)
+        if loopable and history.forced in (None, "loop"):
+            turns = math.prod(problem.sizes) * (4 if dtype.kind == "c" else 1)
+            self.loops_left = math.inf if history.forced else tiers.calls_until_planned(turns)
+        if self.loops_left:
+            *terms, output = (
+                "".join([ascii_letters[index] for index in term])
+                for term in (*problem.inputs, problem.output)
+            )
+            self.subscripts = f"{','.join(terms)}->{output}"
+
+    def __call__(self, *arrays: Array) -> Array:
+        """Contract in plain arithmetic."""
+        if self.loops_left > 0:
+            self.loops_left -= 1
+            if (context := current()).watchers:
+                context.record("loop")
+            result = np.einsum(self.subscripts, *arrays, dtype=self.dtype, casting="same_kind")
+            return np.asarray(result)
+        self.calls += 1
+        if (program := self._program) is None or self.calls >= self.next_search:
+            plan = self._searched()
+            if program is None or program.plan is not plan:
+                program = self._program = Program(plan, self.dtype, self.backend, {}, 0)
+        return program(*arrays)
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan or self._searched()
+
+    @property
+    def headroom(self) -> float:
+        """As `bounds.headroom`, for the next call, whose plan may be a new one."""
+        if self.loops_left > 0:
+            return math.log2(8 * math.prod(self.problem.sizes) * len(self.problem.inputs))
+        return headroom_of(self.plan, flow.forward) + 1
+
+    def plan_for_call(self) -> Plan:
+        """Count a call that the caller will run."""
+        self.calls += 1
+        return self._searched()
+
+    def _searched(self) -> Plan:
+        plan = self._plan
+        if plan is None:
+            plan = self._planned(1)
+            self.next_search = tiers.calls_until_replanned(1, plan.seconds)
+        elif self.calls >= self.next_search:
+            better = self._planned(2 * self.calls)  # as many calls again are to be expected
+            self.next_search = tiers.calls_until_replanned(self.calls, plan.seconds)
+            if better.seconds < _WORTH_CHANGING * plan.seconds:
+                plan, self._program = better, None
+        self._plan = plan
+        return plan
+
+    def _planned(self, runs: int) -> Plan:
+        problem, history = self.problem, self.history
+        make = partial(
+            make_plan,
+            problem,
+            tuple(range(len(problem.sizes))),
+            self.dtype,
+            self.backend,
+            memory=self.memory,
+            runs=runs,
+            annealer_is=partial(history.finds_ready, ANNEAL),
+        )
+        key = problem, self.dtype, self.backend, self.memory, runs, history.repeatable
+        return cached(key, len(problem.inputs), make)
+
+
+def automatic(
+    problem: Problem, dtype: DType, backend: Backend, memory: float | None = None
+) -> AutomaticProgram:
+    history, key = current().history, (problem, dtype, backend, memory)
+    found: AutomaticProgram | None = history.entries.get(key)
+    return found or history.add(key, len(problem.inputs), AutomaticProgram(*key, history))

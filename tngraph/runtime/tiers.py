@@ -1,0 +1,101 @@
+"""Decides how much preparation a job can repay. Each rule here is a function of plain figures.
+
+    loop    one pass over all the indices, with no plan
+    eager   the back end's own operations, in the plan's order
+    fused   our compiled kernels, in one arena
+
+All times are predicted, never measured, so the same calls always lead to the same tiers.
+"""
+
+import math
+from typing import Literal, NamedTuple
+
+from tngraph.planner.cost import STEP_SECONDS
+from tngraph.planner.problem import Problem
+from tngraph.support.blas_threads import THREADED_WORK, WORTH_THREADS
+from tngraph.support.compiled import Readiness
+
+Tier = Literal["loop", "eager", "fused"]
+
+_SMALL_JOB = 1.0  # seconds; a shorter job never compiles
+_LONG_FUSED, _LONG_EAGER = 2.0, 3.0  # one call that is surely no small job
+_COMPILING, _LOADING = 5.0, 0.4  # the kernels: once on a machine, and once in a process
+_LOWERING_STEP, _FUSED_CALL, _WAKING_THREADS = 6e-5, 1e-5, 1e-4
+_LEAST_GAIN = 0.2  # as a share of a call's time, under which the prediction cannot be trusted
+_LOADING_ANNEALER = 0.1
+_FINDING_BLAS = 0.01  # its libraries, once
+_BETWEEN_REVIEWS = 0.02
+_MOST_LOOPED, _LETTERS = 16, 52  # tensors and indices
+# For each tensor, in turns of a plain loop: to plan and lower it, and to run its step.
+_PLANNING_TURNS, _STEP_TURNS = 40_000, 150
+
+
+def can_loop(problem: Problem) -> bool:
+    return 2 <= len(problem.inputs) <= _MOST_LOOPED and len(problem.sizes) <= _LETTERS
+
+
+def calls_until_planned(turns: int) -> float:
+    """By then a loop of so many turns has lost as much time as planning takes."""
+    return _PLANNING_TURNS // (turns - _STEP_TURNS) if turns > _STEP_TURNS else math.inf
+
+
+def calls_until_replanned(calls: int, seconds: float) -> float:
+    """The more often a contraction has come, the more search it is worth."""
+    return 4.0 * calls if calls > 1 else max(3.0, _BETWEEN_REVIEWS / max(seconds, 1e-6))
+
+
+def readiness_to_anneal(avoidable_seconds: float) -> Readiness | None:
+    """How ready the annealer must be, if it is to pay at all."""
+    if avoidable_seconds > _SMALL_JOB:
+        return Readiness.UNCOMPILED
+    return Readiness.ON_DISK if avoidable_seconds > _LOADING_ANNEALER else None
+
+
+class Figures(NamedTuple):
+    eager_seconds: float  # of one call
+    fused_seconds: float
+    steps: int
+    one_core: bool  # BLAS would run on one, where the kernels run on all
+    calls: int  # so far, with this one
+    expected_calls: int = 0
+    job_seconds: float = 0.0  # of the work that this call is a part of, so far
+    lost_seconds: float = 0.0  # by all eager calls that these kernels would have sped up
+
+    @property
+    def saving(self) -> float:
+        """The seconds that the kernels would save on each call."""
+        saved = self.eager_seconds - self.fused_seconds - _FUSED_CALL
+        if self.one_core:
+            saved += max(self.fused_seconds - _WAKING_THREADS, 0)
+        return (
+            saved if saved > _LEAST_GAIN * (self.fused_seconds + STEP_SECONDS * self.steps) else 0
+        )
+
+
+def readiness_to_fuse(figures: Figures) -> Readiness | None:
+    """How ready the fused kernels must be, if they are to pay at all."""
+    if figures.fused_seconds > _LONG_FUSED:
+        return Readiness.UNCOMPILED
+    saving = figures.saving
+    gain = saving * (figures.calls + figures.expected_calls) - _LOWERING_STEP * figures.steps
+    if gain <= 0:
+        return None
+    lost = figures.lost_seconds + saving
+    no_small_job = figures.job_seconds > _SMALL_JOB or figures.eager_seconds > _LONG_EAGER
+    if (no_small_job and lost > _LOADING / 2) or figures.lost_seconds > _COMPILING:
+        return Readiness.UNCOMPILED
+    return Readiness.ON_DISK if max(gain, lost) > _LOADING else Readiness.LOADED
+
+
+def calls_until_reviewed(calls: int, seconds: float) -> int:
+    """For an eager job: soon at first, and then seldom enough to cost nothing."""
+    return max(min(calls, int(_BETWEEN_REVIEWS / seconds)), calls // 4, 1)
+
+
+def blas_threads_stall(heaviest_step: int) -> bool:
+    """Whether BLAS would wake its threads for a product of this many multiplications, in vain."""
+    return THREADED_WORK <= heaviest_step < WORTH_THREADS
+
+
+def worth_limiting_blas(calls: int, seconds: float) -> bool:
+    return calls > 1 or seconds > _FINDING_BLAS

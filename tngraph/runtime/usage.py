@@ -1,0 +1,202 @@
+"""Gives a flow its executable: gathers the figures that `tiers` asks for, and fits the memory."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from tngraph.backends import HOST
+from tngraph.compiler import fitting
+from tngraph.compiler.eager import EagerInstructions
+from tngraph.compiler.executable import Executable, Target
+from tngraph.compiler.flow import Flow
+from tngraph.planner.cost import SLICE_SECONDS
+from tngraph.runtime import launch, tiers
+from tngraph.runtime.base_plan import BasePlan, is_bounded
+from tngraph.runtime.cache import cached
+from tngraph.runtime.history import History, current
+from tngraph.runtime.memory import TooLargeError, limit_for
+from tngraph.support import threads
+from tngraph.support.blas_threads import serial_blas
+from tngraph.support.units import as_float, bytes_text
+
+BRIEF = 0.3  # predicted seconds under which no progress is reported
+_CALLER_SECONDS = 2e-5  # that an algorithm spends around each contraction, at the least
+
+
+class Usage:
+    """How often a flow has run on arrays of one kind, and what runs it now.
+
+    `reserved` bytes of the plan's memory are the caller's. `expected_calls` are yet to come.
+    """
+
+    def __init__(
+        self,
+        plan: BasePlan,
+        flow: Flow,
+        target: Target,
+        history: History,
+        reserved: int = 0,
+        expected_calls: int = 0,
+        forced: tiers.Tier | None = None,
+    ) -> None:
+        self.plan, self.flow, self.target, self.history = plan, flow, target, history
+        self.reserved, self.expected_calls = reserved, expected_calls
+        self.forced = forced or history.forced
+        self.kind = target.backend, target.dtype
+        self.kernels = target.backend.kernels(target.dtype)
+        self.calls, self.counted_calls, self.next_review = 0, 0, 0.0
+        self.one_blas_thread = False
+        self.executable: Executable
+        self.launch: launch.Launch | None = None
+        """Set if a call needs nothing else: no slices, conversions, limit or progress."""
+
+    def count_call(self) -> None:
+        self.calls += 1
+        if self.calls >= self.next_review:
+            self.review()
+
+    def review(self) -> None:
+        """Choose the tier for the calls to come."""
+        first = not self.counted_calls
+        if not first:
+            self._add_to_history(self.calls - 1)
+        if first or self._should_fuse(self.executable):
+            self.executable, self.launch = self.fitting_executable(), None
+        executable = self.executable
+        if executable.target.tier == "fused":
+            self.history.lost_seconds[self.kind] = math.inf  # they are paid for now
+            self.counted_calls, self.next_review = self.calls, math.inf
+        else:
+            self._add_to_history(self.calls)
+            self.next_review = self.calls + tiers.calls_until_reviewed(
+                self.calls, executable.seconds
+            )
+            if not self.one_blas_thread and self._wants_one_blas_thread(executable):
+                self.one_blas_thread, self.launch = True, None
+        plain = not (executable.widths or self.target.converted or is_bounded(self.plan))
+        if self.launch is None and plain and executable.seconds < BRIEF:
+            self.launch = launch.load(executable.once, executable.target, self.one_blas_thread)
+
+    def fitting_executable(self) -> Executable:
+        """On the tier that pays best, of those that fit. Whether any fits depends on no history."""
+        least = math.inf
+        for executable in self._candidates():
+            needed = executable.peak_bytes + self.reserved
+            if needed <= (limit := self._limit(executable)):
+                return executable
+            least = min(least, needed)
+        results = self.target.dtype.itemsize * self.flow.elements(self.flow.outputs)
+        raise TooLargeError(
+            f"the contraction cannot fit in memory of {bytes_text(limit)}: the smallest limit "
+            f"that would do is {least} bytes ({bytes_text(least)}), of which the result takes "
+            f"{bytes_text(results)}"
+        )
+
+    def _candidates(self) -> Iterator[Executable]:
+        if self.kernels is None or self.forced in ("loop", "eager"):
+            yield self._fitted(self._eager())
+        elif self.forced == "fused":
+            yield self._fitted(self._fused())
+        elif (
+            self.kernels.always_faster
+            or self._should_fuse(eager := self._eager())
+            or self._should_fuse(eager := self._fitted(eager))  # its slices add to its time
+        ):
+            yield self._fitted(self._fused())
+            yield self._fitted(self._eager())
+        else:
+            yield eager
+            yield self._fitted(self._fused())
+
+    def _eager(self) -> Executable:
+        make = partial(Executable, self.flow, self.target, self.plan.order.widths)
+        return cached((self.flow, self.target), len(self.flow.steps), make)
+
+    def _fused(self) -> Executable:
+        flow, widths = self.flow, self.plan.order.widths
+        target = self.target._replace(tier="fused", threads=threads.count())
+
+        def make() -> Executable:
+            if widths or is_bounded(self.plan) or target.backend is not HOST:
+                return Executable(flow, target, widths)
+            chunks = fitting.chunks(flow, target.dtype.itemsize, target.threads)
+            return Executable(flow, target, chunks, chunked=bool(chunks))
+
+        return cached((flow, target), len(flow.steps), make)
+
+    def _fitted(self, executable: Executable) -> Executable:
+        room = max(self._limit(executable) - self.reserved, 1)
+        if executable.peak_bytes <= room:
+            return executable
+        make = partial(fitting.fitted, executable, room)
+        return cached((executable, room), len(self.flow.steps), make)
+
+    def _limit(self, executable: Executable) -> float:
+        return limit_for(
+            executable.peak_bytes + self.reserved, self.plan.memory, self.target.backend
+        )
+
+    def _should_fuse(self, eager: Executable) -> bool:
+        if self.kernels is None or self.forced:
+            return False
+        needed = tiers.readiness_to_fuse(self._figures(eager))
+        return self.history.finds_ready(self.kernels, needed)
+
+    def _figures(self, eager: Executable) -> tiers.Figures:
+        once, each, history = eager.once, eager.each, self.history
+        assert isinstance(once, EagerInstructions)
+        fused_seconds = once.fused_seconds
+        if isinstance(each, EagerInstructions):
+            fused_seconds += (each.fused_seconds + SLICE_SECONDS) * as_float(eager.slices)
+        serial = serial_blas.held or tiers.blas_threads_stall(_heaviest_step(eager))
+        own_seconds = eager.seconds * (self.calls - 1)
+        # Loading takes memory too, so a bounded job does not load them for the sake of others.
+        lost = 0.0 if is_bounded(self.plan) else history.lost_seconds[self.kind]
+        return tiers.Figures(
+            eager_seconds=eager.seconds,
+            fused_seconds=fused_seconds,
+            steps=len(self.flow.steps),
+            one_core=serial and threads.count() > 1,
+            calls=self.calls,
+            expected_calls=self.expected_calls,
+            job_seconds=history.seconds if history.repeatable else own_seconds,
+            lost_seconds=lost,
+        )
+
+    def _add_to_history(self, calls: int) -> None:
+        """The eager calls up to this number."""
+        new, self.counted_calls = calls - self.counted_calls, calls
+        if new:
+            self.history.seconds += new * (self.executable.seconds + _CALLER_SECONDS)
+            self.history.lost_seconds[self.kind] += new * self._figures(self.executable).saving
+
+    def _wants_one_blas_thread(self, eager: Executable) -> bool:
+        stalls = self.target.backend is HOST and tiers.blas_threads_stall(_heaviest_step(eager))
+        return stalls and tiers.worth_limiting_blas(self.calls + self.expected_calls, eager.seconds)
+
+
+def _heaviest_step(eager: Executable) -> int:
+    parts = eager.once, eager.each
+    return max([part.heaviest for part in parts if isinstance(part, EagerInstructions)])
+
+
+def use(
+    plan: BasePlan,
+    flow: Flow,
+    target: Target,
+    reserved: int = 0,
+    expected_calls: int = 0,
+    forced: tiers.Tier | None = None,
+) -> Usage:
+    """Count one call of one of the plan's flows."""
+    context = current()
+    history, key = context.history, (flow, target, reserved, expected_calls, forced)
+    usage: Usage | None = history.entries.get(key)
+    if usage is None:
+        usage = Usage(plan, flow, target, history, reserved, expected_calls, forced)
+        usage.count_call()
+        history.add(key, len(flow.steps), usage)
+    else:
+        usage.count_call()
+    context.record(usage.executable.target.tier)
+    return usage
