@@ -60,7 +60,8 @@ def _program(
     if found is None:
         graph = Graph(tensors, kept)
         program = automatic(graph.numbered[0], graph.dtype, graph.backend)
-        found = history.add(whole, len(tensors), (program, list(map(place, graph.output))))
+        places: list[Any] = list(map(place, graph.output))
+        found = history.add(whole, len(tensors), (program, places))
     program, places = found
     return program, kept or tuple(map(names.__getitem__, places))
 
