@@ -50,7 +50,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     tg.save(sample(), tmp_path / "x")
     with pytest.raises(TypeError, match="cannot save"):
         tg.save(tg.Network({object(): tg.Tensor(1)}), tmp_path / "x")
-    monkeypatch.setattr(np.lib.format, "write_array", full)
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", full)
     with pytest.raises(OSError, match="No space"):
         tg.save(tg.Tensor(1), tmp_path / "x")
     assert len(tg.load(tmp_path / "x")) == 3 and len(list(tmp_path.iterdir())) == 1
@@ -79,7 +79,7 @@ def test_bad_files_are_named(tmp_path):
     for change, array, message in (
         ({"version": 99}, huge, "upgrade"),
         ({}, huge, "larger than its data"),
-        ({}, pickled, "Object arrays"),
+        ({}, pickled, "holds a pickle"),
         ({"value": ["eval", "1"], "arrays": 0}, huge, "damaged"),
     ):
         with zipfile.ZipFile(path, "w") as archive:
