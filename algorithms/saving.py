@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import tngraph as tg
 
-_KINDS: dict[str, Any] = {}
+_KINDS: dict[str, type["Saved"]] = {}
+_MODEL_KEYS = {"class", "fields"}
 
 
 class Saved:
@@ -22,7 +23,13 @@ class Saved:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """What `save` wrote, with its arrays on NumPy."""
-        if not isinstance(model := _restored(tg.load(path)), cls):
+        content = tg.load(path)
+        try:
+            # Two classes may share a name: the one that was asked comes first.
+            model = _restored(content, {**_KINDS, cls.__name__: cls})
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"cannot load a {cls.__name__} from {path}: {error}") from error
+        if not isinstance(model, cls):
             raise ValueError(f"{path} holds a {type(model).__name__}, not a {cls.__name__}")
         return model
 
@@ -34,19 +41,21 @@ class Saved:
         return cls(**fields)
 
 
-def _plain(name: str, value: Any) -> Any:
+def _plain(name: str, value: object) -> object:
     if isinstance(value, Saved):
         fields = {key: _plain(key, part) for key, part in value._fields().items()}
         return {"class": type(value).__name__, "fields": fields}
     if callable(value):
         raise TypeError(f"{name} is a function, and a file holds no code: save tree_ with tg.save")
+    if isinstance(value, dict) and value.keys() == _MODEL_KEYS:
+        raise TypeError(f"{name} has the keys 'class' and 'fields', so it would load as a model")
     return list(value) if isinstance(value, range) else value
 
 
-def _restored(value: Any) -> Any:
-    if not isinstance(value, dict) or value.keys() != {"class", "fields"}:
+def _restored(value: object, kinds: dict[str, type[Saved]]) -> object:
+    if not isinstance(value, dict) or value.keys() != _MODEL_KEYS:
         return value
-    if value["class"] not in _KINDS:
+    if value["class"] not in kinds:
         raise ValueError(f"the file holds a {value['class']}: load it with that class")
-    fields = {key: _restored(part) for key, part in value["fields"].items()}
-    return _KINDS[value["class"]]._from_fields(fields)
+    fields = {key: _restored(part, kinds) for key, part in value["fields"].items()}
+    return kinds[value["class"]]._from_fields(fields)

@@ -1,7 +1,11 @@
 """Networks and plans as JSON beside their arrays. docs/files.md describes the format."""
 
 import math
-from typing import Any
+import operator
+import re
+import reprlib
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,11 +20,19 @@ from tngraph.support import archive
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
 
+_Json: TypeAlias = "bool | int | float | str | list[_Json] | None"
+_Collection = TypeVar("_Collection")
+
+_MOST_DEPTH = 500  # half the recursion limit, which the JSON parser shares with its callers
+_MOST_DIGITS = 4300  # of an integer: Python parses no more by default
+_INTEGER_BOUND = 10**_MOST_DIGITS
+_SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+
 
 def save(value: Any, path: archive.File) -> None:
     """Write a `Network`, `Tree`, `Plan` or `Tensor`, or lists and dicts of those and of arrays.
 
-    The file is replaced whole or not at all.
+    The file is replaced whole or not at all. What would not load back equal is refused.
     """
     writer = _Writer()
     archive.write(path, {"kind": "value", "value": writer.encode(value)}, writer.arrays)
@@ -33,8 +45,18 @@ def load(path: archive.File) -> Any:
         raise ValueError(f"{path} is a checkpoint: give it to contract() as checkpoint=")
     try:
         return _Reader(arrays).decode(header["value"])
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
+
+
+# Writing
 
 
 class _Writer:
@@ -42,34 +64,77 @@ class _Writer:
         self.arrays: list[np.ndarray] = []
         self.bonds: dict[Bond, int] = {}
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: object, depth: int = 0) -> _Json:
         """JSON's own scalars stand as they are. All else is a list: its kind, then its parts."""
-        value = value.item() if isinstance(value, np.generic) else value
-        if value is None or type(value) in (bool, int, str):
+        if depth > _MOST_DEPTH:
+            raise ValueError(
+                f"cannot save a value that holds itself, or is nested over {_MOST_DEPTH} deep"
+            )
+        if isinstance(value, np.generic):
+            value = _python_scalar(value)
+        if value is None or type(value) is bool:
+            return value
+        if type(value) is int:
+            if abs(value) >= _INTEGER_BOUND:
+                raise ValueError(f"cannot save an integer of over {_MOST_DIGITS} digits")
+            return value
+        if type(value) is str:
+            if not value.isascii() and _SURROGATE_PAIR.search(value):
+                raise ValueError(f"cannot save {value!r:.80}: JSON would join its surrogates")
             return value
         if type(value) is float:
             return value if math.isfinite(value) else ["float", repr(value)]
         if isinstance(value, Bond):
             return ["bond", self.bonds.setdefault(value, len(self.bonds))]
-        if (backend := backend_of(value)).owns(value) and backend.dtype(value).kind != "O":
+        if isinstance(value, np.ndarray):
+            value = _plain_array(value)
+        backend = backend_of(value)
+        if backend.owns(value) and backend.dtype(value).kind != "O":
             self.arrays.append(backend.to_host(value))
             return ["array", len(self.arrays) - 1]
         kind, parts = _parts(value)
-        return [kind, *map(self.encode, parts)]
+        encoded: list[_Json] = [kind]
+        for part in parts:
+            encoded.append(self.encode(part, depth + 1))
+        return encoded
 
 
-def _parts(value: Any) -> tuple[str, Any]:
+def _python_scalar(value: np.generic) -> object:
+    if isinstance(value, str | bytes):
+        return value[:]  # item() would drop trailing zero bytes
+    if value.dtype.kind not in "biufc" or value.dtype.char in "gG":
+        raise TypeError(
+            f"cannot save {value!r}, which no Python number equals: put it in a numpy.array"
+        )
+    return value.item()
+
+
+def _plain_array(array: np.ndarray) -> np.ndarray:
+    """A subclass's attributes, such as a mask or a unit, may change what its entries mean."""
+    if getattr(array, "__dict__", None) and not isinstance(array, np.memmap | np.matrix):
+        raise TypeError(
+            f"cannot save a {type(array).__name__}, which is more than its entries: save plain "
+            "arrays, such as a masked array's data and mask"
+        )
+    return np.asarray(array)
+
+
+def _parts(value: object) -> tuple[str, Iterable[object]]:
     match value:
-        case tuple() | list() | frozenset():
-            return next(k for k in _COLLECTIONS if isinstance(value, _COLLECTIONS[k])), value
-        case np.ndarray():
-            return "objects", (value.shape, value.ravel().tolist())
+        case tuple():
+            return "tuple", _as_builtin(value, tuple)
+        case list():
+            return "list", _as_builtin(value, list)
+        case frozenset():
+            return "frozenset", _as_builtin(value, frozenset)
         case dict():
-            return "dict", [part for item in value.items() for part in item]
+            return "dict", [part for item in _as_builtin(value, dict).items() for part in item]
         case complex():
             return "complex", (value.real, value.imag)
         case bytes():
             return "bytes", [value.hex()]
+        case np.ndarray():
+            return "objects", (value.shape, value.ravel().tolist())
         case Tensor():
             return "tensor", (value.data, value.indices)
         case Network():
@@ -82,34 +147,105 @@ def _parts(value: Any) -> tuple[str, Any]:
         case Plan():
             return "plan", (*value.shapes, value.path, value.sliced, value.memory, value.dtype.name)
     raise TypeError(
-        f"cannot save {value!r}, of type {type(value).__name__}: names must be strings, numbers, "
-        "bytes, None, or tuples or frozensets of those"
+        f"cannot save {reprlib.repr(value)}, of type {type(value).__name__}: names must be "
+        "strings, numbers, bytes, None, or tuples or frozensets of those"
     )
 
 
+def _as_builtin(value: _Collection, builtin: Callable[[_Collection], _Collection]) -> _Collection:
+    """A subclass loads as its built-in type, which must equal it and serve as a key if it does."""
+    if type(value) is builtin:
+        return value
+    plain = builtin(value)
+    loses_hash = isinstance(value, Hashable) and not isinstance(plain, Hashable)
+    if loses_hash or not operator.eq(value, plain):  # a subclass may inherit a contrary !=
+        raise TypeError(
+            f"cannot save a {type(value).__name__}: it would load as a {type(plain).__name__}, "
+            "which differs from it"
+        )
+    return plain
+
+
+# Reading
+
+
+class _Reader:
+    def __init__(self, arrays: list[np.ndarray]) -> None:
+        self.arrays = arrays
+        self.bonds: dict[int, Bond] = {}
+        self.makers = {**_MAKERS, "array": self.array, "bond": self.bond}
+
+    def decode(self, value: _Json) -> object:
+        if isinstance(value, dict):
+            raise ValueError("a JSON object is not a value")
+        if not isinstance(value, list):
+            return value
+        kind, *parts = value
+        if not (isinstance(kind, str) and kind in self.makers):
+            raise ValueError(f"{reprlib.repr(kind)} is not a kind of value")
+        return self.makers[kind](*map(self.decode, parts))
+
+    def array(self, number: int) -> np.ndarray:
+        return self.arrays[_position(number, len(self.arrays), "array")]
+
+    def bond(self, number: int) -> Bond:
+        if number not in self.bonds:
+            self.bonds[number] = Bond()
+        return self.bonds[number]
+
+
+def _position(number: int, count: int, what: str) -> int:
+    if type(number) is not int or not 0 <= number < count:
+        raise ValueError(f"there is no {what} {number!r} among {count}")
+    return number
+
+
+def _dict(*parts: object) -> dict[object, object]:
+    found = dict(zip(parts[::2], parts[1::2], strict=True))
+    if 2 * len(found) < len(parts):
+        raise ValueError("a dict has a key twice")
+    return found
+
+
 def _plan(
-    inputs: Any, output: Any, sizes: Any, path: Any, sliced: Any, memory: Any, dtype: str
+    inputs: Sequence[Sequence[Hashable]],
+    output: Sequence[Hashable],
+    sizes: Mapping[Hashable, int],
+    path: Sequence[Sequence[int]],
+    sliced: Mapping[Hashable, int],
+    memory: float | None,
+    dtype: str,
 ) -> Plan:
     problem, labels = number_indices(inputs, output, sizes)
-    widths = {labels.index(label): int(width) for label, width in sliced.items()}
-    if min(widths.values(), default=1) < 1:
-        raise ValueError("a slice's width is under 1")
+    widths = {labels.index(label): width for label, width in sliced.items()}
+    if not all(type(width) is int and width >= 1 for width in widths.values()):
+        raise ValueError("a slice's width is not an integer >= 1")
     order = measure(problem, from_path(path, len(inputs)), widths)
     return Plan(problem, labels, order, memory and float(memory), np.dtype(dtype))
 
 
-def _tree(tensors: Any, sites: Any, centre: int, exponent: int, orthogonal: bool) -> Tree:
-    tree = Tree(tensors, sites, centre, exponent)
+def _tree(
+    tensors: Sequence[Tensor],
+    sites: Sequence[Hashable],
+    centre: int,
+    exponent: int,
+    orthogonal: bool,
+) -> Tree:
+    if type(exponent) is not int or type(orthogonal) is not bool:
+        raise ValueError("a tree's exponent or gauge has the wrong type")
+    tree = Tree(tensors, sites, _position(centre, len(tensors), "node"), exponent)
     tree.orthogonal = orthogonal
     return tree
 
 
-_COLLECTIONS: dict[str, Any] = {"tuple": tuple, "list": list, "frozenset": frozenset}
-_MAKERS: dict[str, Any] = {
+_MAKERS: dict[str, Callable[..., object]] = {
+    "tuple": lambda *items: items,
+    "list": lambda *items: list(items),
+    "frozenset": lambda *items: frozenset(items),
+    "dict": _dict,
     "float": float,
     "complex": complex,
     "bytes": bytes.fromhex,
-    "dict": lambda *parts: dict(zip(parts[::2], parts[1::2], strict=True)),
     "objects": lambda shape, items: np.fromiter(items, object).reshape(shape),
     "tensor": Tensor,
     "network": Network,
@@ -117,19 +253,3 @@ _MAKERS: dict[str, Any] = {
     "tree": _tree,
     "topology": Topology,
 }
-
-
-class _Reader:
-    def __init__(self, arrays: list[np.ndarray]) -> None:
-        self.arrays = arrays
-        self.bonds: dict[int, Bond] = {}
-
-    def decode(self, value: Any) -> Any:
-        if not isinstance(value, list):
-            return value
-        kind, parts = value[0], list(map(self.decode, value[1:]))
-        if kind == "array":
-            return self.arrays[parts[0]]
-        if kind == "bond":
-            return self.bonds.setdefault(parts[0], Bond())
-        return _COLLECTIONS[kind](parts) if kind in _COLLECTIONS else _MAKERS[kind](*parts)
