@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 import zipfile
 from collections.abc import Sequence
@@ -13,6 +14,11 @@ from tngraph import io
 from tngraph.graph import builders
 from tngraph.graph.network import Network
 from tngraph.runtime.plan import Plan, plan
+
+
+def _image(name: str) -> Path:
+    """Matplotlib would add a missing suffix itself, after the name had been checked."""
+    return Path(name if os.path.splitext(name)[1][1:] else name.rstrip(".") + ".png")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,13 +34,35 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("tngraph", description="Plan and contract tensor networks.")
     commands = parser.add_subparsers(dest="command", required=True)
     planning = commands.add_parser("plan", parents=[common], help="print a plan's report")
-    planning.add_argument("--draw", type=Path, metavar="IMAGE", help="write a picture of the plan")
+    planning.add_argument(
+        "--draw", type=_image, metavar="IMAGE", help="write a picture of the plan"
+    )
     add = commands.add_parser("contract", parents=[common], help="print the value").add_argument
     add("--plan", type=Path, metavar="FILE", help="a saved plan to follow")
     add("--backend", default="numpy", help="numpy, cupy or torch")
     add("--checkpoint", type=Path, metavar="FILE", help="keep progress here, and resume from it")
     add("--marginals", action="store_true", help="also print every index's marginal")
     return parser
+
+
+def _check_outputs(options: argparse.Namespace) -> None:
+    """Before any work: no output may be an input or another output, under any name."""
+    taken = {"the input": options.file}
+    for option in ("evidence", "plan", "checkpoint", "save", "draw"):
+        path = getattr(options, option, None)
+        if path is None:
+            continue
+        if option not in ("evidence", "plan"):
+            for role, other in taken.items():
+                if _same_file(path, other):
+                    raise ValueError(f"--{option} would overwrite {role}, {other}")
+        taken[f"the file of --{option}"] = path
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)
 
 
 def _read(options: argparse.Namespace) -> Network | Plan | io.Shapes:
@@ -68,6 +96,8 @@ def _contract(source: Network | Plan | io.Shapes, options: argparse.Namespace) -
         network = builders.random(*shapes, seed=options.seed).to(options.backend)
     if options.plan:
         chosen = io.load(options.plan)
+        if not isinstance(chosen, Plan):
+            raise ValueError(f"{options.plan} holds a {type(chosen).__name__}, not a plan")
     else:
         chosen = _plan(source if isinstance(source, Plan) else network, options)
     where = {"memory": options.memory, "checkpoint": options.checkpoint}
@@ -98,13 +128,13 @@ def _contract(source: Network | Plan | io.Shapes, options: argparse.Namespace) -
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        if options.save and options.save.resolve() == options.file.resolve():
-            raise ValueError(f"--save would overwrite the input, {options.file}")
+        _check_outputs(options)
         source = _read(options)
         if options.command == "contract":
             _contract(source, options)
             return 0
-        print(found := _plan(source, options))
+        found = _plan(source, options)
+        print(found)
         if options.save:
             io.save(found, options.save)
         if options.draw:
