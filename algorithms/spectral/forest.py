@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,28 +12,62 @@ import tngraph as tg
 from tngraph.algorithms.spectral.strings import alphabet_of, numbered
 
 _ROWS = 2048  # of a level, at a time
+_TRACE = "-NONE-"
+_BRACKETS = re.compile(
+    r"""  (?P<header> ^[ \t]*\*x\*.* )
+        | (?P<leaf>   \( \s*+ (?P<tag>[^\s()]++) \s++ (?P<word>[^\s()]++) \s*+ \) )
+        | (?P<open>   \( \s*+ [^\s()]*+ )
+        | (?P<close>  \) )
+        | [^\s()]+
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
+_Tree: TypeAlias = "str | tuple[_Tree, _Tree]"
 
 
 def read_brackets(path: str | os.PathLike[str], words: bool = False) -> list[Any]:
     """Penn brackets as binary trees of tags, or of `words`. Inner labels are dropped, a lone child
-    replaces its parent, and further children branch to the right."""
-    text, stack = Path(path).read_text("utf-8-sig"), [list[Any]()]
-    for found in re.finditer(r"\(\s*([^\s()]+)\s+([^\s()]+)\s*\)|\(\s*[^\s()]*|\)|[^\s()]+", text):
-        if found[1]:
-            stack[-1].append(found[2 if words else 1])
-        elif found[0][0] == "(":
-            stack.append([])
-        elif found[0] == ")" and len(stack) > 1 and stack[-1]:
-            *others, tree = stack.pop()
-            for other in reversed(others):
-                tree = other, tree
-            stack[-1].append(tree)
+    replaces its parent, and further children branch to the right. Traces (`-NONE-`), nodes of
+    traces alone and `*x*` header lines are left out."""
+    text = Path(path).read_text("utf-8-sig")
+    trees: list[_Tree] = []
+    open_nodes: list[list[_Tree | None]] = []  # the children of each, with None for a trace
+    for found in _BRACKETS.finditer(text):
+        if found["header"] and not open_nodes:
+            continue
+        if found["open"]:
+            open_nodes.append([])
+            continue
+        node: _Tree | None
+        if found["leaf"]:
+            node = None if found["tag"] == _TRACE else found["word" if words else "tag"]
+        elif found["close"] and open_nodes and open_nodes[-1]:
+            node = _right_branching(open_nodes.pop())
         else:
-            line = text.count("\n", 0, found.start()) + 1
-            raise ValueError(f"{path}, line {line}: {found[0][:40]!r} is out of place")
-    if len(stack) > 1:
-        raise ValueError(f"{path} ends inside a tree: {len(stack) - 1} brackets are still open")
-    return stack[0]
+            raise ValueError(f"{path}, line {_line(found)}: {found[0][:40]!r} is out of place")
+        if open_nodes:
+            open_nodes[-1].append(node)
+        elif node is None:
+            raise ValueError(f"{path}, line {_line(found)}: the tree has only traces")
+        else:
+            trees.append(node)
+    if open_nodes:
+        raise ValueError(f"{path} ends inside a tree: {len(open_nodes)} brackets are still open")
+    if not trees:
+        raise ValueError(f"{path} holds no trees")
+    return trees
+
+
+def _right_branching(children: "list[_Tree | None]") -> "_Tree | None":
+    tree: _Tree | None = None
+    for child in reversed(children):
+        if child is not None:
+            tree = child if tree is None else (child, tree)
+    return tree
+
+
+def _line(found: re.Match[str]) -> int:
+    return found.string.count("\n", 0, found.start()) + 1
 
 
 class Forest:
