@@ -67,7 +67,7 @@ def _same_file(first: Path, second: Path) -> bool:
 
 def _read(options: argparse.Namespace) -> Network | Plan | io.Shapes:
     path, suffix = options.file, options.file.suffix.lower()
-    ours = zipfile.is_zipfile(path) or suffix not in (".uai", ".json")
+    ours = suffix not in (".uai", ".json") or zipfile.is_zipfile(path)
     if suffix == ".uai" and not ours:
         return io.read_uai(path, options.evidence)
     if options.evidence:

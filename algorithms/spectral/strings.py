@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_MOST_DIGITS = 18
+
 
 class Strings(NamedTuple):
     symbols: np.ndarray
@@ -81,10 +83,11 @@ def decode(strings: Iterable[Iterable[int]], alphabet: Sequence[Any]) -> list[An
 def read_pautomac(path: str | os.PathLike[str]) -> list[list[int]]:
     """A line "count alphabet_size", then a line "length symbol symbol ..." for each string."""
     rows = []
-    for number, line in enumerate(Path(path).read_text("utf-8-sig").splitlines(), 1):
-        if not all(word.isdecimal() for word in line.split()):
+    for number, line in enumerate(Path(path).read_text("utf-8-sig").split("\n"), 1):
+        words = line.split()
+        if not all(word.isdecimal() and len(word) <= _MOST_DIGITS for word in words):
             raise ValueError(f"{path}, line {number}: {line[:40]!r} is not integers >= 0")
-        if words := line.split():
+        if words:
             rows.append((number, list(map(int, words))))
     if not rows or len(rows[0][1]) != 2:
         raise ValueError(f"{path} must begin with the number of strings and the alphabet's size")

@@ -7,7 +7,7 @@ import pytest
 
 import tngraph as tg
 from tests.io.test_files import MODEL
-from tngraph.algorithms import read_brackets
+from tngraph.algorithms import read_brackets, read_pautomac
 
 
 @pytest.fixture
@@ -91,6 +91,7 @@ def test_penn_headers_and_traces(file):
         ({"inputs": [[0, 1], ["1"]]}, "both a number and a string"),
         ({"sizes": [2, True]}, "index 1 needs a size"),
         ({"sizes": [2, 2.5]}, "index 1 needs a size"),
+        ({"sizes": {"0": 2, "1": float("nan")}}, "index '1' needs a size"),
         ({"size_dict": [2, 4]}, "differ"),
     ],
 )
@@ -103,6 +104,11 @@ def test_bad_cotengra_json(file, change, cause):
 def test_a_size_given_twice(file):
     with pytest.raises(ValueError, match="gives 'a' two values"):
         tg.io.read_cotengra(file('{"inputs": ["a"], "output": "", "sizes": {"a": 2, "a": 3}}'))
+
+
+def test_an_endless_symbol_is_named(file):
+    with pytest.raises(ValueError, match="line 2"):
+        read_pautomac(file("1 2\n1 " + "9" * 5000))
 
 
 def quimb_norm(vector, exponent):

@@ -37,8 +37,9 @@ def read_cotengra(path: File) -> Shapes:
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     found: dict[str, object] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise ValueError(f"it gives {key!r} two values")
+        found[key] = value
     return found
 
 

@@ -122,7 +122,7 @@ def _entries(words: _Words, count: int, what: str) -> np.ndarray:
             entry = math.nan
         if not math.isfinite(entry) or "_" in word:  # Python reads 1_0 as 10
             raise words.error(at, f"{what} holds {word[:40]!r}, not a finite number like 0.25")
-        if entry == 0 and _NONZERO.match(word):
+        if entry == 0 and word.strip("0.") and _NONZERO.match(word):  # the pattern is slow
             raise words.error(at, f"{what} holds {word[:40]}, which double precision rounds to 0")
         entries.append(entry)
     return np.array(entries)
