@@ -16,6 +16,9 @@ settings.register_profile(
     max_examples=40,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile(
+    "long", settings.get_profile("quick"), derandomize=False, max_examples=1000, print_blob=True
+)
 settings.load_profile("quick")
 SHARED = Path(__file__).parents[2] / "shared"
 

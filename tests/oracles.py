@@ -31,13 +31,14 @@ def dense(network, output=None):
 
 
 def assert_close(actual, expected, tolerance=None, least=0.0):
+    """The tolerance follows the expected dtype, so a result that lost precision does not pass."""
     actual = np.asarray(actual) if isinstance(actual, tg.Tensor) else host(actual)
     expected = np.asarray(expected)
     assert actual.shape == expected.shape
     if expected.dtype.kind in "biu":
         np.testing.assert_array_equal(actual, expected)
         return
-    tolerance = tolerance or 3000 * np.finfo(actual.dtype).eps
+    tolerance = tolerance or 3000 * np.finfo(expected.dtype).eps
     np.testing.assert_allclose(actual, expected, 0, tolerance * abs(expected).max(initial=least))
 
 
@@ -112,3 +113,66 @@ def assert_frequencies(counts, probabilities):
     assert not np.any(counts[expected < 1e-9])
     common = expected > 5
     assert chi2.sf(((counts - expected)[common] ** 2 / expected[common]).sum(), common.sum()) > 1e-4
+
+
+DTYPES = [
+    "float64",
+    "float32",
+    "complex128",
+    "complex64",
+    "float16",
+    "int8",
+    "int64",
+    "uint8",
+    "bool",
+]
+
+
+def mixed_dtypes(count):
+    """For so many tensors: mostly of few kinds, so that narrow networks occur too."""
+    palettes = st.lists(st.sampled_from(DTYPES), min_size=1, max_size=3)
+    return palettes.flatmap(
+        lambda palette: st.lists(st.sampled_from(palette), min_size=count, max_size=count)
+    )
+
+
+class Joint:
+    """The table of all products of some arrays' entries, in double precision.
+
+    A result must be within a few roundings, in the inputs' dtype, of the sum of its terms' sizes.
+    """
+
+    def __init__(self, arrays, inputs, sizes):
+        self.arrays, self.inputs, self.sizes = arrays, inputs, sizes
+        self.dtype = np.result_type(*arrays)
+        limits = np.finfo(self.dtype if self.dtype.kind in "fc" else float)
+        self.rounding = 100 * float(limits.eps) if limits.bits > 16 else 4 * float(limits.eps)
+        self.smallest = float(limits.smallest_subnormal)
+        self.table = self._products(zip(arrays, inputs, strict=True))
+
+    def _products(self, factors):
+        ones = [(np.ones(size), [index]) for index, size in self.sizes.items()]
+        operands = [np.ones(()), []]
+        for array, term in (*factors, *ones):
+            operands += [np.asarray(array, complex), list(term)]
+        return np.einsum(*operands, list(self.sizes))
+
+    def summed(self, kept, table=None):
+        """The sum over all other indices, and that of the terms' sizes."""
+        table = self.table if table is None else table
+        return [np.einsum(terms, list(self.sizes), list(kept)) for terms in (table, abs(table))]
+
+    def check(self, found, kept, table=None, floor=1.0):
+        expected, size = self.summed(kept, table)
+        assert found.shape == expected.shape
+        assert np.all(abs(found - expected) <= self.rounding * size + floor * self.smallest)
+
+    def check_gradient(self, found, at, cotangent, output):
+        others = [
+            pair for k, pair in enumerate(zip(self.arrays, self.inputs, strict=True)) if k != at
+        ]
+        table = self._products([*others, *[(cotangent, output)] * (cotangent is not None)])
+        term, distinct = list(self.inputs[at]), list(dict.fromkeys(self.inputs[at]))
+        diagonal = np.einsum(found, term, distinct)
+        self.check(diagonal, distinct, table)
+        assert np.count_nonzero(found) == np.count_nonzero(diagonal)

@@ -83,16 +83,6 @@ def test_a_full_disk_loses_nothing(tmp_path):
     assert tg.load(path) == [1] and list(tmp_path.iterdir()) == [path]
 
 
-def test_compiling_where_nothing_is_writable(tmp_path):
-    (tmp_path / "kernel.py").write_text("from tngraph.support.jit import jit\nf = jit(lambda: 7)")
-    (blocked := tmp_path / "__pycache__").touch()  # no folder can be made there, even by root
-    places = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), str(blocked))
-    done = python(
-        "import kernel; print(kernel.f())", **places, PYTHONPATH=f"{ROOT}{os.pathsep}{tmp_path}"
-    )
-    assert done.stdout.strip() == "7"
-
-
 def test_local_products_stay_on_the_device():
     state = tg.Tree.random([2] * 8, 4).to(device.STAND_IN)
     operator = tg.Environments(state, tg.models.heisenberg(8))

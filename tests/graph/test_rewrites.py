@@ -1,17 +1,75 @@
+import math
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import tngraph as tg
-from tests.oracles import assert_close, dense, filled, shapes, values
+from tests.oracles import Joint, assert_close, dense, filled, mixed_dtypes, shapes, values
+
+REWRITES = ["fuse", "svd", "qr", "simplify", *(rule.__name__ for rule in tg.rules.RULES)]
 
 
-@given(shapes())
-def test_fuse_keeps_the_value(shape):
-    network = filled(*shape)
-    fused = network.apply(tg.fuse(network, 0, len(network) - 1))
-    assert len(fused) == max(len(network) - 1, 1)
-    assert_close(dense(fused), dense(network))
+def rewritten(network, kind, data):
+    if kind == "simplify":
+        return network.simplify()
+    if kind not in ("fuse", "svd", "qr"):
+        return tg.rewrite(network, [getattr(tg.rules, kind)])
+    names = data.draw(st.lists(st.sampled_from(list(network)), min_size=1, max_size=4))
+    if kind == "fuse":
+        return network.apply(tg.fuse(network, *names))
+    indices = network[names[0]].indices
+    assume(len(set(indices)) == len(indices) and network.dtype != bool)
+    left = data.draw(st.permutations(indices))[: data.draw(st.integers(0, len(indices)))]
+    return network.apply(tg.split(network, names[0], left, kind))
+
+
+@settings(max_examples=8 * settings().max_examples)
+@given(shapes(), st.sampled_from(REWRITES), st.data())
+def test_every_exact_rewrite_keeps_the_value(backend, shape, kind, data):
+    inputs, output, sizes = shape
+    dtypes, seed = data.draw(mixed_dtypes(len(inputs))), data.draw(st.integers(0, 999))
+    arrays = []
+    for at, (term, dtype) in enumerate(zip(inputs, dtypes, strict=True)):
+        lengths = [sizes[index] for index in term]
+        zeros = values(lengths, bool, seed + 50 + at) if seed % 2 else False
+        arrays.append(np.where(zeros, False, values(lengths, dtype, seed + at)))
+    joint = Joint(arrays, inputs, sizes)
+    doubles = [at for at, array in enumerate(arrays) if array.dtype.char in "dD"]
+    power = data.draw(st.sampled_from([0, 0, 600, -600]))
+    scaled = [a * 2.0**power if at in doubles else a for at, a in enumerate(arrays)]
+    network = tg.Network(list(map(tg.Tensor, scaled, inputs)), output, -power * len(doubles))
+    after = rewritten(network.to(backend), kind, data)
+    found = np.asarray(after.contract())
+    if kind in ("svd", "qr"):  # a factorisation is right to its norm, not entry by entry
+        norms = math.prod(np.linalg.norm(array.astype(complex).ravel()) for array in arrays)
+        allowed = joint.rounding * norms * math.prod(sizes.values()) ** 0.5 + joint.smallest
+        assert abs(found - joint.summed(output)[0]).max() <= allowed
+        return
+    assert found.dtype == network.contract().dtype
+    if found.dtype == bool:
+        assert np.array_equal(found, joint.summed(output)[0] != 0)
+    else:
+        joint.check(found, output, floor=100)
+    if (
+        kind != "fuse" or found.dtype != bool
+    ):  # nor may the count of a logical network's terms change
+        value, log_scale = after.contract_scaled()
+        scale = 2.0 ** round(log_scale / math.log(2))
+        joint.check(np.asarray(value, complex) * scale, output, floor=100 * max(scale, 1))
+
+
+def test_a_part_is_fused_in_the_networks_dtype():
+    mask, weights = np.ones((3, 3), bool), values((3, 3))
+    ring = [tg.Tensor(mask, "i j"), tg.Tensor(mask, "j k"), tg.Tensor(weights, "k i")]
+    network = tg.Network(ring)
+    assert_close(network.apply(tg.fuse(network, 0, 1)).contract(), 3 * weights.sum())
+
+
+def test_a_logical_network_keeps_its_marginals():
+    network = tg.Network([tg.Tensor(np.tril(np.ones((3, 3), bool)), "i j")], "i")
+    assert_close(network.simplify().marginals()["i"], np.array([1, 2, 3]) / 6)
 
 
 @pytest.mark.parametrize("max_bond", [2, 3, 4])

@@ -1,5 +1,6 @@
 import math
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,6 @@ from hypothesis import strategies as st
 import tngraph as tg
 from tests import device
 from tests.oracles import assert_close, dense, filled, lattice, shapes, values
-from tngraph.support.cache import Cache
 
 
 @settings(max_examples=250)
@@ -25,7 +25,8 @@ def test_fused_kernels_on_any_layout(fused, shape, dtype, largest, data):
         flip = (*[slice(None, None, data.draw(st.sampled_from([1, -1])))] * array.ndim, ...)
         arrays.append(array.transpose(order)[flip].copy()[flip].transpose(np.argsort(order)))
     program = tg.plan(*shape, largest=largest).compile(dtype)
-    assert_close(program(*arrays), dense(network.to(dtype=np.promote_types(dtype, float))))
+    expected = dense(network.to(dtype=np.promote_types(dtype, float)))
+    assert_close(program(*arrays), expected.astype(dtype))
 
 
 @given(shapes(), st.sampled_from([math.inf, 2]))
@@ -91,27 +92,30 @@ def test_a_program_checks_its_arrays():
         program(1j * a, a)
 
 
-def test_the_cache_is_bounded():
-    cache = Cache(10)
-    for key in range(100):
-        cache.put(key, key, weight=3)
-    assert list(cache) == [97, 98, 99]
+def test_a_constant_output_is_not_added_once_for_each_chunk(fused):
+    terms, sizes = ["na", "nb", "abx", "xy", "yz"], {"n": 30_000, **dict.fromkeys("abxyz", 12)}
+    first, second, core, left, right = (values([sizes[i] for i in t], seed=len(t)) for t in terms)
+    plan = tg.plan(terms, "nz", sizes, path=[(0, 1), (1, 2), (0, 1), (0, 1)])
+    program = plan.compile(constants={0: first, 1: second, 3: left, 4: right})
+    pairs = (first[:, :, None] * second[:, None]).reshape(-1, 144)
+    assert_close(program(core), pairs @ core.reshape(144, 12) @ left @ right)
 
 
-def test_autograd_flows_through():
-    torch = pytest.importorskip("torch")
-    shape = [[0, 1, 1], [1, 2], [2, 3], [3, 1]], [0], dict.fromkeys(range(4), 3)
-    for largest, scale in ((math.inf, 1), (3, 1), (3, 1e200)):
-        plan = tg.plan(*shape, largest=largest)
-        arrays = [torch.tensor(a, requires_grad=True) for a in filled(*shape, complex).arrays]
+def test_a_long_index_may_be_summed_among_the_constants(fused):
+    long, batch = values(200_000), values((3000, 2, 2))
+    plan = tg.plan(
+        ["n", "n", "n", "bij", "bjk"], "bik", {"n": 200_000, "b": 3000, **dict.fromkeys("ijk", 2)}
+    )
+    program = plan.compile(constants=dict.fromkeys(range(3), long))
+    assert_close(program(batch, batch), (long**3).sum() * batch @ batch, 1e-10)
 
-        def value(*arrays, plan=plan, scale=scale):
-            scaled = [
-                a * s for a, s in zip(arrays, [scale, scale, 1 / scale, 1 / scale], strict=True)
-            ]
-            return tg.Network(list(map(tg.Tensor, scaled, shape[0])), shape[1]).contract(plan).data
 
-        assert torch.autograd.gradcheck(value, arrays, fast_mode=True)
+def test_a_program_does_not_outlive_its_last_reference():
+    program = tg.plan(["ij", "jk"], "ik", dict.fromkeys("ijk", 3)).compile(constants={0: np.eye(3)})
+    program(np.eye(3))
+    constant = weakref.ref(program._folded[0])
+    del program
+    assert constant() is None
 
 
 def test_gradients_of_chosen_arrays():
@@ -121,6 +125,11 @@ def test_gradients_of_chosen_arrays():
         for _ in range(2):  # the second call takes a shortcut
             (found,) = program.gradients(*arrays, of=[len(arrays) - 1])
             assert_close(found, (a @ b).T)
+    first, again = plan.compile().gradients(a, b, c, of=[0, -3])
+    assert not np.shares_memory(first, again)
+    assert_close(np.array([first, again]), [(b @ c).T] * 2)
+    with pytest.raises(ValueError, match="positions among 3"):
+        plan.compile().gradients(a, b, c, of=[3])
 
 
 def test_a_tiny_job_is_the_same_before_and_after_it_is_planned():

@@ -1,19 +1,22 @@
+import gc
 import multiprocessing
 import os
-import pickle
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import tngraph as tg
-from tests.oracles import assert_close, lattice
-from tngraph.compiler.schedule import Schedule
+from tests.oracles import assert_close, dense, lattice
+from tests.pools import CopyingPool
+from tngraph.runtime import executors, workers
+from tngraph.runtime.slices import Slices
 from tngraph.runtime.totals import Totals
-from tngraph.runtime.workers import Parcel
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +29,9 @@ def job():
 
 @pytest.mark.parametrize("method", ["thread", "fork", "spawn"])
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_executors_give_the_same_bits(job, method):
+@pytest.mark.parametrize("tier", ["eager", "fused"])
+def test_executors_give_the_same_bits(job, method, tier, request):
+    request.getfixturevalue(tier)
     network, plan, expected = job
     alone = network.contract(plan)
     assert_close(alone, expected)
@@ -42,18 +47,11 @@ def test_executors_give_the_same_bits(job, method):
         assert_close(marginals[index], marginal)
 
 
-def test_inputs_are_sent_once_to_a_worker(job):
-    class Counting(ThreadPoolExecutor):
-        tasks = parcels = 0
-
-        def submit(self, *task):
-            self.tasks += 1
-            self.parcels += isinstance(task[-1], Parcel)
-            return super().submit(*pickle.loads(pickle.dumps(task)))
-
-    with Counting(1) as pool:
+def test_inputs_are_sent_once_to_a_worker_and_dropped_at_the_end(job):
+    with CopyingPool() as pool:
         job[0].contract(job[1], executor=pool)
-    assert pool.parcels == 1 < pool.tasks
+    parcels = sum(isinstance(task[-1], workers.Parcel) for task in pool.tasks)
+    assert parcels == 1 < len(pool.tasks) and not workers._latest
 
 
 def test_an_unsliced_job_is_shared_out():
@@ -84,19 +82,63 @@ def test_dask_with_a_worker_killed_midway(job, monkeypatch):
     assert whole == pytest.approx(job[2])
 
 
+def _parcels_alive():
+    gc.collect()
+    return sum(isinstance(thing, workers.Parcel) for thing in gc.get_objects())
+
+
+def test_a_dask_cluster_that_starts_empty_is_sized_by_its_workers_and_left_clean(job):
+    distributed = pytest.importorskip("distributed")
+    network, plan, expected = job
+    options = {"n_workers": 0, "threads_per_worker": 2, "memory_limit": "1GB"}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        cluster.adapt(maximum=1, interval="100ms", wait_count=1000)
+        assert workers._window(client, task_bytes=8, memory=1e6) > 3
+        assert executors.memory_each(client, tg.get_backend("numpy")) == 0.25e9
+        assert_close(network.contract(plan, executor=client), expected)
+        deadline = time.monotonic() + 30
+        while any(client.run(_parcels_alive).values()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+
 def count_slices(monkeypatch, interrupt_at=None):
     """The numbers of the slices that are run."""
-    numbers, pieces = [], Schedule.pieces
+    numbers, piece = [], Slices.piece
 
-    def counted(schedule, values, wanted, spare):
-        for number in wanted:
-            if number == interrupt_at:
-                raise KeyboardInterrupt
-            numbers.append(number)
-            yield from pieces(schedule, values, [number], spare)
+    def counted(slices, number):
+        if number == interrupt_at:
+            raise KeyboardInterrupt
+        numbers.append(number)
+        return piece(slices, number)
 
-    monkeypatch.setattr(Schedule, "pieces", counted)
+    monkeypatch.setattr(Slices, "piece", counted)
     return numbers
+
+
+@pytest.mark.parametrize(("before", "after"), [("eager", "fused"), ("fused", "eager")])
+def test_a_run_resumes_on_the_tier_that_began_it(job, tmp_path, before, after):
+    network, plan, _ = job
+    with tg.tier(before):
+        whole = network.contract(plan, checkpoint=tmp_path / "whole").item()
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            count_slices(patch, interrupt_at=20)
+            network.contract(plan, checkpoint=tmp_path / "run")
+    with tg.tier(after) as ran:
+        assert network.contract(checkpoint=tmp_path / "run").item() == whole
+    assert ran == [before]
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path, monkeypatch):
+    folder = Path(__file__).parents[1] / "data"
+    network = tg.load(folder / "checkpointed1.tng")
+    shutil.copy(folder / "checkpoint1.tng", tmp_path / "run")
+    numbers = count_slices(monkeypatch)
+    assert_close(network.contract(checkpoint=tmp_path / "run"), dense(network))
+    assert numbers[0] == 5
 
 
 def test_an_interrupted_run_repeats_nothing(job, tmp_path):

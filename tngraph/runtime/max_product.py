@@ -126,9 +126,13 @@ class _Solver:
                 shape = [sizes[index] for index in summed]
                 free = dict(zip(summed, np.indices(shape, sparse=True), strict=True))
                 scores: Any = 0.0
-                for array, axes, is_logarithm in (held[v] for v in (a, b) if v != flow.NONE):
-                    entries = array[tuple([free.get(i, chosen.get(i, 0)) for i in axes])]
-                    scores = scores + (entries if is_logarithm else _logarithm(entries))
+                for value in (a,) if b == flow.NONE else (a, b):
+                    array, axes, is_logarithm = held[value]
+                    array = array[
+                        (*[slice(None) if i in free else chosen.get(i, 0) for i in axes], ...)
+                    ]
+                    array = array if is_logarithm else _logarithm(array)
+                    scores = scores + array[tuple([free[i] for i in axes if i in free])]
                 best = np.unravel_index(scores.argmax(), shape)
                 chosen.update(zip(summed, map(int, best), strict=True))
         self.values.update({label: chosen.get(index, 0) for index, label in enumerate(labels)})
