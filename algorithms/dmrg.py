@@ -31,6 +31,7 @@ class Eigenstate:
     history: list[dict[str, Any]] = field(repr=False)
 
 
+@tg.Iterations.interruptible()
 def dmrg(
     H: tg.OpSum,
     max_bond: int = 64,
@@ -68,6 +69,7 @@ def dmrg(
     solver, schedule = _Solver(H, state, orthogonal_to, regroup, seed), _Schedule(state, max_bond)
     tol = max(tol, 30 * float(np.finfo(state.dtype).eps))
     with tg.Iterations("dmrg", max_sweeps, callback) as run:
+        run.result = partial(_eigenstate, solver, max_bond, run)
         for _ in run:
             updated, kept = schedule.next(state, 2 if regroup else nodes)
             energy = solver.sweep(updated, schedule.bond, kept)
@@ -77,32 +79,39 @@ def dmrg(
                 schedule.strained = solver.discarded > _STRAIN
             done = schedule.advance(energy, goal, solver.rank, solver.moves, not kept)
             run.record(done, energy=energy, bond=state.max_bond, truncation_error=solver.discarded)
-    if state.max_bond > max_bond or 2 * solver.rank < state.max_bond:
-        # It has directions that were never used.
-        state = state.compress(max_bond, _DISCARD * math.sqrt(len(state.below)))[0]
-        energy = state.expectation(H).real
-    else:
-        energy = solver.environments.expectation().item().real / state.norm() ** 2
-    return Eigenstate(
-        float(energy),
-        state.normalised(),
-        solver.discarded,
-        run.converged,
-        run.reason,
-        run.history,
-    )
+        return _eigenstate(solver, max_bond, run)
 
 
 def excited_states(H: tg.OpSum, count: int, max_bond: int = 64, **options: Any) -> list[Eigenstate]:
     """The lowest `count` states, the ground state first. The options are those of `dmrg`."""
     found: list[Eigenstate] = []
-    while len(found) < count:
-        lower = [result.state for result in found]
-        found.append(dmrg(H, max_bond, orthogonal_to=lower, **options))
-        if found[-1].reason in ("callback", "interrupted"):
-            break
-        options = {**options, "topology": None, "start": None, "regroup": False}
-    return found
+
+    def so_far(unfinished: Eigenstate | None) -> list[Eigenstate] | None:
+        return [*found, unfinished] if unfinished else found or None
+
+    with tg.Iterations.interruptible(so_far):
+        while len(found) < count:
+            lower = [result.state for result in found]
+            found.append(dmrg(H, max_bond, orthogonal_to=lower, **options))
+            if found[-1].reason == "callback":
+                break
+            options = {**options, "topology": None, "start": None, "regroup": False}
+        return found
+
+
+def _eigenstate(solver: "_Solver", max_bond: int, run: tg.Iterations) -> Eigenstate:
+    state, discarded = solver.state, solver.discarded
+    if run.history:  # a sweep that was cut short has not seen every bond
+        discarded = max(discarded, run.history[-1]["truncation_error"])
+    if state.max_bond > max_bond or 2 * solver.rank < state.max_bond:
+        # It has directions that were never used.
+        state = state.compress(max_bond, _DISCARD * math.sqrt(len(state.below)))[0]
+        energy = state.expectation(solver.H).real
+    else:
+        energy = solver.environments.expectation().item().real / state.norm() ** 2
+    return Eigenstate(
+        float(energy), state.normalised(), discarded, run.converged, run.reason, run.history
+    )
 
 
 def _first_state(

@@ -1,12 +1,17 @@
-"""What the scikit-learn estimators share: seeds, held-out rows and files."""
+"""What the scikit-learn estimators share: seeds, held-out rows, files and Ctrl-C."""
 
-from typing import Any, Self
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+import tngraph as tg
 from tngraph.algorithms.saving import Saved
+
+Fit = TypeVar("Fit", bound=Callable[..., Any])
 
 
 class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
@@ -19,6 +24,11 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
     def _sampler(self, random_state: Any) -> np.random.Generator:
         """Without a seed of its own, each call gives new samples."""
         return np.random.default_rng() if random_state is None else self._generator(random_state)
+
+    def _record(self, run: tg.Iterations) -> Self:
+        """Keep the run's history, and whether it converged."""
+        self.history_, self.converged_ = run.history, run.converged
+        return self
 
     def _fields(self) -> dict[str, Any]:
         """A fit is whole without its callback, back end, start, generator and networkx topology."""
@@ -35,6 +45,28 @@ class Estimator(Saved, BaseEstimator):  # type: ignore[misc]
         model = cls()
         model.__dict__.update(fields)
         return model
+
+
+def atomic(fit: Fit) -> Fit:
+    """For a `fit` that must never leave parts of two models. If it raises, the estimator is put
+    back as it was, unless the exception is Ctrl-C with the estimator as its result so far.
+
+    So the fit may replace attributes, but not change their values in place.
+    """
+
+    @wraps(fit)
+    def guarded(model: Estimator, *arguments: Any, **options: Any) -> Any:
+        before = vars(model).copy()
+        try:
+            # The user's code, such as a feature map, may have been in a run of its own.
+            with tg.Iterations.interruptible(lambda result: model if result is model else None):
+                return fit(model, *arguments, **options)
+        except BaseException as error:
+            if getattr(error, "result", None) is not model:
+                model.__dict__ = before
+            raise
+
+    return cast(Fit, guarded)
 
 
 def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:

@@ -26,6 +26,7 @@ class TTMatrix(Saved):
     __array_ufunc__ = None  # so that `array @ self` comes here
 
     @classmethod
+    @tg.Iterations.interruptible()
     def from_dense(
         cls,
         matrix: Any,

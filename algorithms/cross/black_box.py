@@ -120,7 +120,7 @@ def _cancel(futures: list[Any]) -> None:
 
 @contextmanager
 def opened(f: Any, dims: Sequence[int], executor: Any, budget: float) -> Iterator[BlackBox]:
-    """The box for one run, which may evaluate `budget` more points. An error carries it out."""
+    """The box for one run, which may evaluate `budget` more points. An exception holds it."""
     box = f if isinstance(f, BlackBox) else BlackBox(f, dims)
     if box.dims != list(dims):
         raise ValueError(f"the black box has the dims {box.dims}, not {list(dims)}")
@@ -132,6 +132,9 @@ def opened(f: Any, dims: Sequence[int], executor: Any, budget: float) -> Iterato
     except Exception as error:
         error.__dict__["black_box"] = box
         error.add_note(f"To use the {len(box):,} values so far, give this error's black_box as f.")
+        raise
+    except KeyboardInterrupt as interrupt:
+        interrupt.__dict__["black_box"] = box
         raise
     finally:
         box.budget = math.inf

@@ -55,6 +55,7 @@ class GridFunction(Saved):
     def __add__(self, other: Any) -> "GridFunction":
         return GridFunction(self.grid, (self.tree + self._alike(other)).compress(tol=_TOL)[0])
 
+    @tg.Iterations.interruptible()
     def __mul__(self, other: Any) -> "GridFunction":
         if isinstance(other, Number):
             return GridFunction(self.grid, self.tree * other)  # type: ignore[operator]
@@ -88,12 +89,14 @@ class GridFunction(Saved):
 
     # Fourier transforms
 
+    @tg.Iterations.interruptible()
     def fft(self, inverse: bool = False) -> "GridFunction":
         """What `numpy.fft.fftn` or `ifftn` gives, as a function of the integer frequencies."""
         count, size = len(self.grid.bounds), 2**self.grid.bits
         found = self._summed([(0, size)] * count, 1 if inverse else -1)
         return found * float(size) ** -count if inverse else found
 
+    @tg.Iterations.interruptible()
     def fourier(self, inverse: bool = False) -> "GridFunction":
         """The integral of f(x) exp(-2 pi i k x), as a function of k, on a grid centred on 0.
 

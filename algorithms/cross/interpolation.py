@@ -33,6 +33,7 @@ class Cross:
     """Give it as `f`, to use these evaluations again."""
 
 
+@tg.Iterations.interruptible()
 def tci(
     f: Function,
     dims: Sequence[int],
@@ -61,7 +62,13 @@ def tci(
         reserve = int(max(min(_CHECKED, max_evaluations / 10), 1))
         tree, given = _first_tree(box, start, topology, random)
         error, ranks, lately = math.inf, 0, given[:0]
+
+        def result() -> Cross:
+            why = run.reason if run.reason == "interrupted" else reason or run.reason
+            return Cross(tree, len(box) - before, error, run.converged, why, run.history, box)
+
         with tg.Iterations("tci", max_sweeps, callback) as run:
+            run.result = result
             scouts = box.random(reserve, random)
             scouts = scouts[np.argsort(-abs(box(scouts)))]
             if not isinstance(start, Cross | tg.Tree):
@@ -100,9 +107,7 @@ def tci(
                 run.record(done, error=error, bond=tree.max_bond, evaluations=len(box) - before)
                 if reason:
                     break
-    return Cross(
-        tree, len(box) - before, error, run.converged, reason or run.reason, run.history, box
-    )
+            return result()
 
 
 def _first_tree(

@@ -27,6 +27,7 @@ def maximise(f: Function, dims: Sequence[int], *more: Any, **options: Any) -> Op
     return minimise(f, dims, *more, sign=-1, **options)
 
 
+@tg.Iterations.interruptible()
 def minimise(
     f: Function,
     dims: Sequence[int],
@@ -42,8 +43,14 @@ def minimise(
     """The least value of `sign * f` that TTOpt meets. `f` is as `tci` takes it."""
     tg.linalg.check_limits(max_bond, 0.0)
     with opened(f, dims, executor, max_evaluations) as box:
-        before, search = len(box), _Search(box, sign, max_bond, topology, seed)
+        before = len(box)
+
+        def result() -> Optimum:
+            return Optimum(search.point, sign * search.best, len(box) - before, run.history)
+
         with tg.Iterations("minimise", max_evaluations, callback) as run:
+            search = _Search(box, sign, max_bond, topology, seed)
+            run.result = result
             idle = 0
             for _ in run:
                 known, best = len(box), search.best
@@ -55,7 +62,7 @@ def minimise(
                 if search.best == best:
                     search.scatter()
                 run.record(idle > 20, value=sign * search.best, evaluations=len(box) - before)
-    return Optimum(search.point, sign * search.best, len(box) - before, run.history)
+            return result()
 
 
 class _Search:
@@ -109,6 +116,7 @@ class _Search:
             self.best, self.point = float(self.sign * value), point
 
 
+@tg.Iterations.interruptible()
 def extremes(tree: tg.Tree, beam: int = 4096) -> tuple[Optimum, Optimum]:
     """The least and the greatest entry of a real tree, as far as a beam of this width finds."""
     if tree.dtype.kind == "c":

@@ -91,6 +91,7 @@ class Quantics:
                 points[site] += (places >> bit & 1) << self.shifts[at, 0]
         return points.T
 
+    @tg.Iterations.interruptible()
     def interpolate(
         self, f: Callable[..., Any], tol: float = 1e-10, start: Any = None, **options: Any
     ) -> "GridFunction":
@@ -106,17 +107,28 @@ class Quantics:
         elif start is not None:
             start = self.points(*np.reshape(start, (-1, len(self.bounds))).T)
         box = _boxed(f, self.coordinates, self.dims)
-        found: Cross = tci(box, self.dims, tol, topology=self.topology, start=start, **options)
-        return GridFunction(self, found.tree, found)
 
+        def on_grid(found: Cross) -> GridFunction:
+            return GridFunction(self, found.tree, found)
+
+        with tg.Iterations.interruptible(lambda found: found and on_grid(found)):
+            found = tci(box, self.dims, tol, topology=self.topology, start=start, **options)
+            return on_grid(found)
+
+    @tg.Iterations.interruptible()
     def minimise(self, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
         """By TTOpt, with the options of `minimise`. The point is given as coordinates."""
         ends = np.unique(np.r_[: self.bits : _SEARCHED_BITS, self.bits])
         dims = (2 ** np.diff(ends)).tolist() * len(self.bounds)
         strides = np.kron(np.diag(self.steps), 2.0 ** (self.bits - ends[1:]))
         coordinates = partial(_affine, strides, self.bounds[:, :1])
-        found = minimise(_boxed(f, coordinates, dims), dims, *more, **options)
-        return found._replace(point=coordinates(found.point)[:, 0])
+
+        def on_grid(found: Optimum) -> Optimum:
+            return found._replace(point=coordinates(found.point)[:, 0])
+
+        with tg.Iterations.interruptible(lambda found: found and on_grid(found)):
+            found = minimise(_boxed(f, coordinates, dims), dims, *more, **options)
+            return on_grid(found)
 
     def maximise(self, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
         return self.minimise(f, *more, sign=-1, **options)

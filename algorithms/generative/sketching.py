@@ -10,7 +10,7 @@ import numpy as np
 from scipy.fft import idct
 
 import tngraph as tg
-from tngraph.algorithms.estimator import checked_weights
+from tngraph.algorithms.estimator import atomic, checked_weights
 from tngraph.algorithms.generative import windows
 from tngraph.algorithms.generative.columns import CELLS
 from tngraph.algorithms.generative.density import Density
@@ -41,18 +41,26 @@ class SketchedDensity(Density):
 
     power = 1
 
+    @atomic
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`X` is a table, or an iterator of tables, of which the first sets the columns."""
         if (streaming := isinstance(X, Iterator)) and sample_weight is not None:
             raise ValueError("give the weights of chunks through partial_fit")
         fresh = not (self.warm_start and hasattr(self, "tree_"))
-        for chunk in X if streaming else [X]:
-            self._add(chunk, sample_weight, fresh)
-            fresh = False
-        if fresh:
-            raise ValueError("the data is empty: the iterator gave no chunk")
-        return self._solve()
+        chunks = 0
 
+        def so_far(_: object) -> Self | None:
+            return self._solve(converged=False) if chunks else None
+
+        with tg.Iterations.interruptible(so_far):
+            for chunk in X if streaming else [X]:
+                self._add(chunk, sample_weight, fresh and not chunks)
+                chunks += 1
+            if fresh and not chunks:
+                raise ValueError("the data is empty: the iterator gave no chunk")
+            return self._solve()
+
+    @atomic
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a chunk to those seen."""
         self._add(X, sample_weight, not hasattr(self, "tree_"))
@@ -63,10 +71,14 @@ class SketchedDensity(Density):
         weights = checked_weights(sample_weight, len(codes))
         if fresh:
             self._prepare(codes, weights)
-        self._least_weight: float = min(self._least_weight, weights[weights > 0].min())
+        least = min(self._least_weight, weights[weights > 0].min())
+        history = [*getattr(self, "history_", []), {"rows": len(codes)}]
+        # In copies, so that a chunk is counted whole or not at all.
+        counts = {key: table.copy() for key, table in self._counts.items()}
         for start in range(0, len(codes), _COUNTED_ROWS):
             part = slice(start, start + _COUNTED_ROWS)
-            self._tally(codes[part].T, None if sample_weight is None else weights[part])
+            self._tally(counts, codes[part].T, None if sample_weight is None else weights[part])
+        self._counts, self._least_weight, self.history_ = counts, least, history
 
     def _prepare(self, codes: np.ndarray, weights: np.ndarray) -> None:
         tg.linalg.check_limits(self.max_bond, 0.0)
@@ -108,15 +120,20 @@ class SketchedDensity(Density):
             raise tg.TooLargeError(
                 f"the counts need {need:,} bytes, more than is free: lower window"
             )
-        self._counts = {key: np.zeros(lengths) for key, lengths in (shapes | spans).items()}
-        self._least_weight = math.inf
+        self._counts: dict[Any, np.ndarray] = {
+            key: np.zeros(lengths) for key, lengths in (shapes | spans).items()
+        }
+        self._least_weight: float = math.inf
+        self.history_ = []
 
     def _coarse(self, columns: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
         bins = self._bins
         coarse = [bins[site][own] if site in bins else own for site, own in enumerate(columns)]
         return coarse, [_BINS if site in bins else len(p) for site, p in enumerate(self._alone)]
 
-    def _tally(self, columns: np.ndarray, weights: np.ndarray | None) -> None:
+    def _tally(
+        self, counts: dict[Any, np.ndarray], columns: np.ndarray, weights: np.ndarray | None
+    ) -> None:
         coarse, sizes = self._coarse(columns)
         seen = {
             bond: [
@@ -130,12 +147,12 @@ class SketchedDensity(Density):
             for node, up in self._shape.downwards(0)
         }
         for key, parts in (around | seen).items():
-            table = self._counts[key]
+            table = counts[key]
             table += np.bincount(
                 windows.joint_code(parts, table.shape), weights, table.size
             ).reshape(table.shape)
 
-    def _solve(self) -> Self:
+    def _solve(self, converged: bool = True) -> Self:
         backend, total = tg.get_backend(self.backend or "numpy"), self._counts[0].sum()
         ends = {
             bond: _inverse_factors(
@@ -155,7 +172,7 @@ class SketchedDensity(Density):
             factors = (tg.Tensor(matrix, [("seen", leg), leg]) for leg, matrix in maps.items())
             tensors[node] = tg.contract(*(t.to(backend) for t in (moments, *factors)), output=legs)
         tree = tg.Tree(tensors, self._shape.sites)
-        self.tree_ = tree / tree.sum()
+        self.tree_, self.converged_ = tree / tree.sum(), converged
         return self
 
 

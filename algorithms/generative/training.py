@@ -3,12 +3,13 @@
 import math
 from collections.abc import Generator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.estimator import checked_weights, held_out
+from tngraph.algorithms.estimator import atomic, checked_weights, held_out
 from tngraph.algorithms.generative.density import LEAST_SMOOTHING, Density
 
 _ENOUGH_ROWS = 1000  # above which some can be spared for validation
@@ -73,6 +74,7 @@ class SweptDensity(Density):
         """If `cautious`, the fit is to hold on new rows. Unless `fresh`, it is near its end."""
         raise NotImplementedError
 
+    @atomic
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
         """`X_val` are rows to stop early on, in place of a share of `X`."""
         tg.linalg.check_limits(self.max_bond, self.tol)
@@ -96,11 +98,11 @@ class SweptDensity(Density):
             tree = self._adopted(start, rows, random)
         self.tree_ = tree = tree.to(self.backend).normalised()
         with tg.Iterations(type(self).__name__, self.max_sweeps, self.callback) as run:
+            run.result = partial(self._record, run)
             self._train(run, self._sweeps(tree, rows, check is not None, True), check)
             if rows is not everything and run.reason in ("converged", "limit") and run.history:
                 self.tree_ = _finished(next(self._sweeps(self.tree_, everything, True, False))[0])
-        self.history_, self.converged_ = run.history, run.converged
-        return self
+            return self._record(run)
 
     def _train(self, run: tg.Iterations, sweeps: Sweeps, check: Rows | None) -> None:
         best, best_logs = tg.Plateau((self.tree_, self.smoothing_), self.tol, 1.0), np.zeros(1)

@@ -11,6 +11,7 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
+from tngraph.algorithms.estimator import atomic
 from tngraph.algorithms.spectral.hankel import Hankel
 from tngraph.algorithms.spectral.learner import Sample, StringModel
 from tngraph.algorithms.spectral.matching import Futures
@@ -36,6 +37,7 @@ class UniformBornMachine(StringModel):
     backend: Any = None
     callback: tg.Callback | None = None
 
+    @atomic
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
         tg.linalg.check_limits(self.max_bond, 0.0)
         random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
@@ -45,8 +47,15 @@ class UniformBornMachine(StringModel):
         )
         starts = list(self._starts(parts[0], check, random))
         best = math.inf, starts[0]
+        mean_length = float(np.average(whole[0].lengths, weights=whole[1]))
+
+        def result() -> Self:
+            self.automaton_ = self._scaled(train.arrays(best[1]), mean_length)
+            return self._record(run)
+
         with tg.Iterations("UniformBornMachine", self.max_sweeps, self.callback) as run:
-            for point in starts:
+            run.result = result
+            for number, point in enumerate(starts, 1):
                 plateau, bond = tg.Plateau(None, 1e-5, 10.0), len(train.arrays(point)[0])
                 for _ in run:
                     found = _improved(train, point, _STEPS * int(1 + min(plateau.stalls, 2)))
@@ -54,17 +63,15 @@ class UniformBornMachine(StringModel):
                     # A larger bond must earn its place, since it extends less surely.
                     margin = 2e-3 * abs(held) * np.sign(len(point) - len(best[1]))
                     best = (held, point) if held < best[0] - margin else best
-                    run.record(loss=float(found.fun), validation_loss=held, bond=bond)
-                    if plateau.see(held, None) >= _PATIENCE:
+                    settled = plateau.see(held, None) >= _PATIENCE
+                    done = settled and number == len(starts)
+                    run.record(done, loss=float(found.fun), validation_loss=held, bond=bond)
+                    if settled:
                         break
-            if run.history and run.reason == "limit":
+            if run.history and run.reason in ("converged", "limit"):
                 every = _Likelihood(whole, len(self.alphabet_), self.max_bond, backend)
                 best = best[0], _improved(every, best[1], _STEPS).x
-        self.history_ = run.history
-        self.automaton_ = self._scaled(
-            train.arrays(best[1]), float(np.average(whole[0].lengths, weights=whole[1]))
-        )
-        return self
+            return result()
 
     def score_samples(self, X: Iterable[Any]) -> np.ndarray:
         """Natural-log probabilities, among the strings of every length."""

@@ -13,7 +13,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
-from tngraph.algorithms.estimator import Estimator, checked_weights, held_out
+from tngraph.algorithms.estimator import Estimator, atomic, checked_weights, held_out
 from tngraph.algorithms.spectral import refinement, strings
 from tngraph.algorithms.spectral.hankel import STATISTICS, Hankel
 from tngraph.algorithms.spectral.strings import Strings
@@ -88,6 +88,7 @@ class SpectralLearner(StringModel):
     backend: Any = None
     callback: tg.Callback | None = None
 
+    @atomic
     @tg.serial_blas
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
         for name in ("rank", "basis", "longest"):
@@ -108,10 +109,10 @@ class SpectralLearner(StringModel):
         self.automaton_ = self.spectral_ = self._truncated(weights, rank)
         self.floor_, self.rank_, self.basis_ = _FLOOR, rank, basis
         with tg.Iterations("SpectralLearner", self.max_sweeps, self.callback) as run:
+            run.result = partial(self._record, run)
             if best is not None and self.max_sweeps:
                 self._refine(run, best, loss, (whole, train), check, random)
-        self.history_ = run.history
-        return self
+            return self._record(run)
 
     def score_samples(self, X: Iterable[Any]) -> np.ndarray:
         """Natural-log probabilities: finite, normalised, and independent of the batch."""

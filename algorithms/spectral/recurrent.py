@@ -14,6 +14,7 @@ from tngraph.algorithms.supervised.weights import LABEL
 _RIDGE, _PATIENCE = 1e-12, 4
 
 
+@tg.Iterations.interruptible()
 def learn_rnn(
     sequences: Sequence[Any],
     outputs: Any,
@@ -47,20 +48,28 @@ def learn_rnn(
             f"the lengths {sorted(seen)} have no l, 2l and 2l + 1 with {inputs}**l >= {rank}"
         )
     trees, random = list[tg.Tree](), np.random.default_rng(seed)
+
+    def automaton(longer: tg.Tree) -> UniformMPS:
+        found = UniformMPS.from_mps(trees[0], trees[1], longer, rank)
+        return UniformMPS(found.start, found.core, found.final.reshape(-1, *targets.shape[1:]))
+
+    def so_far() -> UniformMPS | None:
+        """There is no model without all three lengths."""
+        return automaton(fit.result()) if length > 2 * fitting[0] and run.history else None
+
     for length in (fitting[0], 2 * fitting[0], 2 * fitting[0] + 1):
         rows = np.flatnonzero(lengths == length)
         vectors = np.stack([arrays[row] for row in rows], 2)
         with tg.Iterations(f"length {length}", max_sweeps, callback) as run:
+            run.result = so_far
             fit = _Fit(vectors, targets[rows].reshape(len(rows), -1).T, rank, backend, random)
             for _ in run:
                 tree, loss = next(fit.passes)
                 stalls = fit.best.see(loss, tree.copy())
                 run.record(stalls >= _PATIENCE, length=length, loss=loss)
-        if run.reason == "interrupted" and len(trees) < 2:
-            raise KeyboardInterrupt  # there is no model without all three
-        trees.append(fit.result())
-    found = UniformMPS.from_mps(trees[0], trees[1], trees[2], rank)
-    return UniformMPS(found.start, found.core, found.final.reshape(-1, *targets.shape[1:]))
+            trees.append(fit.result())
+    with tg.Iterations.interruptible(lambda _: so_far()):
+        return automaton(trees[2])
 
 
 class _Fit:

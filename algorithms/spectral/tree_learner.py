@@ -11,7 +11,7 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
-from tngraph.algorithms.estimator import Estimator, held_out
+from tngraph.algorithms.estimator import Estimator, atomic, held_out
 from tngraph.algorithms.spectral import recovery, refinement
 from tngraph.algorithms.spectral.forest import Forest, rows
 from tngraph.algorithms.spectral.tree_automata import TreeAutomaton
@@ -34,6 +34,7 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
     backend: Any = None
     callback: tg.Callback | None = None
 
+    @atomic
     @tg.serial_blas
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
         tg.linalg.check_limits(self.rank, 0.0)
@@ -56,12 +57,17 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
         first = _grammar(*_moments(train, shares, shares), whole.alphabet)
         best = tg.Plateau(first, refinement.TOL)
         best.see(_loss(check, first), first)
+
+        def result() -> Self:
+            self.automaton_ = best.model
+            return self._record(run)
+
         with tg.Iterations("TreeLearner", self.max_sweeps, self.callback) as run:
+            run.result = result
             refinement.maximise(run, best, partial(_step, train), partial(_loss, check))
             if run.history:
                 best.model = _step(whole, best.model)
-        self.automaton_, self.history_ = best.model, run.history
-        return self
+            return result()
 
     def score_samples(self, X: Iterable[Any]) -> np.ndarray:
         """Natural-log probabilities."""

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import tngraph as tg
-from tngraph.algorithms.estimator import Estimator, held_out
+from tngraph.algorithms.estimator import Estimator, atomic, held_out
 from tngraph.algorithms.supervised import descent, losses, sweeping, weights
 from tngraph.algorithms.supervised.features import NAMED, Custom, Features
 from tngraph.algorithms.supervised.kernels import best_ridge
@@ -120,7 +120,13 @@ class Supervised(Estimator):
         best = tg.Plateau(self.tree_, self.tol, self._least_loss)
         # Descent gains most at its end, as its rate falls.
         patience = _PATIENCE if sweeps else max(self.max_sweeps // 2, 1) if len(X) else math.inf
+
+        def result() -> Self:
+            self.tree_ = best.model
+            return self._record(run)
+
         with tg.Iterations(type(self).__name__, self.max_sweeps, self.callback) as run:
+            run.result = result
             for _ in run:
                 tree, value = next(passes)
                 if not math.isfinite(value):
@@ -131,7 +137,7 @@ class Supervised(Estimator):
                     figures["validation_loss"] = value
                 best.see(value, self.tree_, 0.0 if len(X) else math.inf)
                 run.record(best.stalls >= patience, **figures)
-        self.tree_, self.history_, self.converged_ = best.model, run.history, run.converged
+            result()
 
     def _choose_features(
         self, X: np.ndarray, targets: np.ndarray, surveyed: np.ndarray, many: bool
@@ -196,6 +202,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
 
     _ridge_share, _least_loss = 0.02, 1e-2
 
+    @atomic
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, reset=not self._warm)
         check_classification_targets(y)
@@ -257,6 +264,7 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
+    @atomic
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, reset=not self._warm, multi_output=True, y_numeric=True)
         y = np.asarray(y, float)

@@ -10,7 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import tngraph as tg
-from tngraph.algorithms.estimator import Estimator
+from tngraph.algorithms.estimator import Estimator, atomic
 from tngraph.algorithms.supervised.features import compressed
 from tngraph.algorithms.supervised.weights import LABEL
 
@@ -31,6 +31,7 @@ class OverlapClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     copies: int = 2
     backend: Any = None
 
+    @atomic
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y)
         check_classification_targets(y)

@@ -140,10 +140,9 @@ def test_nothing_paid_for_is_lost(fault):
         seen.extend(map(tuple, points.tolist()))
         return np.cos(points.sum(axis=1))
 
-    try:
-        box = tci(f, [3] * 20).black_box
-    except RuntimeError as error:
-        box = error.black_box
+    with pytest.raises(fault) as caught:
+        tci(f, [3] * 20)
+    box = caught.value.black_box
     assert len(box) == len(seen) > 0
     assert tci(box, [3] * 20).converged and len(seen) == len(set(seen))
 

@@ -119,7 +119,9 @@ def test_callback_and_ctrl_c():
         if record["sweep"] == 2:
             raise KeyboardInterrupt
 
-    result = dmrg(H, callback=interrupt)
+    with pytest.raises(KeyboardInterrupt) as caught:
+        dmrg(H, callback=interrupt)
+    result = caught.value.result
     assert result.reason == "interrupted"
     assert result.energy == pytest.approx(stopped.energy, rel=1e-12)
 

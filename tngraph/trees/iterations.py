@@ -4,7 +4,7 @@ import math
 import operator
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, Generic, Self, TypeVar
 
@@ -20,11 +20,12 @@ Callback = Callable[[Record], Any]
 class Iterations:
     """
     with Iterations("name", most, callback) as run:
+        run.result = lambda: ...
         for number in run:
             ...
             run.record(converged=..., loss=...)
 
-    Ctrl-C ends the `with` block quietly, so the code after it returns the state reached.
+    Ctrl-C leaves the block as a KeyboardInterrupt, whose `result` is what `run.result()` gives.
     """
 
     def __init__(self, title: str, most: int, callback: Callback | None = None) -> None:
@@ -35,19 +36,37 @@ class Iterations:
         self.history: list[Record] = []
         self.reason = "limit"
         """Why it ended: "converged", "limit", "callback" or "interrupted"."""
+        self.result: Callable[[], Any] = lambda: None
+        """Gives the result so far. Ctrl-C calls it, at any point of a sweep."""
 
     def __enter__(self) -> Self:
-        self._contexts, self._start = ExitStack(), time.perf_counter()
-        self._tick = self._contexts.enter_context(progress(self.title))
+        self._start = time.perf_counter()
         import_module("scipy.linalg")  # now, so that its BLAS is limited too
-        self._contexts.enter_context(serial_blas)
+        with ExitStack() as contexts:
+            self._tick = contexts.enter_context(progress(self.title))
+            contexts.enter_context(serial_blas)
+            self._contexts = contexts.pop_all()
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> bool:
-        self._contexts.close()
-        if kind is KeyboardInterrupt:
-            self.reason = "interrupted"
-        return kind is KeyboardInterrupt
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        with self._contexts:
+            if isinstance(error, KeyboardInterrupt):
+                self.reason = "interrupted"
+                _attach(error, self.result)
+
+    @staticmethod
+    @contextmanager
+    def interruptible(convert: Callable[[Any], Any] = lambda result: result) -> Iterator[None]:
+        """A context or decorator for the code around a run, so that Ctrl-C has a `result` there.
+
+        `convert` takes the result of the run that was interrupted, or None, to the caller's own.
+        """
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            inner = getattr(interrupt, "result", None)
+            _attach(interrupt, lambda: convert(inner))
+            raise
 
     def __iter__(self) -> Iterator[int]:
         while len(self.history) < self.most and self.reason == "limit":
@@ -68,6 +87,16 @@ class Iterations:
             self.reason = "callback"
         if converged:
             self.reason = "converged"
+
+
+def _attach(interrupt: KeyboardInterrupt, result: Callable[[], Any]) -> None:
+    """As an attribute, not by a subclass: only the plain exception makes Python end by SIGINT,
+    which is what stops a shell's loop."""
+    vars(interrupt)["result"] = None
+    try:
+        vars(interrupt)["result"] = result()
+    except Exception as error:  # a caller that passes over errors must still stop
+        interrupt.add_note(f"There is no result so far: {error!r}")
 
 
 class Plateau(Generic[M]):
