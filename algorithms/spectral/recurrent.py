@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.magnitudes import binary_scale
 from tngraph.algorithms.spectral.uniform import UniformMPS
 from tngraph.algorithms.supervised.losses import Squared
 from tngraph.algorithms.supervised.sweeping import sweeps
@@ -48,10 +49,15 @@ def learn_rnn(
             f"the lengths {sorted(seen)} have no l, 2l and 2l + 1 with {inputs}**l >= {rank}"
         )
     trees, random = list[tg.Tree](), np.random.default_rng(seed)
+    # The fit sees numbers near 1, since it takes their squares and products.
+    input_scale = float(binary_scale(np.concatenate(arrays)))
+    output_scale = float(binary_scale(targets))
+    targets = targets / output_scale
 
     def automaton(longer: tg.Tree) -> UniformMPS:
         found = UniformMPS.from_mps(trees[0], trees[1], longer, rank)
-        return UniformMPS(found.start, found.core, found.final.reshape(-1, *targets.shape[1:]))
+        final = found.final.reshape(-1, *targets.shape[1:]) * output_scale
+        return UniformMPS(found.start, found.core / input_scale, final)
 
     def so_far() -> UniformMPS | None:
         """There is no model without all three lengths."""
@@ -59,7 +65,7 @@ def learn_rnn(
 
     for length in (fitting[0], 2 * fitting[0], 2 * fitting[0] + 1):
         rows = np.flatnonzero(lengths == length)
-        vectors = np.stack([arrays[row] for row in rows], 2)
+        vectors = np.stack([arrays[row] for row in rows], 2) / input_scale
         with tg.Iterations(f"length {length}", max_sweeps, callback) as run:
             run.result = so_far
             fit = _Fit(vectors, targets[rows].reshape(len(rows), -1).T, rank, backend, random)

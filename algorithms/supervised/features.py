@@ -9,6 +9,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.estimator import Estimator
+from tngraph.algorithms.magnitudes import binary_scale, column_means
 
 _SURVEYED_ROWS, _OUTLYING = 5000, 0.002
 _MOST_CATEGORIES, _WIDEST_ANGLE = 256, 1.1
@@ -44,7 +45,8 @@ class _Scaled(Features):
         low, high = np.quantile(rows, [_OUTLYING, 1 - _OUTLYING], axis=0)
         span = np.where(high > low, high - low, X.max(0).astype(float) - X.min(0))
         self.limits_ = np.array([low - span, high + span])
-        self.centre_ = (rows := rows.clip(*self.limits_)).mean(0)
+        rows = rows.clip(*self.limits_)
+        self.centre_ = column_means(rows)
         units = 1 / np.where(span > 0, span, np.inf)
         variance = ((rows - self.centre_) * units).var(0).sum()
         self.scale_: np.ndarray = units * math.sqrt(self.spread / max(variance, 1e-3))
@@ -161,7 +163,7 @@ class Amplitude(Features):
     copies: int = 1
 
     def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
-        vectors = compressed(X.astype(dtype), self.max_bond).T.copy()
+        vectors = compressed(X, self.max_bond, dtype).T.copy()
         return np.broadcast_to(vectors, (self.copies, *vectors.shape))
 
 
@@ -192,7 +194,7 @@ class Patches(_Scaled):
         vectors = np.stack([np.cos(angles), np.sin(angles)], 2).reshape(len(angles), -1, count)
         if self.max_bond is None:
             return np.asarray(vectors / side)
-        flat = compressed(vectors.mT.reshape(-1, vectors.shape[1]), self.max_bond)
+        flat = compressed(vectors.mT.reshape(-1, vectors.shape[1]), self.max_bond, dtype)
         return flat.reshape(len(angles), count, -1).mT.copy()
 
 
@@ -216,9 +218,12 @@ def _with_constant(vectors: np.ndarray) -> np.ndarray:
     return np.concatenate([np.ones_like(vectors[:, :1]), vectors], 1)
 
 
-def compressed(rows: np.ndarray, max_bond: int | None) -> np.ndarray:
+def compressed(rows: np.ndarray, max_bond: int | None, dtype: Any = float) -> np.ndarray:
     """Each row padded to a power of two, cut by TT-SVD over its bits, and normalised."""
     tg.linalg.check_limits(max_bond, 0.0)
+    rows = rows.astype(np.result_type(rows.dtype, dtype), copy=False)
+    rows = rows / binary_scale(rows, 1)[:, None]  # so that their squares are in range
+    rows = rows.astype(dtype, copy=False)
     length = 1 << (rows.shape[1] - 1).bit_length()
     rest = np.pad(rows, ((0, 0), (0, length - rows.shape[1])))[:, None]
     bases = []

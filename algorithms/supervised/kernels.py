@@ -11,8 +11,11 @@ _ALPHAS = np.geomspace(1e-7, 30, 26)  # relative to the kernel's diagonal
 def best_ridge(vectors: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
     """The least squared error with each sample left out in turn, and the penalty that gives it."""
     kernel = np.ones((vectors.shape[2],) * 2)
-    for own in vectors:
-        kernel *= own.T @ own
+    with np.errstate(over="ignore", invalid="ignore"):
+        for own in vectors:
+            kernel *= own.T @ own
+    if not np.isfinite(kernel).all():
+        raise ValueError("the product of the features overflowed: scale them to a length near 1")
     values, axes = np.linalg.eigh(kernel)
     along, squares = (targets - targets.mean(1, keepdims=True)) @ axes, axes**2
 

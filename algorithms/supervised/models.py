@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import tngraph as tg
 from tngraph.algorithms.estimator import Estimator, atomic, held_out
+from tngraph.algorithms.magnitudes import binary_scale, column_deviations, column_means
 from tngraph.algorithms.supervised import descent, losses, sweeping, weights
 from tngraph.algorithms.supervised.features import NAMED, Custom, Features
 from tngraph.algorithms.supervised.kernels import best_ridge
@@ -21,6 +23,7 @@ _MANY_ROWS = 5000  # from which descent is the better for its time, and rows can
 _SURVEYED_ROWS, _CHUNK_ENTRIES = 600, 2**22
 _PATIENCE, _QUANTILES = 2, 32
 _FEW_COLUMNS = 128  # past which a survey of a large table says little about its best spread
+_LARGEST_FEATURE = 1e150  # whose square is in range
 _SPREADS = 2.0, 0.02, 0.15, 0.6, 6.0
 
 
@@ -83,6 +86,7 @@ class Supervised(Estimator):
         surveyed = random.permutation(rows)[:_SURVEYED_ROWS]
         ridge = None if self._warm else self._choose_features(X, targets, surveyed, many)
         some = self.features_(X[surveyed])
+        _check_magnitudes(some)
         if self._warm:
             tree = self.tree_
         else:
@@ -196,6 +200,15 @@ class Supervised(Estimator):
         return self._scores(validate_data(self, X, reset=False), self.tree_).T
 
 
+def _check_magnitudes(vectors: np.ndarray) -> None:
+    """The named features scale themselves, but a user's function may not."""
+    for site, largest in enumerate(abs(vectors).max((1, 2))):
+        if largest and not 1 / _LARGEST_FEATURE < largest < _LARGEST_FEATURE:
+            raise ValueError(
+                f"the features of site {site} reach {largest:.3g}: scale them to about 1"
+            )
+
+
 @dataclass(eq=False, repr=False)
 class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     """A softmax of the tree's scores. The options are those of `Supervised`."""
@@ -269,7 +282,9 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
         X, y = validate_data(self, X, y, reset=not self._warm, multi_output=True, y_numeric=True)
         y = np.asarray(y, float)
         if not self._warm:
-            self.intercept_, self._unit = y.mean(0), np.where(y.std(0) > 0, y.std(0), 1.0)
+            self.intercept_, deviations = column_means(y), column_deviations(y)
+            # The fit's own error must not swamp a constant that is tiny.
+            self._unit = np.where(deviations > 0, deviations, np.minimum(binary_scale(y, 0), 1))
         elif y.shape[1:] != self._unit.shape:
             raise ValueError(f"a warm start cannot change the targets' shape, to {y.shape}")
         targets = ((y - self.intercept_) / self._unit).reshape(len(y), -1).T
@@ -278,3 +293,14 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
     def predict(self, X: Any) -> np.ndarray:
         scores = self._outputs(X).reshape(-1, *self._unit.shape)
         return np.asarray(scores * self._unit + self.intercept_)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared, for targets of any magnitude."""
+        y = np.asarray(y, float)
+        y = y.reshape(len(y), -1)
+        found = self.predict(X)
+        found = found.reshape(len(found), -1)
+        if found.shape != y.shape:
+            raise ValueError(f"the targets have the shape {y.shape}, not {found.shape}")
+        scale = binary_scale(y, 0)
+        return float(r2_score(y / scale, found / scale, sample_weight=sample_weight))
