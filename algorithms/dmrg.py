@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 
 _FIRST_BOND = 16  # up to which two nodes at a time are faster than one
 _DISCARD = 2e-7  # singular values under this share change an energy by less than its rounding
@@ -59,6 +60,7 @@ def dmrg(
         tol: it has converged when a sweep changes the energy by this share of H's size, or by
             far less than truncation does.
     """
+    refuse_gradients("dmrg", start, *orthogonal_to)
     H.require_hermitian()
     tg.linalg.check_limits(max_bond, tol)
     if nodes not in (None, 1, 2):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.saving import Saved
 
 _PAIR = 64  # about the size of a node's row and column together
@@ -36,6 +37,7 @@ class TTMatrix(Saved):
     ) -> "TTMatrix":
         """Within the relative error `tol`. `dims` gives the digits' sizes, of rows and columns."""
         dense = tg.Tensor(matrix, "row column")
+        refuse_gradients("TTMatrix.from_dense", dense.data)
         nodes = max(round(math.log(max(math.prod(dense.shape), 1), _PAIR)), 1)
         rows, columns = dims or (_digits(side, nodes) for side in dense.shape)
         sides = math.prod(rows), math.prod(columns)

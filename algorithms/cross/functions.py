@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.cross.fourier import transformed
 from tngraph.algorithms.cross.interpolation import Cross
 from tngraph.algorithms.cross.optimisation import Optimum, extremes
@@ -34,11 +35,13 @@ class GridFunction(Saved):
 
     def __call__(self, *coordinates: Any) -> Any:
         """At the nearest points of the grid. The arguments broadcast."""
+        self._refuse_gradients()
         values = self.tree.backend.to_host(self.tree.evaluate(self.grid.points(*coordinates)))
         return values.reshape(np.broadcast(*coordinates).shape)[()]
 
     def integrate(self) -> Any:
         """The sum over the grid, times a cell's volume."""
+        self._refuse_gradients()
         means = {site: np.full(size, 1 / size) for site, size in self.tree.dims.items()}
         return self.tree.sum(means) * math.prod(np.diff(self.grid.bounds)[:, 0].tolist())
 
@@ -50,6 +53,9 @@ class GridFunction(Saved):
         )
         return least, greatest
 
+    def _refuse_gradients(self) -> None:
+        refuse_gradients("a GridFunction", self.tree)
+
     # Arithmetic
 
     def __add__(self, other: Any) -> "GridFunction":
@@ -57,6 +63,7 @@ class GridFunction(Saved):
 
     @tg.Iterations.interruptible()
     def __mul__(self, other: Any) -> "GridFunction":
+        self._refuse_gradients()
         if isinstance(other, Number):
             return GridFunction(self.grid, self.tree * other)  # type: ignore[operator]
         tree = self._alike(other)
@@ -79,8 +86,11 @@ class GridFunction(Saved):
         return (-self).__add__(other)
 
     def _alike(self, other: Any) -> tg.Tree:
+        self._refuse_gradients()
         if not isinstance(other, GridFunction):
+            refuse_gradients("a GridFunction", other)
             return self._waves(np.zeros(len(self.grid.bounds))) * other  # type: ignore[no-any-return]
+        other._refuse_gradients()
         ours, theirs = self.grid, other.grid
         same = (ours.bits, ours.layout, ours.dims) == (theirs.bits, theirs.layout, theirs.dims)
         if not (same and (ours.steps / 4 >= abs(ours.bounds - theirs.bounds).T).all()):
@@ -92,6 +102,7 @@ class GridFunction(Saved):
     @tg.Iterations.interruptible()
     def fft(self, inverse: bool = False) -> "GridFunction":
         """What `numpy.fft.fftn` or `ifftn` gives, as a function of the integer frequencies."""
+        self._refuse_gradients()
         count, size = len(self.grid.bounds), 2**self.grid.bits
         found = self._summed([(0, size)] * count, 1 if inverse else -1)
         return found * float(size) ** -count if inverse else found
@@ -102,6 +113,7 @@ class GridFunction(Saved):
 
         With `inverse` the sign is +, and a transform returns to the grid that it came from.
         """
+        self._refuse_gradients()
         grid, sign = self.grid, 1 if inverse else -1
         ours, theirs = grid.bounds[:, 0] / np.diff(grid.bounds)[:, 0], grid.dual
         shifted = GridFunction(grid, self.tree * self._waves(sign * theirs))

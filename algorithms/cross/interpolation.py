@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.cross.black_box import BlackBox, BudgetSpent, Function, opened
 from tngraph.algorithms.cross.pivots import Pivots, entries, product
 from tngraph.algorithms.cross.search import misses
@@ -117,6 +118,7 @@ def _first_tree(
     corners = np.outer([0, 1], np.subtract(box.dims, 1))
     if isinstance(start, Cross | tg.Tree):
         tree = start if isinstance(start, tg.Tree) else start.tree
+        refuse_gradients("tci", tree)
         if list(tree.dims.items()) != list(enumerate(box.dims)):
             raise ValueError(f"the start has the sites {tree.dims}, but dims are {box.dims}")
         return tree.to("numpy"), corners

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.cross.black_box import BlackBox, BudgetSpent, Function, opened
 from tngraph.algorithms.cross.pivots import Pivots, entries, product
 
@@ -121,6 +122,7 @@ def extremes(tree: tg.Tree, beam: int = 4096) -> tuple[Optimum, Optimum]:
     """The least and the greatest entry of a real tree, as far as a beam of this width finds."""
     if tree.dtype.kind == "c":
         raise TypeError("the tree is complex, so it has no least entry")
+    refuse_gradients("extremes", tree)
     tg.linalg.check_limits(beam, 0.0)
     tree = tree.to("numpy").canonical()
     least, greatest = (_greatest(tree * sign, beam) for sign in (-1, 1))

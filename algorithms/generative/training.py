@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.estimator import atomic, checked_weights, held_out
 from tngraph.algorithms.generative.density import LEAST_SMOOTHING, Density
 
@@ -135,6 +136,7 @@ class SweptDensity(Density):
     def _adopted(self, start: Any, rows: Rows, random: np.random.Generator) -> tg.Tree:
         """Amplitudes from a tree or a fitted model."""
         tree = start if isinstance(start, tg.Tree) else start.tree_
+        refuse_gradients("fit", tree)
         if tree.dims != (dims := {site: c.size for site, c in enumerate(self._columns)}):
             raise ValueError(f"the start has the sites {tree.dims}, but the columns are {dims}")
         if tree.dtype.kind == "c":

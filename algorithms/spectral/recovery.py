@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 
 _NOISE = 1e-11  # relative; a smaller singular value is not a state
 
@@ -15,7 +16,7 @@ def checked(tensors: dict[str, tg.Tensor]) -> tg.Network:
     """An automaton's weights, in one dtype, once their sizes agree."""
     network = tg.Network(tensors)
     for name, tensor in tensors.items():
-        if 0 in tensor.shape or not np.isfinite(np.asarray(tensor)).all():
+        if 0 in tensor.shape or not tensor.backend.xp.isfinite(tensor.data).all():
             raise ValueError(f"{name} is empty, or holds NaN or infinity")
     return network.to(dtype=np.promote_types(network.dtype, float))
 
@@ -28,6 +29,7 @@ def unscaled(values: np.ndarray, logs: np.ndarray) -> np.ndarray:
 
 def inverse_factors(block: tg.Array, rank: int | None) -> tuple[tg.Array, tg.Array]:
     """D^-1 U' and V, of the truncated SVD of a block."""
+    refuse_gradients("the factors of a Hankel block", block)
     tg.linalg.check_limits(rank, 0.0)
     backend = tg.backend_of(block)
     left, values, right = (
@@ -45,6 +47,7 @@ def halves(tree: tg.Tree, count: int, rank: int | None) -> tuple[tg.Network, tg.
 
     Each is a network, whose first output is the state. The tree's sites are numbered from 0.
     """
+    refuse_gradients("the factors of a Hankel block", tree)
     tree = _numbered(tree).canonical(0)
     sites, columns = list(range(len(tree.sites))), frozenset(tree.sites[count:])
     bond = next((leg for leg, side in tree.topology.sides().items() if side == columns), None)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.saving import Saved
 from tngraph.algorithms.spectral import recovery, strings
 from tngraph.algorithms.spectral.forest import Forest, rows
@@ -104,6 +105,7 @@ class TreeAutomaton(Saved):
 
     def states(self, forest: Forest) -> tuple[tg.Array, tg.Array]:
         """Each node's state, and what it was divided by after its children's were joined."""
+        self._refuse_gradients()
         backend, core = self.backend, tg.Tensor(self.core, "i j k")
         states = backend.zeros((forest.size, self.rank), backend.dtype(self.core))
         norms = backend.zeros([forest.size], np.dtype(float)) + 1
@@ -121,6 +123,7 @@ class TreeAutomaton(Saved):
 
     def log_inside(self, string: Any) -> tuple[np.ndarray, np.ndarray]:
         """The same as a value and the logarithm of its scale."""
+        self._refuse_gradients()
         symbols, backend = strings.numbered(string, self.alphabet).astype(int), self.backend
         if not (size := len(symbols)):
             return np.zeros(()), np.zeros(())
@@ -146,6 +149,7 @@ class TreeAutomaton(Saved):
 
     def total(self) -> Any:
         """The sum of the values of all finite trees."""
+        self._refuse_gradients()
         return self.backend.to_host(self.root) @ self._masses()
 
     def _masses(self) -> np.ndarray:
@@ -163,6 +167,7 @@ class TreeAutomaton(Saved):
 
     def sample(self, count: int, seed: Any = None) -> list[Any]:
         """Finite trees, in proportion to their values. The weights must be >= 0."""
+        self._refuse_gradients()
         root, core, leaves = map(self.backend.to_host, (self.root, self.core, self.leaves))
         if core.dtype.kind == "c" or min(root.min(), core.min(), leaves.min()) < 0:
             raise ValueError("only an automaton whose weights are >= 0 can be sampled")
@@ -189,9 +194,13 @@ class TreeAutomaton(Saved):
         return trees
 
     def to(self, backend: Any) -> "TreeAutomaton":
+        self._refuse_gradients()
         arrays = map(self.backend.to_host, (self.root, self.core, self.leaves))
         root, core, leaves = map(tg.get_backend(backend).from_host, arrays)
         return TreeAutomaton(root, core, leaves, self.alphabet)
+
+    def _refuse_gradients(self) -> None:
+        refuse_gradients("a TreeAutomaton", self.root, self.core, self.leaves)
 
     def _fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("root", "core", "leaves", "alphabet")}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.saving import Saved
 from tngraph.algorithms.spectral import matching, recovery, strings
 from tngraph.algorithms.spectral.trie import States, Trie
@@ -28,7 +29,10 @@ class UniformMPS(Saved):
         network = recovery.checked({**parts, "final": tg.Tensor(final, ends)})
         self.backend, (self.start, self.core, self.final) = network.backend, network.arrays
         self.rank, self.alphabet = len(self.start), strings.named(alphabet, self.core.shape[1])
-        self.matrices = self.backend.copy(self.backend.transpose(self.core, (1, 0, 2)))
+        matrices = self.backend.transpose(self.core, (1, 0, 2))
+        # A copy is faster to multiply by, but only a view follows an optimiser's steps.
+        trained = self.backend.tracks_gradient(self.core)
+        self.matrices = matrices if trained else self.backend.copy(matrices)
 
     def __repr__(self) -> str:
         return f"UniformMPS of {self.rank} states and {len(self.alphabet)} symbols"
@@ -111,13 +115,16 @@ class UniformMPS(Saved):
         return np.concatenate(values), np.concatenate(logs)
 
     def _runs(self, batch: Any, floor: float = 0.0) -> Iterator[tuple[Trie, States]]:
+        self._refuse_gradients()
         tries: Iterable[Trie] = [batch]
         if not isinstance(batch, Trie):
             encoded, width = strings.encode(batch, self.alphabet), self.rank + len(self.alphabet)
             tries = (trie for _, trie in Trie.parts(encoded, width, self.backend))
         return ((t, t.forward(self.start, self.matrices, self._noise(floor))) for t in tries)
 
-    def _on_vectors(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
+    def _on_vectors(self, batch: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+        self._refuse_gradients()
+        refuse_gradients("the inputs of a UniformMPS", *batch)
         arrays = [tg.backend_of(sequence).to_host(sequence) for sequence in batch]
         for at, array in enumerate(arrays):
             if array.shape[1:] != (len(self.alphabet),):
@@ -195,6 +202,7 @@ class UniformMPS(Saved):
     @tg.serial_blas
     def sample_matching(self, pattern: str, count: int, seed: Any = None) -> list[str]:
         """Strings that match a regular expression, drawn exactly by their squared values."""
+        self._refuse_gradients()
         return strings.decode(matching.sample(self, pattern, count, seed), self.alphabet)
 
     def futures(self) -> tg.Array:
@@ -228,6 +236,7 @@ class UniformMPS(Saved):
 
     def minimised(self, tol: float = 1e-10) -> "UniformMPS":
         """The same function with the fewest states."""
+        self._refuse_gradients()
         start, matrices, final = self.start[None], self.matrices, self.final.reshape(self.rank, -1)
         for _ in range(2):  # what the start reaches; then, transposed, what reaches the end
             basis = recovery.reachable(start, matrices, tol)
@@ -274,4 +283,8 @@ class UniformMPS(Saved):
         return self.start, self.core, self.final
 
     def _host(self, array: tg.Array) -> np.ndarray:
+        self._refuse_gradients()
         return self.backend.to_host(array)
+
+    def _refuse_gradients(self) -> None:
+        refuse_gradients("a UniformMPS, except through unroll() and to_tree()", *self._arrays)
