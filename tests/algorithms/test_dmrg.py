@@ -133,15 +133,33 @@ def test_bad_operators_are_named():
         tg.OpSum([(1, {0: X}), (1, {0: np.eye(3)})])
 
 
-def test_a_truncated_run_converges():
+def cut_to_bond(state, bond):
+    """A vector of spins after a truncated SVD at each bond of a chain, normalised."""
+    for sites in range(1, state.size.bit_length() - 1):
+        left, values, right = np.linalg.svd(state.reshape(2**sites, -1), full_matrices=False)
+        state = (left[:, :bond] * values[:bond] @ right[:bond]).ravel()
+    return state / np.linalg.norm(state)
+
+
+def test_a_truncated_run_beats_the_truncated_ground_state():
     cylinder = nx.grid_2d_graph(4, 4, periodic=(False, True))
-    result = dmrg(tg.models.heisenberg(cylinder), 24)
-    assert result.converged and result.truncation_error > 1e-6 and len(result.history) < 20
+    terms, sites = on(cylinder), sorted(cylinder)
+    matrix = sparse_operator(terms, dict.fromkeys(sites, 2)).real
+    start = np.random.default_rng(0).random(2**16)
+    (exact,), ground = eigsh(matrix, 1, which="SA", v0=start, tol=1e-10)
+    cut = cut_to_bond(ground.ravel(), 24)
+    for seed in range(3):
+        result = dmrg(tg.OpSum(terms), 24, sites, seed)
+        assert result.converged and result.truncation_error > 1e-6 and len(result.history) < 20
+        assert list(result.state.sites) == sites and result.state.max_bond == 24
+        state = tree_array(result.state).ravel()
+        assert result.energy == pytest.approx(state @ (matrix @ state), rel=1e-12)
+        assert exact < result.energy < cut @ (matrix @ cut)
 
 
 @pytest.mark.parametrize(("name", "scale"), [("ring", 1), ("distant pairs", 1e9), ("ring", 1e40)])
 def test_rough_products_cost_no_accuracy(monkeypatch, name, scale):
     monkeypatch.setattr(environments, "_WORTH_CASTING", 0)
     H = tg.OpSum(MODELS[name])
-    exact = np.linalg.eigvalsh(sparse_operator(MODELS[name], H.dims).toarray())[0]
+    exact = spectrum(MODELS[name])[0]
     assert dmrg(H * scale, tol=1e-14).energy / scale == pytest.approx(exact, abs=1e-11)

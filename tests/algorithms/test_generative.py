@@ -17,11 +17,14 @@ DIMS = [2, 3, 2, 3, 2]
 POINTS = all_points(DIMS)
 
 
-def markov_chain():
-    random = np.random.default_rng(0)
+def markov_chain(seed=0, copying=0.0):
+    """`copying` is the share of the steps that repeat the last value, as far as it fits."""
+    random = np.random.default_rng(seed)
     joint = np.ones(len(POINTS)) / 2
     for at in range(4):
         step = random.dirichlet(np.ones(DIMS[at + 1]) * 2, DIMS[at])
+        repeat = np.eye(DIMS[at + 1])[np.arange(DIMS[at]) % DIMS[at + 1]]
+        step = (1 - copying) * step + copying * repeat
         joint *= step[POINTS[:, at], POINTS[:, at + 1]]
     return joint
 
@@ -44,14 +47,33 @@ def frame():
 
 @pytest.mark.parametrize("kind", MODELS)
 def test_exact_weights_give_the_distribution_back(kind, backend):
-    model = kind(max_bond=4, backend=backend).fit(POINTS, sample_weight=markov_chain() * 1e4)
-    if kind is SketchedDensity:  # one light row says that the weights are not counts
-        rows, weights = np.r_[POINTS, POINTS[:1]], np.r_[markov_chain(), 1e-20]
-        assert_close(
-            tree_array(model.fit(rows, sample_weight=weights).tree_).ravel(), markov_chain()
-        )
-    assert model.tree_.backend is backend
-    assert_close(np.exp(model.score_samples(POINTS)), markov_chain(), 5e-3)
+    for seed in range(3):
+        joint = markov_chain(seed, copying=0.8)
+        model = kind(max_bond=4, backend=backend, random_state=seed)
+        model.fit(POINTS, sample_weight=joint)
+        assert model.tree_.backend is backend
+        assert_close(np.exp(model.score_samples(POINTS)), joint, 2e-3)
+        if kind is SketchedDensity:  # every correlation is far above its noise floor
+            assert_close(tree_array(model.tree_).ravel(), joint, 1e-12)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_sketch_drops_only_what_could_be_noise(seed):
+    """It takes the lightest row for one observation, so it may miss weak correlations."""
+    joint = markov_chain(seed)
+    logs = SketchedDensity(4).fit(POINTS, sample_weight=joint).score_samples(POINTS)
+    divergence, observations = joint @ (np.log(joint) - logs), 1 / joint.min()
+    # Counting so many observations would itself miss by (entries - 1) / (2 observations).
+    assert divergence < (len(POINTS) - 1) / (2 * observations)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sketch_nears_the_distribution_of_its_samples(seed):
+    joint, random = markov_chain(seed), np.random.default_rng(seed)
+    for count in (2_000, 200_000):
+        rows = POINTS[random.choice(len(POINTS), count, p=joint)]
+        divergence = joint @ (np.log(joint) - SketchedDensity(4).fit(rows).score_samples(POINTS))
+        assert divergence < len(POINTS) / count
 
 
 @pytest.mark.parametrize("topology", ["chain", "random"])
@@ -132,8 +154,9 @@ def test_bad_tables_are_named(change, message):
             kind().fit(change(frame()))
 
 
-def test_parity():
-    lost, model = bits_lost("parity", 3)
+@pytest.mark.parametrize("seed", range(3))
+def test_parity(seed):
+    lost, model = bits_lost("parity", seed)
     assert lost < 0.05 and model.tree_.parameters <= 336
 
 
@@ -149,8 +172,9 @@ def test_distant_patterns_are_joined():
 
 @pytest.mark.parametrize("kind", bayesian_networks.PARENTS)
 def test_a_hidden_network_is_found(kind):
-    # Rounding can turn a search, so one seed in ten fails.
-    assert any(bayesian_networks.missed(kind, seed) == 0 for seed in range(2))
+    # The search is local, and fails for about one seed in ten. Rounding decides which.
+    missed = [bayesian_networks.missed(kind, seed) for seed in range(10)]
+    assert missed.count(0) >= 7, missed
 
 
 def test_thousands_of_sites():
