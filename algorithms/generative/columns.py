@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tngraph.algorithms.symbols import in_order, number_or_text_key
+
 MOST_CATEGORIES = 1000
 CELLS = 128
 """A continuous column is cut into this many cells. The outer two are tails that fall off."""
@@ -84,7 +86,7 @@ def learn(table: Any, declared: Any, continuous: bool) -> list[Column]:
         dtype = table.dtypes.iloc[at] if hasattr(table, "iloc") else table.dtype
         listed = (declared or {}).get(name, getattr(dtype, "categories", None))
         if listed is not None:
-            found.append(Column(name, _array(list(dict.fromkeys(listed)))))
+            found.append(Column(name, _array(list(dict.fromkeys(in_order(listed))))))
         else:
             found.append(
                 _inferred(name, values, dtype if isinstance(dtype, np.dtype) else None, continuous)
@@ -131,7 +133,7 @@ def _distinct(name: Any, values: np.ndarray) -> tuple[list[Any], np.ndarray]:
         distinct = unique.tolist()
     else:
         listed = [None if _is_missing(value) else value for value in values]
-        distinct = sorted(set(listed), key=lambda v: (0, v) if isinstance(v, Real) else (1, str(v)))
+        distinct = sorted(dict.fromkeys(listed), key=number_or_text_key)
         number = {value: at for at, value in enumerate(distinct)}
         places = np.array([number[value] for value in listed], int)
     if np.inf in distinct or -np.inf in distinct:

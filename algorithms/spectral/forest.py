@@ -10,6 +10,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.spectral.strings import alphabet_of, numbered
+from tngraph.algorithms.symbols import in_order
 
 _ROWS = 2048  # of a level, at a time
 
@@ -63,7 +64,7 @@ class Forest:
         order = np.argsort(heights, kind="stable")
         place = np.append(np.argsort(order), -1)
         self.left, self.right, self.roots = place[left[order]], place[right[order]], place[roots]
-        self.alphabet = list(alphabet_of(tokens) if alphabet is None else alphabet)
+        self.alphabet = in_order(alphabet_of(tokens) if alphabet is None else alphabet)
         self.symbols, self.size = numbered(tokens, self.alphabet), len(nodes)
         ends = np.bincount(heights).cumsum().tolist()
         self.levels = [

@@ -19,6 +19,7 @@ from tngraph.algorithms.spectral.hankel import STATISTICS, Hankel
 from tngraph.algorithms.spectral.strings import Strings
 from tngraph.algorithms.spectral.trie import Trie
 from tngraph.algorithms.spectral.uniform import UniformMPS
+from tngraph.algorithms.symbols import in_order
 
 _BASES, _RANKS = (60, 250, 1000), (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
 _SURE_RANK = 25  # up to which every rank is tried
@@ -47,7 +48,7 @@ class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
         given = (
             strings.alphabet_of(chain.from_iterable(X)) if self.alphabet is None else self.alphabet
         )
-        if not (alphabet := list(given)):
+        if not (alphabet := in_order(given)):
             raise ValueError("every string is empty, so there is no alphabet")
         if len(alphabet) > _MOST_SYMBOLS:
             raise ValueError(

@@ -26,13 +26,15 @@ def clustered(
 ) -> np.ndarray:
     """Each row's share in each cluster: most in its own, and a little in all."""
     from sklearn.cluster import KMeans
+    from threadpoolctl import threadpool_limits
 
     heavy = np.argsort(-weights * random.uniform(0.9, 1, len(weights)))[:_CLUSTERED]
     some = rows[heavy] + 1e-6 * random.standard_normal((len(heavy), rows.shape[1]))
     means = KMeans(
         min(count, len(some)), n_init=1, max_iter=20, random_state=random.integers(2**31)
     )
-    nearest = means.fit(some, sample_weight=np.sqrt(weights[heavy])).predict(rows)
+    with threadpool_limits(1, "openmp"):  # its threads add their sums in the order that they end
+        nearest = means.fit(some, sample_weight=np.sqrt(weights[heavy])).predict(rows)
     return np.asarray((1 - _BLUR) * np.eye(means.n_clusters)[nearest] + _BLUR / means.n_clusters)
 
 

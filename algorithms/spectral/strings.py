@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tngraph.algorithms.symbols import in_order, text_key
+
 
 class Strings(NamedTuple):
     symbols: np.ndarray
@@ -43,11 +45,12 @@ def listed(strings: Iterable[Any]) -> list[Any]:
 
 def alphabet_of(tokens: Iterable[Any]) -> list[Any]:
     """In an order that does not depend on the data's."""
-    return sorted(set(tokens), key=lambda t: (0, t) if isinstance(t, int) else (1, str(t)))
+    distinct = dict.fromkeys(tokens)
+    return sorted(distinct, key=lambda t: (0, t) if isinstance(t, int) else (1, text_key(t)))
 
 
 def named(alphabet: Iterable[Any] | None, symbols: int) -> list[Any]:
-    names = list(range(symbols) if alphabet is None else alphabet)
+    names = in_order(range(symbols) if alphabet is None else alphabet)
     if not len(names) == len(set(names)) == symbols:
         raise ValueError(f"the alphabet must have {symbols} distinct symbols, as the weights have")
     return names
