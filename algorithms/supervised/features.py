@@ -163,7 +163,7 @@ class Amplitude(Features):
     copies: int = 1
 
     def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
-        vectors = compressed(X, self.max_bond, dtype).T.copy()
+        vectors = compressed(_near_one(X).astype(dtype), self.max_bond).T.copy()
         return np.broadcast_to(vectors, (self.copies, *vectors.shape))
 
 
@@ -194,7 +194,7 @@ class Patches(_Scaled):
         vectors = np.stack([np.cos(angles), np.sin(angles)], 2).reshape(len(angles), -1, count)
         if self.max_bond is None:
             return np.asarray(vectors / side)
-        flat = compressed(vectors.mT.reshape(-1, vectors.shape[1]), self.max_bond, dtype)
+        flat = compressed(vectors.mT.reshape(-1, vectors.shape[1]), self.max_bond)
         return flat.reshape(len(angles), count, -1).mT.copy()
 
 
@@ -218,12 +218,16 @@ def _with_constant(vectors: np.ndarray) -> np.ndarray:
     return np.concatenate([np.ones_like(vectors[:, :1]), vectors], 1)
 
 
-def compressed(rows: np.ndarray, max_bond: int | None, dtype: Any = float) -> np.ndarray:
+def _near_one(rows: np.ndarray) -> np.ndarray:
+    """Each row in its own units, so that its squares are in range."""
+    rows = rows if rows.dtype.kind in "fc" else rows.astype(float)
+    return np.asarray(rows / binary_scale(rows, 1)[:, None])
+
+
+def compressed(rows: np.ndarray, max_bond: int | None) -> np.ndarray:
     """Each row padded to a power of two, cut by TT-SVD over its bits, and normalised."""
     tg.linalg.check_limits(max_bond, 0.0)
-    rows = rows.astype(np.result_type(rows.dtype, dtype), copy=False)
-    rows = rows / binary_scale(rows, 1)[:, None]  # so that their squares are in range
-    rows = rows.astype(dtype, copy=False)
+    rows = _near_one(rows)
     length = 1 << (rows.shape[1] - 1).bit_length()
     rest = np.pad(rows, ((0, 0), (0, length - rows.shape[1])))[:, None]
     bases = []

@@ -91,7 +91,7 @@ class OverlapClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 def _encoded(rows: np.ndarray) -> np.ndarray:
-    return compressed(rows, None)
+    return compressed(rows.astype(float), None)
 
 
 def _polar(matrix: tg.Array) -> tg.Array:
