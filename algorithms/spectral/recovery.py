@@ -16,7 +16,8 @@ def checked(tensors: dict[str, tg.Tensor]) -> tg.Network:
     """An automaton's weights, in one dtype, once their sizes agree."""
     network = tg.Network(tensors)
     for name, tensor in tensors.items():
-        if 0 in tensor.shape or not tensor.backend.xp.isfinite(tensor.data).all():
+        finite = tensor.backend.xp.isfinite(tensor.data).all()
+        if 0 in tensor.shape or not tensor.backend.to_host(finite):
             raise ValueError(f"{name} is empty, or holds NaN or infinity")
     return network.to(dtype=np.promote_types(network.dtype, float))
 
