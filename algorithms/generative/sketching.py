@@ -66,20 +66,6 @@ class SketchedDensity(Density):
         self._add(X, sample_weight, not hasattr(self, "tree_"))
         return self._solve()
 
-    def _add(self, X: Any, sample_weight: Any, fresh: bool) -> None:
-        codes = self._first_codes(X, self.basis is not None) if fresh else self._codes(X, True)[0]
-        weights = checked_weights(sample_weight, len(codes))
-        if fresh:
-            self._prepare(codes, weights)
-        least = min(self._least_weight, weights[weights > 0].min())
-        history = [*getattr(self, "history_", []), {"rows": len(codes)}]
-        # In copies, so that a chunk is counted whole or not at all.
-        counts = {key: table.copy() for key, table in self._counts.items()}
-        for start in range(0, len(codes), _COUNTED_ROWS):
-            part = slice(start, start + _COUNTED_ROWS)
-            self._tally(counts, codes[part].T, None if sample_weight is None else weights[part])
-        self._counts, self._least_weight, self.history_ = counts, least, history
-
     def _prepare(self, codes: np.ndarray, weights: np.ndarray) -> None:
         tg.linalg.check_limits(self.max_bond, 0.0)
         if not 1 <= (self.basis if self.basis is not None else 1) <= CELLS:
@@ -124,7 +110,21 @@ class SketchedDensity(Density):
             key: np.zeros(lengths) for key, lengths in (shapes | spans).items()
         }
         self._least_weight: float = math.inf
-        self.history_ = []
+        self.history_: list[dict[str, Any]] = []
+
+    def _add(self, X: Any, sample_weight: Any, fresh: bool) -> None:
+        codes = self._first_codes(X, self.basis is not None) if fresh else self._codes(X, True)[0]
+        weights = checked_weights(sample_weight, len(codes))
+        if fresh:
+            self._prepare(codes, weights)
+        least = min(self._least_weight, weights[weights > 0].min())
+        history = [*getattr(self, "history_", []), {"rows": len(codes)}]
+        # In copies, so that a chunk is counted whole or not at all.
+        counts = {key: table.copy() for key, table in self._counts.items()}
+        for start in range(0, len(codes), _COUNTED_ROWS):
+            part = slice(start, start + _COUNTED_ROWS)
+            self._tally(counts, codes[part].T, None if sample_weight is None else weights[part])
+        self._counts, self._least_weight, self.history_ = counts, least, history
 
     def _coarse(self, columns: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
         bins = self._bins

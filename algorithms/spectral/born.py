@@ -49,7 +49,7 @@ class UniformBornMachine(StringModel):
         best = math.inf, starts[0]
         mean_length = float(np.average(whole[0].lengths, weights=whole[1]))
 
-        def result() -> Self:
+        def result() -> UniformBornMachine:
             self.automaton_ = self._scaled(train.arrays(best[1]), mean_length)
             return self._record(run)
 
@@ -71,7 +71,8 @@ class UniformBornMachine(StringModel):
             if run.history and run.reason in ("converged", "limit"):
                 every = _Likelihood(whole, len(self.alphabet_), self.max_bond, backend)
                 best = best[0], _improved(every, best[1], _STEPS).x
-            return result()
+            result()
+        return self
 
     def score_samples(self, X: Iterable[Any]) -> np.ndarray:
         """Natural-log probabilities, among the strings of every length."""

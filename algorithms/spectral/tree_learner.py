@@ -58,7 +58,7 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
         best = tg.Plateau(first, refinement.TOL)
         best.see(_loss(check, first), first)
 
-        def result() -> Self:
+        def result() -> TreeLearner:
             self.automaton_ = best.model
             return self._record(run)
 
@@ -67,7 +67,8 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
             refinement.maximise(run, best, partial(_step, train), partial(_loss, check))
             if run.history:
                 best.model = _step(whole, best.model)
-            return result()
+            result()
+        return self
 
     def score_samples(self, X: Iterable[Any]) -> np.ndarray:
         """Natural-log probabilities."""

@@ -125,7 +125,7 @@ class Supervised(Estimator):
         # Descent gains most at its end, as its rate falls.
         patience = _PATIENCE if sweeps else max(self.max_sweeps // 2, 1) if len(X) else math.inf
 
-        def result() -> Self:
+        def result() -> Supervised:
             self.tree_ = best.model
             return self._record(run)
 
