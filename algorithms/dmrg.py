@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 
 _FIRST_BOND = 16  # up to which two nodes at a time are faster than one
 _DISCARD = 2e-7  # singular values under this share change an energy by less than its rounding
@@ -31,6 +32,7 @@ class Eigenstate:
     history: list[dict[str, Any]] = field(repr=False)
 
 
+@tg.Iterations.interruptible()
 def dmrg(
     H: tg.OpSum,
     max_bond: int = 64,
@@ -58,6 +60,7 @@ def dmrg(
         tol: it has converged when a sweep changes the energy by this share of H's size, or by
             far less than truncation does.
     """
+    refuse_gradients("dmrg", start, *orthogonal_to)
     H.require_hermitian()
     tg.linalg.check_limits(max_bond, tol)
     if nodes not in (None, 1, 2):
@@ -68,6 +71,7 @@ def dmrg(
     solver, schedule = _Solver(H, state, orthogonal_to, regroup, seed), _Schedule(state, max_bond)
     tol = max(tol, 30 * float(np.finfo(state.dtype).eps))
     with tg.Iterations("dmrg", max_sweeps, callback) as run:
+        run.result = partial(_eigenstate, solver, max_bond, run)
         for _ in run:
             updated, kept = schedule.next(state, 2 if regroup else nodes)
             energy = solver.sweep(updated, schedule.bond, kept)
@@ -77,32 +81,39 @@ def dmrg(
                 schedule.strained = solver.discarded > _STRAIN
             done = schedule.advance(energy, goal, solver.rank, solver.moves, not kept)
             run.record(done, energy=energy, bond=state.max_bond, truncation_error=solver.discarded)
-    if state.max_bond > max_bond or 2 * solver.rank < state.max_bond:
-        # It has directions that were never used.
-        state = state.compress(max_bond, _DISCARD * math.sqrt(len(state.below)))[0]
-        energy = state.expectation(H).real
-    else:
-        energy = solver.environments.expectation().item().real / state.norm() ** 2
-    return Eigenstate(
-        float(energy),
-        state.normalised(),
-        solver.discarded,
-        run.converged,
-        run.reason,
-        run.history,
-    )
+        return _eigenstate(solver, max_bond, run)
 
 
 def excited_states(H: tg.OpSum, count: int, max_bond: int = 64, **options: Any) -> list[Eigenstate]:
     """The lowest `count` states, the ground state first. The options are those of `dmrg`."""
     found: list[Eigenstate] = []
-    while len(found) < count:
-        lower = [result.state for result in found]
-        found.append(dmrg(H, max_bond, orthogonal_to=lower, **options))
-        if found[-1].reason in ("callback", "interrupted"):
-            break
-        options = {**options, "topology": None, "start": None, "regroup": False}
-    return found
+
+    def so_far(unfinished: Eigenstate | None) -> list[Eigenstate] | None:
+        return [*found, unfinished] if unfinished else found or None
+
+    with tg.Iterations.interruptible(so_far):
+        while len(found) < count:
+            lower = [result.state for result in found]
+            found.append(dmrg(H, max_bond, orthogonal_to=lower, **options))
+            if found[-1].reason == "callback":
+                break
+            options = {**options, "topology": None, "start": None, "regroup": False}
+        return found
+
+
+def _eigenstate(solver: "_Solver", max_bond: int, run: tg.Iterations) -> Eigenstate:
+    state, discarded = solver.state, solver.discarded
+    if run.history:  # a sweep that was cut short has not seen every bond
+        discarded = max(discarded, run.history[-1]["truncation_error"])
+    if state.max_bond > max_bond or 2 * solver.rank < state.max_bond:
+        # It has directions that were never used.
+        state = state.compress(max_bond, _DISCARD * math.sqrt(len(state.below)))[0]
+        energy = state.expectation(solver.H).real
+    else:
+        energy = solver.environments.expectation().item().real / state.norm() ** 2
+    return Eigenstate(
+        float(energy), state.normalised(), discarded, run.converged, run.reason, run.history
+    )
 
 
 def _first_state(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.cross.black_box import BlackBox, BudgetSpent, Function, opened
 from tngraph.algorithms.cross.pivots import Pivots, entries, product
 from tngraph.algorithms.cross.search import misses
@@ -33,6 +34,7 @@ class Cross:
     """Give it as `f`, to use these evaluations again."""
 
 
+@tg.Iterations.interruptible()
 def tci(
     f: Function,
     dims: Sequence[int],
@@ -61,7 +63,13 @@ def tci(
         reserve = int(max(min(_CHECKED, max_evaluations / 10), 1))
         tree, given = _first_tree(box, start, topology, random)
         error, ranks, lately = math.inf, 0, given[:0]
+
+        def result() -> Cross:
+            why = run.reason if run.reason == "interrupted" else reason or run.reason
+            return Cross(tree, len(box) - before, error, run.converged, why, run.history, box)
+
         with tg.Iterations("tci", max_sweeps, callback) as run:
+            run.result = result
             scouts = box.random(reserve, random)
             scouts = scouts[np.argsort(-abs(box(scouts)))]
             if not isinstance(start, Cross | tg.Tree):
@@ -100,9 +108,7 @@ def tci(
                 run.record(done, error=error, bond=tree.max_bond, evaluations=len(box) - before)
                 if reason:
                     break
-    return Cross(
-        tree, len(box) - before, error, run.converged, reason or run.reason, run.history, box
-    )
+            return result()
 
 
 def _first_tree(
@@ -112,6 +118,7 @@ def _first_tree(
     corners = np.outer([0, 1], np.subtract(box.dims, 1))
     if isinstance(start, Cross | tg.Tree):
         tree = start if isinstance(start, tg.Tree) else start.tree
+        refuse_gradients("tci", tree)
         if list(tree.dims.items()) != list(enumerate(box.dims)):
             raise ValueError(f"the start has the sites {tree.dims}, but dims are {box.dims}")
         return tree.to("numpy"), corners

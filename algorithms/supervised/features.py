@@ -9,6 +9,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.estimator import Estimator
+from tngraph.algorithms.magnitudes import binary_scale, column_means
 
 _SURVEYED_ROWS, _OUTLYING = 5000, 0.002
 _MOST_CATEGORIES, _WIDEST_ANGLE = 256, 1.1
@@ -44,7 +45,8 @@ class _Scaled(Features):
         low, high = np.quantile(rows, [_OUTLYING, 1 - _OUTLYING], axis=0)
         span = np.where(high > low, high - low, X.max(0).astype(float) - X.min(0))
         self.limits_ = np.array([low - span, high + span])
-        self.centre_ = (rows := rows.clip(*self.limits_)).mean(0)
+        rows = rows.clip(*self.limits_)
+        self.centre_ = column_means(rows)
         units = 1 / np.where(span > 0, span, np.inf)
         variance = ((rows - self.centre_) * units).var(0).sum()
         self.scale_: np.ndarray = units * math.sqrt(self.spread / max(variance, 1e-3))
@@ -161,7 +163,7 @@ class Amplitude(Features):
     copies: int = 1
 
     def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
-        vectors = compressed(X.astype(dtype), self.max_bond).T.copy()
+        vectors = compressed(_near_one(X).astype(dtype), self.max_bond).T.copy()
         return np.broadcast_to(vectors, (self.copies, *vectors.shape))
 
 
@@ -216,9 +218,16 @@ def _with_constant(vectors: np.ndarray) -> np.ndarray:
     return np.concatenate([np.ones_like(vectors[:, :1]), vectors], 1)
 
 
+def _near_one(rows: np.ndarray) -> np.ndarray:
+    """Each row in its own units, so that its squares are in range."""
+    rows = rows if rows.dtype.kind in "fc" else rows.astype(float)
+    return np.asarray(rows / binary_scale(rows, 1)[:, None])
+
+
 def compressed(rows: np.ndarray, max_bond: int | None) -> np.ndarray:
     """Each row padded to a power of two, cut by TT-SVD over its bits, and normalised."""
     tg.linalg.check_limits(max_bond, 0.0)
+    rows = _near_one(rows)
     length = 1 << (rows.shape[1] - 1).bit_length()
     rest = np.pad(rows, ((0, 0), (0, length - rows.shape[1])))[:, None]
     bases = []
