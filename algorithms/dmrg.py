@@ -33,6 +33,7 @@ class Eigenstate:
 
 
 @tg.Iterations.interruptible()
+@tg.repeatable()
 def dmrg(
     H: tg.OpSum,
     max_bond: int = 64,

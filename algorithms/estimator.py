@@ -51,8 +51,10 @@ def atomic(fit: Fit) -> Fit:
     """For a `fit` that must never leave parts of two models. If it raises, the estimator is put
     back as it was, unless the exception is Ctrl-C with the estimator as its result so far.
 
-    So the fit may replace attributes, but not change their values in place.
+    So the fit may replace attributes, but not change their values in place. It is
+    also made repeatable.
     """
+    repeatable_fit = tg.repeatable()(fit)
 
     @wraps(fit)
     def guarded(model: Estimator, *arguments: Any, **options: Any) -> Any:
@@ -60,7 +62,7 @@ def atomic(fit: Fit) -> Fit:
         try:
             # The user's code, such as a feature map, may have been in a run of its own.
             with tg.Iterations.interruptible(lambda result: model if result is model else None):
-                return fit(model, *arguments, **options)
+                return repeatable_fit(model, *arguments, **options)
         except BaseException as error:
             if getattr(error, "result", None) is not model:
                 model.__dict__ = before

@@ -23,6 +23,7 @@ class Integral(NamedTuple):
 
 
 @tg.Iterations.interruptible()
+@tg.repeatable()
 def integrate(
     f: Function, bounds: Any, tol: float = 1e-10, max_evaluations: float = 10**7, **options: Any
 ) -> Integral:

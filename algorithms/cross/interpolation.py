@@ -35,6 +35,7 @@ class Cross:
 
 
 @tg.Iterations.interruptible()
+@tg.repeatable()
 def tci(
     f: Function,
     dims: Sequence[int],

@@ -29,6 +29,7 @@ def maximise(f: Function, dims: Sequence[int], *more: Any, **options: Any) -> Op
 
 
 @tg.Iterations.interruptible()
+@tg.repeatable()
 def minimise(
     f: Function,
     dims: Sequence[int],

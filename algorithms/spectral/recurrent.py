@@ -16,6 +16,7 @@ _RIDGE, _PATIENCE = 1e-12, 4
 
 
 @tg.Iterations.interruptible()
+@tg.repeatable()
 def learn_rnn(
     sequences: Sequence[Any],
     outputs: Any,

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from typing import Any, Generic, Self, TypeVar
 
+from tngraph.runtime.history import current, repeatable
 from tngraph.support.blas_threads import serial_blas
 from tngraph.support.progress import progress
 
@@ -45,6 +46,8 @@ class Iterations:
         with ExitStack() as contexts:
             self._tick = contexts.enter_context(progress(self.title))
             contexts.enter_context(serial_blas)
+            if not current().history.repeatable:
+                contexts.enter_context(repeatable())
             self._contexts = contexts.pop_all()
         return self
 
