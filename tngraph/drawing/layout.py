@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import coo_array, csgraph
+from scipy.sparse import coo_array, csgraph, csr_array
 
 _PIVOTS, _MOST_REFINED, _ROUNDS = 40, 1200, 60
 
@@ -14,21 +15,25 @@ def place(count: int, edges: Sequence[tuple[int, int]]) -> np.ndarray:
     ends = np.array(edges, int).reshape(-1, 2)
     graph = coo_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), (count, count)).tocsr()
     labels = csgraph.connected_components(graph, directed=False)[1]
-    parts = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    order, starts = np.argsort(labels, kind="stable"), np.cumsum([0, *np.bincount(labels)])
+    graph = graph[order][:, order]  # a part is then a slice, whose cost is its own size
+    parts = [slice(start, stop) for start, stop in pairwise(starts.tolist())]
     places, x, y, row = np.zeros((count, 2)), 0.0, 0.0, 0.0
-    for part in sorted(parts, key=len, reverse=True):
-        own = _connected(graph[part][:, part]) if len(part) > 1 else np.zeros((1, 2))
+    for part in sorted(parts, key=lambda part: part.start - part.stop):
+        own = _connected(graph[part, part]) if part.stop - part.start > 1 else np.zeros((1, 2))
         own -= own.min(axis=0)
         if x > 2 * math.sqrt(count):
             x, y, row = 0.0, y + row, 0.0
-        places[part] = own + (x, y)
+        places[order[part]] = own + (x, y)
         x, row = x + own[:, 0].max() + 1.5, max(row, own[:, 1].max() + 1.5)
     return places
 
 
-def _connected(graph: coo_array) -> np.ndarray:
+def _connected(graph: csr_array) -> np.ndarray:
     """Classical scaling from a few far-apart nodes, then stress majorisation."""
     count = graph.shape[0]
+    # SciPy before 1.15 takes no wider indices here, though its own slices may have them.
+    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
 
     def distances(sources: int | None) -> np.ndarray:
         return np.asarray(csgraph.dijkstra(graph, False, sources, unweighted=True))
