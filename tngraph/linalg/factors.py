@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, backend_of
-from tngraph.linalg import lapack
+from tngraph.linalg import derivatives, lapack
 from tngraph.linalg.krylov import dot
+from tngraph.linalg.scaling import floating
+from tngraph.linalg.tracking import detached, require_untracked, tracked
 from tngraph.linalg.truncation import check_limits, truncate
 from tngraph.support.threads import THREADED_WORK, serial_blas
 
 _GRAM_SIDE, _GRAM_TOLERANCE = 4, 1e-7
 _DOUBLE = {"f": np.dtype(float), "c": np.dtype(complex)}
 _WORTH_THREADS = 2**28  # multiplications
+_EXACT_TOLERANCE = 1e-7  # under which autograd takes a split to be exact
 _ROUNDING = 8  # units of precision, under which a singular value is noise
 
 
@@ -37,9 +40,7 @@ def _prepared(matrix: Array, host_side: int) -> tuple[Array, Backend, Backend]:
 
     A GPU's solvers take many dependent launches, so the host is faster up to `host_side`.
     """
-    home = backend_of(matrix)
-    if (dtype := home.dtype(matrix)).char not in "fdFD":
-        matrix = home.cast(matrix, np.dtype("f" if dtype.char == "e" else "d"))
+    home, matrix = backend_of(matrix), floating(matrix)
     small = min(matrix.shape) ** 2 * max(matrix.shape) <= host_side**3
     if home.speedup > 1 and small and not home.tracks_gradient(matrix):
         return home.to_host(matrix), HOST, home
@@ -67,17 +68,23 @@ def qr(matrix: Array) -> Factors:
     matrix, solver, home = _prepared(matrix, 48)
     with _solving(matrix, solver):
         _require_finite(matrix, solver)
-        q, r = lapack.qr(matrix) if solver is HOST else solver.xp.linalg.qr(matrix)
+        if solver is HOST:
+            q, r = lapack.qr(matrix)
+        else:
+            q, r = derivatives.qr(matrix) if tracked(matrix) else solver.xp.linalg.qr(matrix)
     return Factors(_returned(q, solver, home), _returned(r, solver, home))
 
 
 def triangle(matrix: Array) -> Array:
     """The right factor of `qr` alone, of a finite floating matrix."""
-    return lapack.triangle(matrix) if HOST.owns(matrix) else qr(matrix).right
+    if HOST.owns(matrix):
+        return lapack.triangle(matrix)
+    return derivatives.triangle(matrix) if tracked(matrix) else qr(matrix).right
 
 
 def svd(matrix: Array) -> tuple[Array, np.ndarray, Array]:
     """The thin decomposition u * values @ vh. The values are on the host, largest first."""
+    require_untracked("svd(), whose values are on the host", matrix)
     matrix, solver, home = _prepared(matrix, 256)
     with _solving(matrix, solver):
         _require_finite(matrix, solver)
@@ -97,6 +104,7 @@ def svd(matrix: Array) -> tuple[Array, np.ndarray, Array]:
 
 def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
     """The eigenvalues of a Hermitian matrix, on the host and ascending, and its eigenvectors."""
+    require_untracked("eigh(), whose values are on the host", matrix)
     matrix, solver, home = _prepared(matrix, 128)
     with _solving(matrix, solver):
         _require_finite(matrix, solver)
@@ -111,8 +119,11 @@ def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
 
 
 def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) -> Factors:
-    """The best factors of least rank within `tol`. What is mere rounding is always dropped."""
+    """The best factors of least rank within `tol`. What is mere rounding is dropped, unless
+    gradients are tracked."""
     check_limits(max_bond, tol)
+    if tracked(matrix):
+        return _tracked_svd(floating(matrix), max_bond, tol)
     side, length = sorted(matrix.shape)
     coarse = tol >= _GRAM_TOLERANCE or (max_bond or side) < side
     worth_trying = (coarse and side >= _GRAM_SIDE) or length >= max(8 * side, 128)
@@ -124,6 +135,17 @@ def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) 
     with backend.active():
         right = backend.from_host(values[:rank, None]) * vh[:rank]
     return Factors(u if rank == side else backend.copy(u[:, :rank]), right, error, values)
+
+
+def _tracked_svd(matrix: Array, max_bond: int | None, tol: float) -> Factors:
+    u, values, vh = svd(detached(matrix))
+    side = len(values)
+    if tol >= max(_EXACT_TOLERANCE, _noise(values.dtype, side)):
+        rank, error = truncate(values, max_bond, tol)
+    else:  # a direction of weight zero still has a gradient
+        rank, error = min(side, max_bond or side), truncate(values, max_bond, 0.0)[1]
+    left = derivatives.leading_vectors(matrix, u, values, vh, rank)
+    return Factors(left, left.conj().T @ matrix, error, values)
 
 
 @lru_cache(256)
@@ -167,7 +189,8 @@ def widened(found: Factors, more: Array) -> Factors:
 def leading_svd(matrix: Array, rank: int) -> tuple[Array, np.ndarray, Array]:
     """`svd`, cut to this rank. Far under the full rank it works within a sketch of the range, which
     is exact if the matrix has no higher rank, and otherwise close."""
-    backend, width = backend_of(matrix), rank + 10
+    require_untracked("leading_svd(), whose values are on the host", matrix)
+    backend, matrix, width = backend_of(matrix), floating(matrix), rank + 10
     if 3 * width < min(matrix.shape):
         noise = np.random.default_rng(0).standard_normal((matrix.shape[1], width))
         image = matrix @ backend.from_host(noise.astype(np.result_type(backend.dtype(matrix), "f")))

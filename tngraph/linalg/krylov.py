@@ -7,16 +7,33 @@ import numpy as np
 
 from tngraph.backends import Array, backend_of
 from tngraph.linalg import lapack
+from tngraph.linalg.scaling import floating, norm, shifted
+from tngraph.linalg.tracking import require_untracked
 
 Operator = Callable[[Array], Array]
+_MOST_BITS = 30  # of the scale of a vector whose squares are taken as they are
 
 
 def dot(a: Array, b: Array) -> float:
     """The real part of <a|b>, on the host."""
-    if type(a) is np.ndarray:
+    if type(a) is np.ndarray and a.dtype.char in "fdFD":
         return float(np.vdot(a, b).real)
-    backend = backend_of(a)
+    require_untracked("dot(), or a solver that is built on it", a, b)
+    backend, a, b = backend_of(a), floating(a), floating(b)
+    if backend.dtype(a) != backend.dtype(b):  # PyTorch does not promote them
+        dtype = np.promote_types(backend.dtype(a), backend.dtype(b))
+        a, b = backend.cast(a, dtype), backend.cast(b, dtype)
     return float(backend.to_host(backend.xp.vdot(a.reshape(-1), b.reshape(-1))).real)
+
+
+def _in_range(vector: Array) -> tuple[Array, float, int]:
+    """A floating vector whose squares are in range, its norm, and the power of two taken out."""
+    vector = floating(vector)
+    length = math.sqrt(dot(vector, vector))
+    if 2.0**-_MOST_BITS < length < 2.0**_MOST_BITS:
+        return vector, length, 0
+    length, shift = math.frexp(norm(vector))
+    return shifted(vector, -shift), length, shift
 
 
 def lanczos(
@@ -35,11 +52,12 @@ def lanczos(
     `rough` is the operator in less precision, for all products but the first. Those act only on a
     correction, so the value's error is theirs times the correction's square.
     """
+    start, length, _ = _in_range(start)
     backend, shape = backend_of(start), start.shape
     dtype, size = backend.dtype(start), math.prod(shape)
     steps, rounding = min(steps, size), 8 * float(np.finfo(dtype).eps)
     basis, (diagonal, beside) = backend.zeros((steps, size), dtype), np.zeros((2, steps))
-    vector, length = start.reshape(-1), math.sqrt(dot(start, start))
+    vector = start.reshape(-1)
     if not 0 < length < math.inf:
         raise ValueError("the start vector is zero, or holds NaN or infinity")
     for step in range(steps):
@@ -92,6 +110,7 @@ def conjugate_gradient(
 
     It stops after `steps` products, or once the residual has fallen by the factor `reduction`.
     """
+    target, _, shift = _in_range(target)
     solution, residual, directions, goal = target * 0, target, Directions(), 0.0
     reduction = max(reduction, float(np.finfo(backend_of(target).dtype(target)).eps))
     for _ in range(steps):
@@ -103,4 +122,4 @@ def conjugate_gradient(
             break
         stride = directions.size / curvature
         solution, residual = solution + stride * direction, residual - stride * image
-    return solution
+    return shifted(solution, shift) if shift else solution

@@ -7,6 +7,7 @@ import numpy as np
 
 from tngraph.backends import Array, backend_of
 from tngraph.linalg import lapack
+from tngraph.linalg.tracking import require_untracked
 from tngraph.linalg.truncation import check_limits
 
 _FAVOUR = 4.0  # how much smaller a favoured row's pivot may be
@@ -31,6 +32,7 @@ def pivoted_lu(
     `favoured` marks rows that win a close contest.
     """
     check_limits(max_bond, atol)
+    require_untracked("pivoted_lu()", matrix)
     backend = backend_of(matrix)
     weights = np.where(favoured, _FAVOUR, np.ones(len(matrix)))[:, None]
     residual = np.multiply(backend.to_host(matrix), weights, order="F")
@@ -88,6 +90,7 @@ def rook(
 
 def maxvol(matrix: Array, tol: float = 1.05) -> Interpolation:
     """Rows of a tall matrix, in which every row has coefficients of at most `tol`."""
+    require_untracked("maxvol()", matrix)
     backend = backend_of(matrix)
     left, rows, columns, error = pivoted_lu(backend.to_host(matrix))
     for _ in range(100):

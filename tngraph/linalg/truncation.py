@@ -6,6 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
+from tngraph.linalg.tracking import require_untracked
+
 
 def check_limits(max_bond: int | None, tol: float) -> None:
     if max_bond is not None and not (hasattr(max_bond, "__index__") and max_bond >= 1):
@@ -20,6 +22,7 @@ def truncate(values: np.ndarray, max_bond: int | None, tol: float) -> tuple[int,
     It is the fewest whose error is within `tol`, but at most `max_bond` and at least one.
     """
     check_limits(max_bond, tol)
+    require_untracked("truncate()", values)
     listed = values.tolist()  # for the usual few values, Python is quicker than NumPy
     if not (largest := listed[0]):
         return 1, 0.0

@@ -1,0 +1,30 @@
+"""Tells which arrays autograd follows, so that no call cuts a gradient silently."""
+
+import numpy as np
+
+from tngraph.backends import Array, backend_of
+
+_PLAIN = frozenset([np.ndarray, np.float64, float, complex, int])
+
+
+class GradientError(ValueError):
+    """Autograd cannot follow a call."""
+
+
+def tracked(value: object) -> bool:
+    return type(value) not in _PLAIN and backend_of(value).tracks_gradient(value)
+
+
+def detached(array: Array) -> Array:
+    return array.detach() if tracked(array) else array
+
+
+def refusal(call: str) -> GradientError:
+    return GradientError(
+        f"autograd cannot follow {call}: detach() its inputs, or call it under torch.no_grad()"
+    )
+
+
+def require_untracked(call: str, *values: object) -> None:
+    if any(map(tracked, values)):
+        raise refusal(call)
