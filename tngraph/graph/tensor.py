@@ -3,12 +3,15 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import count
+from numbers import Integral
 from operator import index as as_integer
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tngraph.backends import Array, Backend, DType, as_array, backend_of, get_backend, move
+from tngraph.backends import HOST, Array, Backend, DType, as_array, backend_of, get_backend, move
+from tngraph.linalg import scaling
+from tngraph.linalg.tracking import require_untracked, tracked
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -39,6 +42,23 @@ def as_indices(indices: Indices) -> tuple[Index, ...]:
     if isinstance(indices, set | frozenset) and len(indices) > 1:
         raise TypeError("indices need an order, which a set lacks: give a list")
     return tuple(indices)
+
+
+def as_position(value: Any, size: int, what: str) -> int:
+    """An integer or a boolean of any library, as a place along the axis that `what` names."""
+    plain = value.item() if getattr(value, "shape", None) == () else value
+    try:
+        position = as_integer(plain)
+    except TypeError:
+        raise TypeError(f"{what} needs an integer or a boolean, not {value!r}") from None
+    if not 0 <= position < size:
+        raise ValueError(f"{what} has size {size}, so no value {position}")
+    return int(position)
+
+
+def is_scalar(value: object) -> bool:
+    """Whether it is a number, or an array of no axes, as a tracked norm is."""
+    return np.isscalar(value) or (backend_of(value).owns(value) and as_array(value).ndim == 0)
 
 
 class Tensor:
@@ -124,6 +144,8 @@ class Tensor:
         """On another back end, or in another dtype."""
         target = self.backend if backend is None else get_backend(backend)
         data = move(self.data, target)
+        if target is not HOST and not tracked(data):  # a move to NumPy plainly leaves autograd
+            require_untracked(f"a move to {target}", self.data)
         return Tensor(data if dtype is None else target.cast(data, np.dtype(dtype)), self.indices)
 
     def rename(self, names: Mapping[Any, Index]) -> "Tensor":
@@ -143,9 +165,10 @@ class Tensor:
         """A view with these indices fixed. Those that the tensor lacks are ignored."""
         where: list[int | slice] = []
         for index, size in zip(self.indices, self.data.shape, strict=True):
-            if index in values and not 0 <= as_integer(values[index]) < size:
-                raise ValueError(f"index {index!r} has size {size}, so no value {values[index]}")
-            where.append(as_integer(values[index]) if index in values else slice(None))
+            if index in values:
+                where.append(as_position(values[index], size, f"index {index!r}"))
+            else:
+                where.append(slice(None))
         kept = tuple(index for index in self.indices if index not in values)
         return trusted(self.data[(*where, ...)], kept)
 
@@ -155,32 +178,43 @@ class Tensor:
         array = self.transpose((*first, *[i for i in self.indices if i not in first])).data
         return array.reshape(math.prod(array.shape[: len(first)]), -1)
 
-    def norm(self) -> float:
-        flat = self.data.reshape(-1)
-        return math.sqrt(self.backend.to_host(self.backend.xp.vdot(flat, flat)).real)
+    def norm(self) -> Any:
+        """The Frobenius norm: a float, or an array of no axes if gradients are tracked."""
+        return scaling.norm(self.data)
 
     def conj(self) -> "Tensor":
         if self.dtype.kind != "c":
             return self
         return trusted(self.backend.conj(self.data), self.indices)
 
-    def __mul__(self, number: complex) -> "Tensor":
-        return Tensor(self.data * number, self.indices) if np.isscalar(number) else NotImplemented
+    def __mul__(self, number: complex | Array) -> "Tensor":
+        if not is_scalar(number):
+            return NotImplemented
+        return Tensor(self._widened(isinstance(number, Integral)) * number, self.indices)
 
     __rmul__ = __mul__
 
-    def __truediv__(self, number: complex) -> "Tensor":
-        return Tensor(self.data / number, self.indices)
+    def __truediv__(self, number: complex | Array) -> "Tensor":
+        return Tensor(self._widened(whole=False) / number, self.indices)
 
     def __add__(self, other: "Tensor") -> "Tensor":
         """Axes are matched by name."""
         other = other.transpose(self.indices)
         if other.shape != self.shape:
             raise ValueError(f"cannot add {self!r} and {other!r}: their sizes differ")
-        return Tensor(self.data + other.data, self.indices)
+        whole = self.dtype.kind in "biu" and other.dtype.kind in "biu"
+        return Tensor(self._widened(whole) + other._widened(whole), self.indices)
 
     def __sub__(self, other: "Tensor") -> "Tensor":
         return self + other * -1
+
+    def _widened(self, whole: bool) -> Array:
+        """The array for arithmetic, which would wrap or overflow in a narrow dtype."""
+        if type(self.data) is np.ndarray and self.data.dtype.char in "fdFD":
+            return self.data
+        if whole and self.dtype.kind in "biu":
+            return self.backend.cast(self.data, np.promote_types(self.dtype, np.int64))
+        return scaling.floating(self.data)
 
 
 _set_data, _set_indices = (vars(Tensor)[name].__set__ for name in Tensor.__slots__)
