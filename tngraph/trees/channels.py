@@ -7,6 +7,7 @@ are a least basis for the inner parts of the terms that cross the cut.
 
 import math
 from collections.abc import Sequence
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,17 @@ from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.support.cache import Cache
 from tngraph.trees.measures import primed
-from tngraph.trees.opsum import Factors, OpSum
+from tngraph.trees.opsum import OpSum
 from tngraph.trees.skeleton import Skeleton
 
 _RANK_TOLERANCE = 1e-14
 _FEW_GROUPS = 64  # up to which a product sums them faster than scattering does
+
+
+def _digest(factor: tuple[int, int]) -> int:
+    """A sum of these stands for a set of factors. The sets themselves, one for each cut, would
+    take the square of a long term's length. With 192 bits, no two sums meet by chance."""
+    return int.from_bytes(blake2b(b"%d %d" % factor, digest_size=24).digest())
 
 
 class Cut:
@@ -28,10 +35,13 @@ class Cut:
 
     tensor: Tensor
 
-    def __init__(self, outside: dict[int, Factors], inside: np.ndarray, site: bool = False) -> None:
+    first: float = math.inf
+    """The least position of a site inside, by which cuts are put in order."""
+
+    def __init__(self, outside: dict[int, int], inside: np.ndarray, site: bool = False) -> None:
         self.index, self.site = Bond(), site
         self.outside = outside
-        """For each crossing term, its factors beyond the cut."""
+        """For each crossing term, the sum of the digests of its factors beyond the cut."""
         self.inside = inside
         """A row for each of those terms: its inner part, in channels."""
         self.width = 2 + inside.shape[1]
@@ -39,9 +49,12 @@ class Cut:
 
 def channels_of(operator: OpSum, tree: Skeleton) -> "Channels":
     """Those of the operator's last use, with all that they have compiled, if they still fit."""
-    key = operator.terms.copy(), operator.dims.copy(), tree.dims, tree.backend, tree.dtype
+    # Lists, since the order of the terms and the sites decides the rounding.
+    dims, backend, dtype = tree.dims, tree.backend, tree.dtype
+    terms = list(operator.terms), list(operator.terms.values()), len(operator.dims)
+    key = terms, list(dims), list(dims.values()), backend, dtype
     if (last := operator._compiled) is None or last[0] != key:
-        last = operator._compiled = key, Channels(operator, *key[2:])
+        last = operator._compiled = key, Channels(operator, dims, backend, dtype)
     return last[1]  # type: ignore[no-any-return]
 
 
@@ -63,25 +76,28 @@ class Channels:
         self.unit = math.ldexp(1, math.frexp(abs(weights).max(initial=0))[1])
         self.weights = weights / self.unit
         self.constant = sum(w for w, p in zip(self.weights, self.products, strict=True) if not p)
-        self.on_site: dict[int | None, list[tuple[int, int]]] = {}
+        self.on_site: dict[int, list[tuple[int, int]]] = {}
         for term, product in enumerate(self.products):
             for number, matrix in product:
                 self.on_site.setdefault(number, []).append((term, matrix))
+        self._digests = {pair: _digest(pair) for pair in frozenset().union(*self.products)}
+        self._totals = [sum(map(self._digests.__getitem__, p)) for p in self.products]
+        self._positions = {site: at for at, site in enumerate(dims)}
         self._sites: dict[Index, Cut] = {}
         self._joined: Cache[Cut] = Cache(12 * len(dims) + 100)
 
     def leaf(self, site: Index) -> Cut:
         if site not in self._sites:
-            size, number = self.dims[site], self.operator.numbers.get(site)
+            size, number = self.dims[site], self.operator.numbers.get(site, -1)
             held = self.on_site.get(number, [])
-            outside = {term: self.products[term] - {(number, matrix)} for term, matrix in held}
+            outside = {t: self._totals[t] - self._digests[number, matrix] for t, matrix in held}
             rows = np.array([self.operator.matrices[matrix] for _, matrix in held], self.exact)
             identity = np.eye(size, dtype=self.exact).ravel()
             cut, basis = self._reduced(outside, rows.reshape(-1, size**2), identity, 0 * identity)
             cut.tensor = self._tensor(
                 basis.reshape(size, size, -1), (primed(site), site, cut.index)
             )
-            cut.site = True
+            cut.site, cut.first = True, self._positions[site]
             self._sites.setdefault(site, cut)
         return self._sites[site]
 
@@ -90,10 +106,13 @@ class Channels:
         legs of each that is, and its own channels, unless it is `closing` the whole tree."""
         if (found := self._joined.get(key := (closing, frozenset(parts)))) is not None:
             return found
-        outside: dict[int, Factors] = {}
+        # In one order, or the rounding would depend on which caller came first.
+        parts = sorted(parts, key=lambda part: part.first)
+        outside: dict[int, int] = {}
         for part in parts:
-            for term, factors in part.outside.items():
-                outside[term] = outside.get(term, factors) & factors
+            for term, beyond in part.outside.items():
+                within = self._totals[term] - beyond
+                outside[term] = outside.get(term, self._totals[term]) - within
         position, shape = {term: at for at, term in enumerate(outside)}, [p.width for p in parts]
         rows, last = np.ones((len(outside), 1), self.exact), len(parts) - 1
         identity, whole = np.zeros((2, math.prod(shape)), self.exact)
@@ -116,13 +135,14 @@ class Channels:
             cut, basis = self._reduced(outside, rows, identity, whole)
             core = self._tensor(basis.reshape(*shape, -1), (*legs, cut.index))
         cut.tensor = contract(core, *[part.tensor for part in parts if part.site])
+        cut.first = parts[0].first if parts else math.inf
         return self._joined.put(key, cut)
 
     def _reduced(
-        self, outside: dict[int, Factors], rows: np.ndarray, identity: np.ndarray, whole: np.ndarray
+        self, outside: dict[int, int], rows: np.ndarray, identity: np.ndarray, whole: np.ndarray
     ) -> tuple[Cut, np.ndarray]:
         """From each term's inner part, the cut and its channels as columns."""
-        groups: dict[Factors, int] = {frozenset(): 0}
+        groups: dict[int, int] = {0: 0}
         group = np.array([groups.setdefault(rest, len(groups)) for rest in outside.values()], int)
         weighted = self.weights[list(outside), None] * rows
         if len(groups) <= _FEW_GROUPS:
