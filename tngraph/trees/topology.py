@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from tngraph.graph.tensor import Bond, Index
+from tngraph.trees.sides import Sides, Splits
 
 Visit = tuple[int, Any]
 """A node, and the bond from it towards the root; None at the root."""
@@ -58,16 +59,23 @@ class Topology:
                     waiting.append((ends[0] + ends[1] - node, leg))
         return visits
 
-    def splits(self) -> list[frozenset[Index]]:
+    def splits(self) -> Splits:
         """For each bond, the sites on the side that lacks the first site."""
-        return list(self.sides().values())
+        return Splits(self.sides())
 
-    def sides(self) -> dict[Bond, frozenset[Index]]:
-        found: dict[Bond, frozenset[Index]] = {}
-        for node, up in reversed(self.downwards(self.holders[self.sites[0]][0])[1:]):
-            parts = (found.get(leg) or [leg] for leg in self.nodes[node] if leg is not up)  # type: ignore[call-overload]
-            found[up] = frozenset().union(*parts)
-        return {leg: found[leg] for leg in self.holders if leg in found}
+    def sides(self) -> Sides:
+        """The same, by bond."""
+        visits = self.downwards(self.holders[self.sites[0]][0])
+        order: list[Index] = []
+        starts: dict[Index, int] = {}
+        for node, up in visits:  # depth first, so each subtree's sites come together
+            starts[up] = len(order)
+            order += [leg for leg in self.nodes[node] if len(self.holders[leg]) == 1]
+        counts: dict[Index, int] = {}
+        for node, up in reversed(visits[1:]):
+            counts[up] = sum([counts.get(leg, 1) for leg in self.nodes[node] if leg is not up])
+        bonds: list[Any] = [leg for leg in self.holders if leg in counts]
+        return Sides(order, {b: range(starts[b], starts[b] + counts[b]) for b in bonds})
 
     def bond_limits(self, dims: Mapping[Any, int], max_bond: int) -> dict[Index, int]:
         """The size of every leg: for a bond, the most that it can use, up to `max_bond`."""
