@@ -1,14 +1,19 @@
 """Sums and products of trees."""
 
+import math
 import operator
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import numpy as np
 
+from tngraph.backends import Array
 from tngraph.graph.direct import contract
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.linalg.scaling import rounded
+from tngraph.linalg.tracking import GradientError, tracked
 from tngraph.trees import gauge
 from tngraph.trees.axes import in_range
 from tngraph.trees.skeleton import Skeleton
@@ -51,8 +56,8 @@ def _renamed(tensor: Tensor, new: Mapping[Index, Index]) -> Tensor:
 
 
 def add(first: T, second: Skeleton) -> T:
-    # In canonical form all of each term's scale is at its centre, where the two can be compared.
-    first, second = gauge.canonical(first), gauge.canonical(second)
+    # All of each term's scale goes to its centre, where the two can be compared.
+    first, second = gauge.centred(first), gauge.centred(second)
     scales = [gauge.centre_norm(tree) for tree in (first, second)]
     exponent = max((power for _, norm, power in scales if norm), default=0)
     backend, dtype = first.backend, np.result_type(first.dtype, second.dtype)
@@ -69,6 +74,31 @@ def add(first: T, second: Skeleton) -> T:
         array[tuple(map(slice, ours.shape))] = ours.data
         array[tuple([slice(start, None) for start in starts])] += other
     return first.with_arrays(arrays, exponent)
+
+
+def scaled(tree: T, factor: Any, divide: bool = False) -> T:
+    """Times a number, or an array of no axes, or divided by it. Its power of two is kept apart."""
+    plain = factor.item() if hasattr(factor, "item") else factor
+    factor = beside(tree, Tensor(factor)).data if tracked(factor) else plain
+    shift = math.frexp(abs(plain))[1] - 1
+    mantissa = factor / 2.0**shift
+    if divide:
+        mantissa, shift = 1 / mantissa, -shift
+    tree = tree.copy()
+    tree.replace({tree.centre: tree.tensors[tree.centre] * mantissa}, tree.centre)
+    tree.exponent += shift
+    return tree
+
+
+def beside(tree: Skeleton, tensor: Tensor) -> Tensor:
+    """The tensor on the tree's back end."""
+    moved = tensor.to(tree.backend)
+    if tracked(tensor.data) and not tracked(moved.data):
+        raise GradientError(
+            f"autograd cannot follow a tensor into a tree on {tree.backend}: detach() the tensor, "
+            f"or move the tree to {tensor.backend}"
+        )
+    return moved
 
 
 def zipped(
@@ -101,3 +131,25 @@ def inner(bra: Skeleton, ket: Skeleton) -> Network:
     new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
     tensors = [_renamed(tensor.conj(), new) for tensor in bra.tensors]
     return Network([*tensors, *ket.tensors], (), bra.exponent + ket.exponent)
+
+
+def dense(network: Network) -> Array:
+    """The network's value, with an underflow rounded to the nearest float."""
+    value, exponent = _contracted(network)
+    return rounded(value.data, exponent, "an entry", "use log_evaluate()")
+
+
+def number(network: Network, what: str) -> Any:
+    """The same of a closed network: a number, or an array of no axes if gradients are tracked."""
+    value, exponent = _contracted(network)
+    return rounded(value.data if tracked(value.data) else value.item(), exponent, what)
+
+
+def _contracted(network: Network) -> tuple[Tensor, int]:
+    """A value and a power of two."""
+    # The gradient of a zero must be scaled too, so a tracked value keeps its exponent apart.
+    if not any(map(tracked, network.arrays)):
+        with suppress(OverflowError):
+            return network.contract(), 0
+    value, log_scale = network.contract_scaled()
+    return value, round(log_scale / math.log(2))

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 from tngraph.backends import Array, backend_of, ranges
 from tngraph.linalg import dot
+from tngraph.linalg.scaling import shifted
+from tngraph.linalg.tracking import detached
 
 
 def unfolded(array: Array, axis: int) -> Array:
@@ -35,10 +37,11 @@ def times(matrix: Array, array: Array, axis: int) -> Array:
 
 def in_range(array: Array, node: int) -> tuple[Array, int]:
     """The array with a norm not far from 1, and the power of two that was taken out."""
-    if 2.0**-24 < dot(array, array) < 2.0**24:
+    plain = detached(array)
+    if 2.0**-24 < dot(plain, plain) < 2.0**24:
         return array, 0
     backend = backend_of(array)
     if not (most := ranges.extremes(array, backend)[1]) < math.inf:
         raise ValueError(f"the tensor of node {node} holds NaN or infinity")
     shift = math.frexp(most)[1]
-    return backend.scale(backend.copy(array), -shift), shift
+    return shifted(array, -shift), shift

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.backends import Array, DType, as_array, backend_of
+from tngraph.backends import Array, DType, as_array, backend_of, common_backend
 from tngraph.graph.builders import Seed, random_array
 from tngraph.graph.direct import factor
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg import truncated_svd
 from tngraph.linalg.truncation import check_limits
-from tngraph.trees import topologies
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees import topologies, wide
+from tngraph.trees.skeleton import Skeleton, in_one_precision
 from tngraph.trees.topology import Topology
 
 Dims = Sequence[int] | Mapping[Any, int]
@@ -51,20 +51,64 @@ def random(
     return list(map(Tensor, arrays, shape.nodes)), shape
 
 
-def product(vectors: Iterable[Any], topology: Any) -> tuple[list[Tensor], Topology]:
+def product(vectors: Iterable[Any], topology: Any) -> tuple[list[Tensor], Topology, int]:
+    """With the power of two that was taken out of the tensors."""
     arrays = {site: floating(vector) for site, vector in by_site(vectors).items()}
     shape = topologies.resolve(topology, list(arrays))
     for site, array in arrays.items():
         if array.ndim != 1 or not len(array):
             raise ValueError(f"site {site!r} needs a vector, not the shape {tuple(array.shape)}")
-    backend, tensors = backend_of(array), []
+    sites, given = list(arrays), list(arrays.values())
+    backend = common_backend(given, lambda at: f"site {sites[at]!r}")
+    arrays = dict(zip(sites, in_one_precision(given, backend), strict=True))
+    tensors, exponent, real = [], 0, np.finfo(backend.dtype(arrays[sites[0]])).dtype
     for legs in shape.nodes:
-        data = backend.from_host(np.ones([1] * len(legs), backend.dtype(array)))
-        for leg in legs:
-            if leg in arrays:
-                data = data * arrays[leg].reshape([-1 if other is leg else 1 for other in legs])
+        factors = [
+            arrays[leg].reshape([-1 if other is leg else 1 for other in legs])
+            for leg in legs
+            if leg in arrays
+        ]
+        if len(factors) < 2 or _product_is_in_range(factors):
+            data = math.prod(factors, start=backend.from_host(np.ones([1] * len(legs), real)))
+        else:
+            data, shift = _scaled_product(factors)
+            exponent += shift
         tensors.append(Tensor(data, legs))
-    return tensors, shape
+    return tensors, shape, exponent
+
+
+def _product_is_in_range(factors: list[Array]) -> bool:
+    backend = backend_of(factors[0])
+    limits, lowest, highest = np.finfo(backend.dtype(factors[0])), 1.0, 1.0
+    for vector in factors:
+        sizes = abs(backend.to_host(vector)).ravel().tolist()
+        if not all(map(math.isfinite, sizes)):  # the first use of the tree names its node
+            return True
+        lowest *= min(1.0, min(filter(None, sizes), default=1.0))
+        highest *= max(1.0, max(sizes))
+    return float(limits.tiny) < lowest and highest < float(limits.max)
+
+
+def _scaled_product(factors: list[Array]) -> tuple[Array, int]:
+    """An outer product with its entries in the middle of the range, and the power taken out."""
+    backend = backend_of(factors[0])
+    dtype = np.result_type(*map(backend.dtype, factors))
+
+    def shifted(array: Array, powers: np.ndarray) -> Array:
+        for half in (powers // 2, powers - powers // 2):  # the whole factor may be out of range
+            array = array * backend.from_host(np.exp2(half.clip(-1074, 1023).astype(float)))
+        return array
+
+    data: Array = 1.0
+    powers = np.zeros((), int)
+    for vector in factors:
+        own = wide.widened(backend.to_host(vector)).powers
+        data, powers = data * shifted(vector, -own), powers + own
+    present = powers[backend.to_host(data) != 0].tolist() or [0]
+    ceiling = np.finfo(dtype).maxexp - len(factors)
+    shift = max((min(present) + max(present)) // 2, max(present) - ceiling)
+    with np.errstate(under="ignore"):
+        return backend.cast(shifted(data, powers - shift), dtype), shift
 
 
 def from_dense(

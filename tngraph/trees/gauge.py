@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Container, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 
 from tngraph.backends import Array
 from tngraph.graph.tensor import Index, Tensor, trusted
-from tngraph.linalg import check_limits, dot, qr, truncated_svd
+from tngraph.linalg import check_limits, qr, scaling, truncated_svd
 from tngraph.linalg.factors import triangle
+from tngraph.linalg.tracking import GradientError, detached
 from tngraph.support.recursion import Descent, descend
 from tngraph.support.threads import serial_blas
 from tngraph.trees.axes import folded, in_range, times, unfolded
@@ -77,7 +79,7 @@ class _Pass:
 def canonical(tree: T, site: Index = None) -> T:
     if site is not None:
         tree.size(site)
-    if tree.orthogonal:
+    if tree.is_canonical:
         tree = tree.copy()
         for block in walk(tree, site) if site is not None else ():
             block.commit(block.tensor)
@@ -89,27 +91,68 @@ def canonical(tree: T, site: Index = None) -> T:
     return work.finished()  # type: ignore[no-any-return]
 
 
-def centre_norm(tree: Skeleton) -> tuple[Tensor, float, int]:
+def balanced(tree: T) -> T:
+    """The same value, with each node scaled so that what lies behind its bond has a norm near 1.
+
+    It keeps messages in range as canonical form does, but has a derivative at any rank.
+    """
+    with serial_blas, tree.backend.active():
+        work, triangles = _Pass(tree, tree.centre), dict[Index, Array]()
+        for node, up in reversed(list(tree.downwards())):
+            array, shift = work.weighted(node, triangles)
+            array = detached(array)
+            more = math.frexp(scaling.norm(array))[1]
+            work.arrays[node] = scaling.shifted(work.arrays[node], -shift - more)
+            work.exponent += shift + more
+            if up is not None:
+                matrix = unfolded(scaling.shifted(array, -more), work.axis(node, up))
+                triangles[up] = triangle(matrix)
+    return tree.with_arrays(work.arrays, work.exponent)
+
+
+def centred(tree: T) -> T:
+    """The same value, with all of its scale at the centre."""
+    return balanced(tree) if tree.tracks_gradient else canonical(tree)
+
+
+def centre_norm(tree: Skeleton) -> tuple[Tensor, Any, int]:
     """Of a canonical tree: its centre brought in range, the norm of that, and the exponent."""
     centre = tree.tensors[tree.centre]
     array, shift = in_range(centre.data, tree.centre)
-    return trusted(array, centre.indices), math.sqrt(dot(array, array)), tree.exponent + shift
+    return trusted(array, centre.indices), scaling.norm(array), tree.exponent + shift
 
 
-def norm(tree: Skeleton) -> tuple[float, int]:
-    """As a number and a power of two."""
-    if tree.orthogonal:
+def norm(tree: Skeleton) -> tuple[Any, int]:
+    """As a number, or an array of no axes if gradients are tracked, and a power of two."""
+    if tree.is_canonical:
         return centre_norm(tree)[1:]
     with serial_blas, tree.backend.active():
         work = _Pass(tree, tree.centre)
         behind, exponent = work.triangles()
         array, shift = work.weighted(tree.centre, behind)
-        return math.sqrt(dot(array, array)), work.exponent + exponent + shift
+        return scaling.norm(array), work.exponent + exponent + shift
 
 
 def normalised(tree: T) -> T:
-    tree = canonical(tree)
-    centre, size, _ = centre_norm(tree)
+    """Of norm 1, and canonical unless autograd cannot follow that."""
+    with suppress(GradientError):
+        tree = canonical(tree)
+        return _divided(tree, *centre_norm(tree)[:2])
+    return unit(tree)
+
+
+def unit(tree: T) -> T:
+    """Of norm 1, and canonical unless gradients are tracked."""
+    if not tree.tracks_gradient:
+        return normalised(tree)
+    tree = balanced(tree)
+    size, exponent = norm(tree)
+    return _divided(
+        tree, tree.tensors[tree.centre], scaling.shifted(size, exponent - tree.exponent)
+    )
+
+
+def _divided(tree: T, centre: Tensor, size: Any) -> T:
     if not size:
         raise ValueError("the tree is zero, so it cannot be normalised")
     tree.replace({tree.centre: centre / size}, tree.centre)
@@ -124,7 +167,7 @@ def compress(tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
     """
     check_limits(max_bond, tol)
     each, kept = tol / math.sqrt(max(len(tree.below), 1)), 0.0
-    depths = {tree.centre: 0}
+    depths, orthogonal = {tree.centre: 0}, tree.is_canonical
     for node, up in list(tree.downwards())[1:]:
         depths[node] = depths[tree.above[up]] + 1
     root = max(depths, key=depths.__getitem__)
@@ -140,7 +183,7 @@ def compress(tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
         legs = [leg for leg in tree.tensors[node].indices if leg in below and leg is not up]
         for leg in sorted(legs, key=lambda leg: below[leg] not in spine):
             waiting.pop(leg, None)
-            if tree.orthogonal and below[leg] in spine:
+            if orthogonal and below[leg] in spine:
                 yield visit(below[leg], None)
                 continue
             around = {i: waiting[i] for i in legs if i in waiting}
@@ -154,6 +197,6 @@ def compress(tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
 
     with serial_blas, tree.backend.active():
         work = _Pass(tree, root)
-        waiting = {} if tree.orthogonal else work.triangles(spine)[0]
+        waiting = {} if orthogonal else work.triangles(spine)[0]
         descend(visit(root, None))
     return work.finished(), math.sqrt(abs(math.expm1(kept)))

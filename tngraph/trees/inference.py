@@ -14,11 +14,13 @@ from tngraph.backends import Array
 from tngraph.graph.builders import Seed
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.linalg.tracking import require_untracked
 from tngraph.support.recursion import Descent, descend
 from tngraph.trees import gauge
+from tngraph.trees.entries import amplitudes
 from tngraph.trees.measures import mirrored, primed
 from tngraph.trees.messages import fold
-from tngraph.trees.samples import SAMPLE, Vectors, amplitudes, as_points, chunks, join
+from tngraph.trees.samples import SAMPLE, Vectors, as_points, chunks, join
 from tngraph.trees.sampling import draw, sample
 from tngraph.trees.skeleton import Skeleton
 
@@ -35,11 +37,13 @@ class Distribution:
     def __init__(self, tree: Skeleton, power: int = 2) -> None:
         if power not in (1, 2):
             raise ValueError(f"power must be 1 or 2, not {power!r}")
-        self.tree, self.power, self.backend = gauge.normalised(tree), power, tree.backend
+        self.tree, self.power, self.backend = gauge.normalised(tree.detached()), power, tree.backend
+        self._tracked = [t.data for t in tree.tensors if getattr(t.data, "requires_grad", False)]
         self._real = np.finfo(tree.dtype).dtype
 
     def log_probabilities(self, rows: Any) -> np.ndarray:
         """With the unknown values summed out."""
+        require_untracked("Distribution.log_probabilities()", *self._tracked)
         table = as_points(self.tree, rows, -1)
         logs, whole = np.zeros(len(table)), (table >= 0).all(axis=1) & (self.power == 2)
         logs[whole] = 2 * self._logs(amplitudes(self.tree, table[whole]))
@@ -78,6 +82,7 @@ class Distribution:
 
     def marginals(self, rows: Any) -> dict[Index, np.ndarray]:
         """For each site, its probabilities given each row: an array of (rows, the site's size)."""
+        require_untracked("Distribution.marginals()", *self._tracked)
         table = as_points(self.tree, rows, -1)
         found = {site: np.empty((len(table), size)) for site, size in self.tree.dims.items()}
         for places, known in self._batches(table, np.arange(len(table))):
@@ -92,6 +97,7 @@ class Distribution:
 
     def bond_information(self, rows: Any) -> np.ndarray:
         """For each of the tree's `splits`, the rows' mean of ln p(a, b) / (p(a) p(b)), in nats."""
+        require_untracked("Distribution.bond_information()", *self._tracked)
         table, totals = as_points(self.tree, rows), dict[Index, Any]()
         if not len(table):
             raise ValueError("there are no rows")
@@ -124,7 +130,7 @@ class Distribution:
             around = {
                 i: outside[i] if i is up else inside[i] for i in self.tree.tensors[node].indices
             }
-            for leg in around.keys() & self.tree.below.keys() - {up}:
+            for leg in [i for i in around if i in self.tree.below and i is not up]:
                 outside[leg] = self._message(
                     node, [v for i, v in around.items() if i is not leg], leg
                 )

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import Array
+from tngraph.backends import HOST, Array, as_array, move
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.linalg.scaling import working_dtype
+from tngraph.linalg.tracking import require_untracked
 from tngraph.trees.messages import fold
 from tngraph.trees.skeleton import Skeleton
 
@@ -28,6 +30,8 @@ def mirrored(tensor: Tensor, legs: Collection[Index] | None = None) -> Tensor:
 
 def densities(tree: Skeleton, sites: bool = True) -> dict[Index, Tensor]:
     """Of a normalised tree: the reduced density matrix on each bond, and perhaps each site."""
+    if tree.tracks_gradient:
+        return _densities_in_any_gauge(tree)
     found: dict[Index, Tensor] = {}
     for node, up in tree.downwards():
         ket = tensor = tree.tensors[node]
@@ -42,14 +46,61 @@ def densities(tree: Skeleton, sites: bool = True) -> dict[Index, Tensor]:
     return found
 
 
+def _densities_in_any_gauge(tree: Skeleton) -> dict[Index, Tensor]:
+    """With the Gram matrix of what lies behind each bond, where canonical form has the identity."""
+    inside: dict[Index, Tensor] = {}
+    outside: dict[Index, Tensor] = {}
+
+    def message(node: int, leg: Index) -> Tensor:
+        ket, up = tree.tensors[node], tree.up[node]
+        bonds = [i for i in ket.indices if i in tree.below and i is not leg]
+        grams = [outside[bond] if bond is up else inside[bond] for bond in bonds]
+        return contract(ket, *grams, mirrored(ket, [leg, *bonds]), output=(leg, primed(leg)))
+
+    visits = list(tree.downwards())
+    for node, up in reversed(visits[1:]):
+        inside[up] = message(node, up)
+    for node, up in visits:
+        for leg in tree.tensors[node].indices:
+            if leg is not up:
+                outside[leg] = message(node, leg)
+    return outside
+
+
+def site_densities(tree: Skeleton) -> dict[Index, Array]:
+    """Of a normalised tree. They are on the host, unless gradients are tracked."""
+    found = densities(tree)
+    if tree.tracks_gradient:
+        return {site: found[site].data for site in tree.sites}
+    return {site: np.asarray(found[site]) for site in tree.sites}
+
+
+def expectations(tree: Skeleton, matrix: Any) -> Array:
+    """Of a normalised tree, and one matrix on each site in turn."""
+    found, backend = site_densities(tree), tree.backend
+    matrices = {site: checked(tree, site, matrix) for site in found}
+    if not tree.tracks_gradient:
+        return np.array([np.trace(found[site] @ matrices[site]) for site in found])
+    terms = [found[site] * backend.from_host(matrices[site].T) for site in found]
+    return backend.xp.stack([term.sum() for term in terms])
+
+
 def entropy(weights: np.ndarray) -> float:
     """Of weights >= 0, in nats."""
+    weights = on_host(weights, "entropy()")
     shares = weights[weights > 0] / weights[weights > 0].sum()
     return abs(float(shares @ np.log(shares)))
 
 
+def on_host(matrix: Any, what: str) -> np.ndarray:
+    """A floating array, from an array or a `Tensor` that autograd does not follow."""
+    require_untracked(what, matrix.data if isinstance(matrix, Tensor) else matrix)
+    array = np.asarray(matrix) if isinstance(matrix, Tensor) else move(as_array(matrix), HOST)
+    return array.astype(working_dtype(array.dtype), copy=False)
+
+
 def checked(tree: Skeleton, site: Index, matrix: Any) -> np.ndarray:
-    array = np.asarray(matrix)
+    array = on_host(matrix, f"the matrix on site {site!r}")
     if array.shape != (tree.size(site),) * 2:
         raise ValueError(f"site {site!r} has size {tree.size(site)}, but its matrix {array.shape}")
     return array
@@ -67,9 +118,9 @@ def correlations(tree: Skeleton, first: Any, second: Any) -> np.ndarray:
     """Of a normalised tree, in one pass: two sites are measured at the node where they meet."""
     density, backend = densities(tree), tree.backend
     position, rows = {site: at for at, site in enumerate(tree.sites)}, (Bond(), Bond())
-    table = np.zeros(
-        (len(position),) * 2, np.result_type(tree.dtype, *map(np.asarray, (first, second)))
-    )
+    first, second = (on_host(matrix, "correlations()") for matrix in (first, second))
+    table = np.zeros((len(position),) * 2, np.result_type(tree.dtype, first, second))
+    first, second = (m.astype(np.result_type(m, table.real)) for m in (first, second))
 
     def leaf(site: Index) -> _Stacks:
         a, b = checked(tree, site, first), checked(tree, site, second)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +9,15 @@ import numpy as np
 from tngraph.backends import HOST, Array
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.linalg.scaling import floating
 from tngraph.runtime.routine import TRIFLE
-from tngraph.trees.messages import Messages, fold
+from tngraph.trees.messages import Messages
 from tngraph.trees.skeleton import Skeleton
 
 SAMPLE = Bond()
 """The index that runs over the samples."""
 Features = Callable[[Any], Array]
 """Gives a site's vectors, as an array of (the site's size, samples)."""
-_MOST_ONE_HOT = 16  # a larger site is cheaper to look up than to multiply by zeros
 _CHUNK_ELEMENTS = 2**18
 
 
@@ -31,6 +30,13 @@ class Vectors(NamedTuple):
 
 def join(tensor: Tensor, incoming: Sequence[Vectors], *legs: Index) -> Vectors:
     """A tensor times the vectors on its legs, leaving these legs and the samples."""
+    return joined(tensor, incoming, legs)
+
+
+def joined(
+    tensor: Tensor, incoming: Sequence[Vectors], legs: Sequence[Index], floor: float = 0.0
+) -> Vectors:
+    """The same, with each vector whose entries are all under `floor` set to zero."""
     product = contract(tensor, *[vectors.tensor for vectors in incoming], output=(*legs, SAMPLE))
     log_scale: Any = 0.0
     for vectors in incoming:
@@ -39,6 +45,9 @@ def join(tensor: Tensor, incoming: Sequence[Vectors], *legs: Index) -> Vectors:
                 vectors.log_scale if isinstance(log_scale, float) else log_scale + vectors.log_scale
             )
     backend = product.backend
+    if backend.dtype(product.data).char not in "fdFD":  # it may have wrapped or overflowed
+        widened = trusted(floating(tensor.data), tensor.indices)
+        return joined(widened, incoming, legs, floor)
     squares = contract(product.conj(), product, output=[SAMPLE]).data.real
     reach = 16.0 ** (squares.dtype.itemsize // 4) ** 4  # so that products of several stay in range
     least, most = (squares.min(), squares.max()) if backend is HOST else (0, math.inf)
@@ -49,7 +58,10 @@ def join(tensor: Tensor, incoming: Sequence[Vectors], *legs: Index) -> Vectors:
         array *= 1 / (sizes := np.sqrt(squares))
     else:  # the squares may be out of range
         sizes = xp.amax(abs(array).reshape(-1, product.shape[-1]), 0)
-        array = array / (sizes := xp.where(sizes > 0, sizes, xp.ones_like(sizes)))
+        if floor:
+            array = array * (sizes > floor)
+        sizes = xp.where(sizes > floor, sizes, xp.ones_like(sizes))
+        array = array / sizes
     logs = xp.log(backend.cast(sizes, np.dtype(float)))
     return Vectors(trusted(array, product.indices), log_scale + logs)
 
@@ -109,41 +121,3 @@ def chunks(count: int, elements_each: int, least: int = 1024) -> Iterator[slice]
     most = max(min(max(_CHUNK_ELEMENTS // elements_each, least), 2**24 // elements_each), 1)
     step = -(-count // max(-(-count // most), 1))
     return (slice(start, start + step) for start in range(0, count, max(step, 1)))
-
-
-def amplitudes(tree: Skeleton, points: Any) -> Vectors:
-    """The tree's values at rows of integers."""
-    table, backend, dtype = as_points(tree, points), tree.backend, tree.dtype
-    dims = tree.dims
-    widest = tree.max_bond ** (2 if max(dims.values()) > _MOST_ONE_HOT else 1)
-    states = {
-        size: backend.from_host(np.arange(size, dtype=table.dtype)[:, None])
-        for size in set(dims.values())
-    }
-
-    def combine(columns: dict[Index, Array], node: int, incoming: list[Any], up: Any) -> Vectors:
-        tensor = tree.tensors[node]
-        vectors = [found for found in incoming if found is not None]
-        for axis, leg in enumerate(tensor.indices):
-            if leg not in dims:
-                continue
-            if dims[leg] > _MOST_ONE_HOT and SAMPLE not in tensor.indices:
-                taken = tensor.data[
-                    (*[slice(None)] * axis, backend.cast(columns[leg], np.dtype(int)))
-                ]
-                tensor = trusted(
-                    taken, (*tensor.indices[:axis], SAMPLE, *tensor.indices[axis + 1 :])
-                )
-            else:
-                hot = backend.cast(states[dims[leg]] == columns[leg], dtype)
-                vectors.append(Vectors(trusted(hot, (leg, SAMPLE))))
-        return join(tensor, vectors, *[up] * (up is not None))
-
-    values = backend.zeros([len(table)], dtype)
-    scales = backend.zeros([len(table)], np.dtype(float))
-    with backend.active():
-        for rows in chunks(len(table), 2 * widest):
-            columns = dict(zip(tree.sites, backend.from_host(table[rows].T.copy()), strict=True))
-            found = fold(tree, lambda _: None, partial(combine, columns))
-            values[rows], scales[rows] = found.tensor.data, found.log_scale
-        return Vectors(trusted(values, (SAMPLE,)), scales + tree.exponent * math.log(2))

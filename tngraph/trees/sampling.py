@@ -8,7 +8,7 @@ import numpy as np
 from tngraph.backends import Array, Backend
 from tngraph.graph.builders import Seed
 from tngraph.graph.direct import contract
-from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.graph.tensor import Index, Tensor, as_position, trusted
 from tngraph.support.recursion import Descent, descend
 from tngraph.trees import gauge
 from tngraph.trees.samples import SAMPLE, Vectors, chunks, join
@@ -25,18 +25,22 @@ def draw(weights: Array, backend: Backend, random: "np.random.Generator") -> Arr
 
 def conditioned(tree: Skeleton, given: Mapping[Any, int]) -> Skeleton:
     """The normalised tree of only those entries that agree with the given values."""
-    tensors = tree.tensors.copy()
+    tensors, dtype = tree.tensors.copy(), tree.dtype
     for site, value in given.items():
-        if value not in range(tree.size(site)):
-            raise ValueError(f"site {site!r} has size {tree.size(site)}, so no value {value!r}")
-        mask = Tensor(np.arange(tree.size(site)) == value, [site]).to(tree.backend, tree.dtype)
+        size = tree.size(site)
+        if isinstance(value, float | np.floating):  # as in a row of points
+            if value % 1:
+                raise ValueError(f"site {site!r} has size {size}, so no value {value!r}")
+            value = int(value)
+        position = as_position(value, size, f"site {site!r}")
+        mask = Tensor(np.arange(size) == position, [site]).to(tree.backend, dtype)
         node = tree.above[site]
         tensors[node] = contract(tensors[node], mask, output=tensors[node].indices)
     if given:
-        tree = gauge.canonical(Skeleton(tensors, tree.sites, tree.centre))
-        if not gauge.centre_norm(tree)[1]:
+        tree = gauge.centred(Skeleton(tensors, tree.sites, tree.centre))
+        if not gauge.norm(tree)[0]:
             raise ValueError(f"the given values, {dict(given)}, have probability zero")
-    return gauge.normalised(tree)
+    return gauge.unit(tree)
 
 
 def sample(tree: Skeleton, count: int, seed: Seed) -> np.ndarray:

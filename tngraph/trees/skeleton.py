@@ -7,9 +7,22 @@ from weakref import WeakMethod
 
 import numpy as np
 
-from tngraph.backends import Array, Backend, DType, common_backend
+from tngraph.backends import HOST, Array, Backend, DType, common_backend
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.linalg.scaling import working_dtype
+from tngraph.linalg.tracking import detached
 from tngraph.trees.topology import Topology, Visit
+
+
+def in_one_precision(arrays: list[Array], backend: Backend) -> list[Array]:
+    """In the floating precision that they promote to. Real arrays stay real."""
+    dtypes = list(map(backend.dtype, arrays))
+    distinct = dict.fromkeys(dtypes)
+    real = np.finfo(working_dtype(np.result_type(*distinct))).dtype
+    wanted = {d: np.promote_types(real, np.complex64) if d.kind == "c" else real for d in distinct}
+    if all(old == new for old, new in wanted.items()):
+        return arrays
+    return [backend.cast(array, wanted[dtype]) for array, dtype in zip(arrays, dtypes, strict=True)]
 
 
 class Skeleton:
@@ -25,7 +38,10 @@ class Skeleton:
         self.sites, self.centre, self.exponent = self._topology.sites, centre, exponent
         self.orthogonal = len(self.tensors) == 1
         """Whether every tensor but the centre's is known to be an isometry towards it."""
-        self.backend: Backend = common_backend([t.data for t in self.tensors], "node {}".format)
+        arrays = [tensor.data for tensor in self.tensors]
+        self.backend: Backend = common_backend(arrays, "node {}".format)
+        if (promoted := in_one_precision(arrays, self.backend)) is not arrays:
+            self.tensors = list(map(trusted, promoted, self._topology.nodes))
         self.up: list[Any] = [None] * len(self.tensors)
         """Each node's bond towards the centre."""
         self.below: dict[Index, int] = {}
@@ -58,6 +74,26 @@ class Skeleton:
         other.tensors = list(map(trusted, arrays, [tensor.indices for tensor in self.tensors]))
         other.exponent, other.orthogonal = exponent, len(self.tensors) == 1
         return other
+
+    def detached(self) -> Self:
+        """The same value, which autograd does not follow."""
+        if not self.tracks_gradient:
+            return self
+        return self.with_arrays([detached(tensor.data) for tensor in self.tensors], self.exponent)
+
+    @property
+    def tracks_gradient(self) -> bool:
+        if self.backend is HOST:
+            return False
+        return any(self.backend.tracks_gradient(tensor.data) for tensor in self.tensors)
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether `orthogonal` can be relied on. A tensor that requires a gradient does not stay
+        an isometry, under a derivative or an optimiser's step."""
+        if not self.orthogonal or self.backend is HOST:
+            return self.orthogonal
+        return not any(getattr(tensor.data, "requires_grad", False) for tensor in self.tensors)
 
     def rooted(self, node: int) -> Self:
         """The same tensors, pointing at another centre, so no longer known to be isometries."""

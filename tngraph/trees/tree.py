@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +10,24 @@ import numpy as np
 from tngraph.backends import Array, Backend
 from tngraph.graph.builders import Seed
 from tngraph.graph.network import Network
-from tngraph.graph.tensor import Index, Tensor
+from tngraph.graph.tensor import Index, Tensor, is_scalar
+from tngraph.linalg.scaling import rounded
+from tngraph.linalg.tracking import require_untracked, tracked
 from tngraph.support.threads import serial_blas
-from tngraph.trees import algebra, construction, environments, gauge, measures, samples, sampling
+from tngraph.trees import (
+    algebra,
+    construction,
+    entries,
+    environments,
+    expectation,
+    gauge,
+    measures,
+    sampling,
+)
 from tngraph.trees.construction import Dims
-from tngraph.trees.opsum import OpSum
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.opsum import OpSum, rescaled
+from tngraph.trees.sides import BySplit
+from tngraph.trees.skeleton import Skeleton, in_one_precision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,6 +40,8 @@ class Tree(Skeleton):
 
     A `topology` is "chain" (the default), "balanced", "random", one of `tngraph.topologies`,
     a networkx tree, or the sites in the order of a chain.
+
+    Where autograd tracks its tensors, the methods that give numbers give arrays of no axes.
     """
 
     __array_priority__ = 100
@@ -46,8 +59,8 @@ class Tree(Skeleton):
     @classmethod
     def product(cls, vectors: Iterable[Any], topology: Any = None) -> "Tree":
         """From a vector for each site: a list, or a mapping."""
-        tensors, shape = construction.product(vectors, topology)
-        return cls(tensors, shape.sites)
+        tensors, shape, exponent = construction.product(vectors, topology)
+        return cls(tensors, shape.sites, exponent=exponent)
 
     @classmethod
     def from_dense(
@@ -76,23 +89,27 @@ class Tree(Skeleton):
 
     def to_dense(self) -> Array:
         """With an axis for each of `sites`."""
-        return self.to_network().contract().data
+        return algebra.dense(self.to_network())
 
     def to(self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None) -> "Tree":
         """On another back end, or in another dtype."""
-        tree = self.with_arrays([t.to(backend, dtype).data for t in self.tensors], self.exponent)
-        tree.backend = tree.tensors[0].backend
-        # Isometries of single precision are not isometries to double.
-        tree.orthogonal = self.orthogonal and np.finfo(tree.dtype).eps >= np.finfo(self.dtype).eps
+        moved = [tensor.to(backend, dtype) for tensor in self.tensors]
+        arrays = in_one_precision([tensor.data for tensor in moved], moved[0].backend)
+        tree = self.with_arrays(arrays, self.exponent)
+        tree.backend = moved[0].backend
+        # Isometries of single precision are not isometries to double, nor are rounded ones.
+        unrounded = moved[0].dtype == tree.tensors[0].dtype
+        coarser = np.finfo(tree.dtype).eps >= np.finfo(self.dtype).eps
+        tree.orthogonal = self.is_canonical and unrounded and bool(coarser)
         return tree
 
     def rename(self, sites: Mapping[Any, Index]) -> "Tree":
         tensors = [tensor.rename(sites) for tensor in self.tensors]
         tree = Tree(tensors, [sites.get(s, s) for s in self.sites], self.centre, self.exponent)
-        tree.orthogonal = self.orthogonal
+        tree.orthogonal = self.is_canonical
         return tree
 
-    def splits(self) -> list[frozenset[Index]]:
+    def splits(self) -> Sequence[frozenset[Index]]:
         """For each bond, the sites on the side that lacks the first site."""
         return self.topology.splits()
 
@@ -136,16 +153,15 @@ class Tree(Skeleton):
     def normalised(self) -> "Tree":
         return gauge.normalised(self)
 
-    def log_norm(self) -> float:
+    def log_norm(self) -> Any:
         """The logarithm of the norm, which never overflows."""
         norm, exponent = gauge.norm(self)
+        if tracked(norm):
+            return self.backend.xp.log(norm) + exponent * math.log(2)
         return math.log(norm) + exponent * math.log(2) if norm else -math.inf
 
-    def norm(self) -> float:
-        norm, exponent = gauge.norm(self)
-        if norm and not -1074 < math.log2(norm) + exponent < 1024:
-            raise OverflowError("the norm is out of the range of float64; use log_norm()")
-        return math.ldexp(norm, exponent)
+    def norm(self) -> Any:
+        return rounded(*gauge.norm(self), "the norm", "use log_norm()")
 
     def compress(self, max_bond: int | None = None, tol: float = 0.0) -> tuple["Tree", float]:
         """A smaller tree, and its error relative to this one's norm, which is within `tol`
@@ -161,18 +177,12 @@ class Tree(Skeleton):
         """By a number, or entry by entry."""
         if isinstance(other, Tree):
             return algebra.zipped(self, *algebra.aligned(self, other), other.exponent)
-        if not isinstance(other, Number):
-            return NotImplemented
-        tree, shift = self.copy(), math.frexp(abs(other))[1] - 1
-        number = other.item() if isinstance(other, np.generic) else other
-        tree.replace({tree.centre: tree.tensors[tree.centre] * (number / 2.0**shift)}, tree.centre)
-        tree.exponent += shift
-        return tree
+        return algebra.scaled(self, other) if is_scalar(other) else NotImplemented
 
     __rmul__ = __mul__
 
-    def __truediv__(self, number: complex) -> "Tree":
-        return self * (1 / number)
+    def __truediv__(self, number: complex | Array) -> "Tree":
+        return algebra.scaled(self, number, divide=True) if is_scalar(number) else NotImplemented
 
     def __neg__(self) -> "Tree":
         return self * -1
@@ -182,12 +192,12 @@ class Tree(Skeleton):
 
     def conj(self) -> "Tree":
         tree = self.with_arrays([tensor.conj().data for tensor in self.tensors], self.exponent)
-        tree.orthogonal = self.orthogonal
+        tree.orthogonal = self.is_canonical
         return tree
 
     def inner(self, other: "Tree") -> Any:
         """<self|other>, as a number. The topologies may differ."""
-        return algebra.inner(self, other).contract().item()
+        return algebra.number(algebra.inner(self, other), "the inner product")
 
     def apply(self, operator: "OpSum | Tree") -> "Tree":
         """An `OpSum` times this tree, or an operator of this topology, as `Tree.operator` makes."""
@@ -203,72 +213,72 @@ class Tree(Skeleton):
         names: dict[Index, Index] = {site: ("input", site) for site in self.sites}
         sites = (*names, *names.values())
         names.update({measures.primed(site): site for site in self.sites})
-        return Tree(
-            [t.rename(names) for t in environments.compiled(terms, self)], sites, self.centre
-        )
+        terms, exponent = rescaled(terms)
+        tensors = [tensor.rename(names) for tensor in environments.compiled(terms, self)]
+        return Tree(tensors, sites, self.centre, exponent)
 
     # Entries
 
     def evaluate(self, points: Any) -> Array:
         """The entries at rows of integers, with a column for each of `sites`."""
-        values, logs = self.log_evaluate(points)
-        with np.errstate(over="ignore"):
-            result = self.backend.cast(values * self.backend.xp.exp(logs), self.dtype)
+        result = entries.evaluate(self, points)
         if not self.backend.to_host(self.backend.xp.isfinite(result).all()):
-            self.canonical()  # it names a tensor that holds NaN
+            self.detached().log_norm()  # it names a tensor that holds NaN
             raise OverflowError(f"an entry is out of the range of {self.dtype}; use log_evaluate()")
         return result
 
     def log_evaluate(self, points: Any) -> tuple[Array, Array]:
         """The same as values and logarithms of scales, for entries of any magnitude."""
-        values, logs = samples.amplitudes(self, points)
+        values, logs = entries.amplitudes(self, points)
         return values.data, logs
 
     def sum(self, weights: Mapping[Any, Any] | None = None) -> Any:
         """The sum of all entries, with a vector of weights on any of the sites."""
-        ends = [Tensor(v, [site]).to(self.backend) for site, v in (weights or {}).items()]
-        return Network([*self.tensors, *ends], (), self.exponent).contract().item()
+        ends = []
+        for site, vector in (weights or {}).items():
+            self.size(site)
+            bare = vector.data if isinstance(vector, Tensor) else vector
+            ends.append(algebra.beside(self, Tensor(bare, [site])))
+        return algebra.number(Network([*self.tensors, *ends], (), self.exponent), "the sum")
 
     # As a quantum state. All of these are of the normalised tree.
 
     @serial_blas
     def expectation(self, operator: OpSum | Mapping[Any, Any]) -> Any:
         """Of an `OpSum`, or of one product, as a mapping from sites to matrices."""
-        terms = operator if isinstance(operator, OpSum) else OpSum([(1, operator)])
-        return environments.Environments(self.normalised(), terms).expectation().item()
+        if isinstance(operator, OpSum):
+            return expectation.of_sum(self, operator)
+        return expectation.of_product(self, operator)
 
-    def expectations(self, matrix: Any) -> np.ndarray:
+    def expectations(self, matrix: Any) -> Array:
         """Of one matrix on each site in turn."""
-        density = self.densities()
-        return np.array(
-            [np.trace(density[site] @ measures.checked(self, site, matrix)) for site in density]
-        )
+        return measures.expectations(gauge.unit(self), matrix)
 
     def correlations(self, first: Any, second: Any = None) -> np.ndarray:
         """The table of <first_i second_j> over all pairs of sites."""
+        require_untracked("correlations()", *[tensor.data for tensor in self.tensors])
         return measures.correlations(self.normalised(), first, first if second is None else second)
 
-    def densities(self) -> dict[Index, np.ndarray]:
+    def densities(self) -> dict[Index, Array]:
         """Each site's reduced density matrix."""
-        found = measures.densities(self.normalised())
-        return {site: np.asarray(found[site]) for site in self.sites}
+        return measures.site_densities(gauge.unit(self))
 
-    def marginals(self, given: Mapping[Any, int] | None = None) -> dict[Index, np.ndarray]:
+    def marginals(self, given: Mapping[Any, int] | None = None) -> dict[Index, Array]:
         """Each site's probabilities under |psi|^2, given the values of any sites."""
-        found = measures.densities(sampling.conditioned(self, given or {}))
-        return {site: np.asarray(found[site]).diagonal().real.clip(0) for site in self.sites}
+        found = measures.site_densities(sampling.conditioned(self, given or {}))
+        return {site: density.diagonal().real.clip(0) for site, density in found.items()}
 
     @serial_blas
-    def entropies(self) -> dict[frozenset[Index], float]:
+    def entropies(self) -> Mapping[frozenset[Index], float]:
         """The entanglement entropy, in nats, at each of `splits`."""
-        found = measures.densities(tree := self.normalised(), sites=False)
-        return {
-            side: measures.entropy(np.linalg.eigvalsh(np.asarray(found[bond])))
-            for bond, side in tree.topology.sides().items()
-        }
+        require_untracked("entropies()", *[tensor.data for tensor in self.tensors])
+        tree = self.normalised()
+        found, sides = measures.densities(tree, sites=False), tree.topology.sides()
+        spectra = {bond: np.linalg.eigvalsh(np.asarray(found[bond])) for bond in sides}
+        return BySplit(sides, {bond: measures.entropy(spectra[bond]) for bond in sides})
 
     def sample(
         self, count: int, given: Mapping[Any, int] | None = None, seed: Seed = None
     ) -> np.ndarray:
         """Rows drawn exactly from |psi|^2, given the values of any sites."""
-        return sampling.sample(sampling.conditioned(self, given or {}), count, seed)
+        return sampling.sample(sampling.conditioned(self.detached(), given or {}), count, seed)
