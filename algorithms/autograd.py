@@ -7,8 +7,4 @@ def refuse_gradients(call: str, *values: tg.Tree | tg.Array) -> None:
     """Raise if autograd is tracking any of these trees or arrays."""
     for value in values:
         arrays = [t.data for t in value.tensors] if isinstance(value, tg.Tree) else [value]
-        if any(tg.backend_of(array).tracks_gradient(array) for array in arrays):
-            raise RuntimeError(
-                f"autograd cannot follow {call}: detach the tensors, or call it under "
-                "torch.no_grad()"
-            )
+        tg.linalg.require_untracked(call, *arrays)

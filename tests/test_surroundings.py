@@ -1,22 +1,18 @@
-"""Threads, forks, full disks, read-only installs, devices, and files of earlier releases."""
+"""Threads, full disks, devices, and files of earlier releases."""
 
 import json
-import multiprocessing
 import os
-import subprocess
-import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import tngraph as tg
 from tests import device
-from tests.oracles import assert_close, lattice
+from tests.oracles import assert_close
+from tests.processes import ROOT, python
 from tngraph import algorithms
 
-ROOT = Path(__file__).parents[1]
 ROWS = np.array([[0, 1, 1], [1, 0, 1]])
 # What each model in tests/data/models1 is asked. Its answers when saved are in answers.json.
 QUESTIONS = {
@@ -35,13 +31,6 @@ QUESTIONS = {
 }
 
 
-def python(code, **environment):
-    settings = {**os.environ, "PYTHONPATH": str(ROOT), **environment}
-    return subprocess.run(
-        [sys.executable, "-c", code], env=settings, capture_output=True, text=True
-    )
-
-
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_models_of_version_1_open(name):
     folder = ROOT / "tests" / "data" / "models1"
@@ -58,16 +47,6 @@ def test_eight_threads_run_algorithms():
         assert_close(
             np.array(list(pool.map(job, range(8)))), [[-1.6160254038, 8 * 3**8]] * 8, 1e-12
         )
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe on Linux alone")
-def test_a_fork_after_the_threads_have_started():
-    network, expected = lattice(6, 7)
-    plan = network.plan(seconds=0.05, memory="4MB")
-    assert_close(network.contract(plan), expected)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
-        assert_close(pool.submit(network.contract, plan).result(60), expected)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="it needs a limit on files' sizes")

@@ -26,7 +26,7 @@ def tracked(tree):
 
 
 def assert_refused(call):
-    with pytest.raises(RuntimeError, match="autograd cannot follow"):
+    with pytest.raises(tg.linalg.GradientError, match="autograd cannot follow"):
         call()
     with torch.no_grad():
         call()
@@ -182,5 +182,5 @@ def test_data_that_requires_grad_is_refused():
         lambda: ta.Regressor().fit(values((4, 2)), column),
         lambda: ta.BornMachine().fit(rows),
     ):
-        with pytest.raises(RuntimeError, match="detach"):
+        with pytest.raises(tg.linalg.GradientError, match="detach"):
             call()

@@ -124,3 +124,12 @@ def test_optimize(optimize):
 def test_errors(subscripts, message):
     with pytest.raises(ValueError, match=message):
         tg.einsum(subscripts, np.ones((2, 3)), np.ones((3, 4)))
+
+
+def test_objects_and_a_limited_search():
+    big = np.array([2**70, 1], object)
+    assert tg.einsum("i,i->", big, big, out=np.zeros((), object))[()] == 2**140 + 1
+    assert tg.einsum("i->", np.full(4, 2**62), dtype=object) == 2**64
+    a = values((4, 4))
+    for optimize in (("greedy", 2), ("optimal", 1e6)):
+        assert_close(tg.einsum("ij,jk,kl->il", a, a, a, optimize=optimize), a @ a @ a)

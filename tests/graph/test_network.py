@@ -6,7 +6,9 @@ import pickle
 import networkx as nx
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
 
 import tngraph as tg
 from tests.oracles import assert_close, dense, filled, lattice, shapes, values
@@ -110,6 +112,44 @@ def test_integers_are_exact_or_refused():
     assert value.data[0, 0] * math.exp(log_scale) == pytest.approx(573147844013817084101)
 
 
+@settings(max_examples=3 * settings().max_examples)
+@given(shapes(4, (1, 2, 2)), st.sampled_from([math.inf, 1]), st.data())
+def test_integers_that_cancel_are_exact_or_refused(backend, shape, largest, data):
+    inputs, output, sizes = shape
+    near_a_power = st.builds(
+        lambda sign, bits, offset: sign * 2**bits + offset,
+        st.sampled_from([1, -1]),
+        st.sampled_from([0, 0, 20, 31, 53, 62]),
+        st.integers(-1, 1),
+    )
+    arrays = [
+        data.draw(hnp.arrays(np.int64, [sizes[i] for i in t], elements=near_a_power))
+        for t in inputs
+    ]
+    operands = [
+        part for a, term in zip(arrays, inputs, strict=True) for part in (a.astype(object), term)
+    ]
+    exact = np.array(np.einsum(*operands, output), object)
+    network = tg.Network(list(map(tg.Tensor, arrays, inputs)), output).to(backend)
+    plan = tg.plan(*shape, largest=largest)
+    if all(-(2**63) <= entry < 2**63 for entry in exact.flat):
+        assert np.asarray(network.contract(plan)).tolist() == exact.tolist()
+    else:
+        with pytest.raises(OverflowError, match="contract_scaled"):
+            network.contract(plan)
+
+
+def test_huge_terms_may_cancel_or_hide_an_overflow():
+    def times_huge(entries):
+        return tg.Network([tg.Tensor(entries, "i"), *[tg.Tensor(2**62)] * 5], ()).contract().item()
+
+    assert times_huge([2**61 + 7, -(2**61), -7]) == 0
+    with pytest.raises(OverflowError):  # it is 0 both in floats and modulo 2**64
+        times_huge([2**61 + 1, -(2**61)])
+    top = tg.Network([tg.Tensor(np.array([2**63, 2**63 - 1], np.uint64), "i")], ())
+    assert top.contract().item() == 2**64 - 1
+
+
 @given(shapes())
 def test_networkx_round_trip(shape):
     network = filled(*shape)
@@ -157,6 +197,27 @@ def test_max_product_with_ties_and_little_memory(memory):
     network = tg.Network([tg.Tensor(cut, edge) for edge in itertools.combinations(range(18), 2)])
     best = network.max_product(memory=memory)
     assert best.log_value == pytest.approx(81) and sum(best.assignment.values()) == 9
+
+
+def test_max_product_of_a_long_chain_in_little_memory():
+    logs = values((600, 3, 3))
+    network = tg.Network(
+        [tg.Tensor(np.exp(step), [at, at + 1]) for at, step in enumerate(logs)], ()
+    )
+    with tg.tier() as passes:
+        log_value, assignment = network.max_product(memory=20_000)
+    best = np.zeros(3)
+    for step in logs:  # Viterbi's recursion
+        best = (best[:, None] + step).max(0)
+    attained = sum(step[assignment[at], assignment[at + 1]] for at, step in enumerate(logs))
+    assert [log_value, attained] == pytest.approx([best.max()] * 2)
+    assert 1 < len(passes) < 100
+
+
+def test_max_product_refuses_impossible_evidence():
+    copies = tg.Network([tg.Tensor(np.eye(2), "cause x"), tg.Tensor(np.eye(2), "cause y")], ())
+    with pytest.raises(ValueError, match="every product is zero"):
+        copies.select({"x": 0, "y": 1}).max_product()
 
 
 def test_max_product_refuses_negative_entries():

@@ -108,6 +108,23 @@ def test_a_sliced_cotengra_tree():
     assert_close(network.contract(plan), dense(network))
 
 
+def test_a_tree_that_fixes_an_index_is_refused():
+    inputs, output, _, sizes = cotengra.utils.lattice_equation([2, 2], d_min=2)
+    tree = cotengra.array_contract_tree(inputs, output, sizes)
+    tree.remove_ind_(next(iter(tree.size_dict)), project=1)
+    with pytest.raises(ValueError, match="select"):
+        tg.plan(inputs, output, sizes, path=tree)
+
+
+@pytest.mark.parametrize("limit", [1, 30, 100])
+def test_the_optimizer_keeps_opt_einsums_memory_limit(limit):
+    arrays = [values((3, 3, 3), seed=at) for at in range(6)]
+    equation = "abc,ade,bfg,dfh,cgi,ehi->"
+    options = {"optimize": tg.Optimizer(), "memory_limit": limit}
+    assert opt_einsum.contract_path(equation, *arrays, **options)[1].largest_intermediate <= limit
+    assert_close(opt_einsum.contract(equation, *arrays, **options), np.einsum(equation, *arrays))
+
+
 def test_the_optimizer_in_opt_einsum_and_quimb():
     a = values((3, 3))
     assert_close(

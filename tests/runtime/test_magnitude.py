@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tngraph as tg
+from tests import device
 from tests.oracles import assert_close, filled, shapes
 
 pytestmark = pytest.mark.usefixtures("each_tier")
@@ -21,7 +22,7 @@ def exact(network):
     return np.einsum(*operands, [])
 
 
-@settings(max_examples=120)
+@settings(max_examples=3 * settings().max_examples)
 @given(shapes(6, (1, 2, 2)), st.sampled_from("fd"), st.sampled_from([math.inf, 1]), st.data())
 def test_any_magnitudes(shape, dtype, largest, data):
     reach, tensors = np.finfo(dtype).maxexp - 10, []
@@ -71,3 +72,44 @@ def test_nan_and_zero_are_named():
     assert zero.contract().item() == zero.contract_scaled()[0].item() == 0
     with pytest.raises(ValueError, match="sums to zero"):
         zero.marginals()
+
+
+def test_a_gradient_that_underflows_is_zero():
+    network = tg.Network([tg.Tensor(x) for x in (1e-200, 1e-200, 1e300)])
+    assert [g.item() for g in network.gradients().values()] == pytest.approx(
+        [1e100, 1e100, 0], abs=0
+    )
+
+
+def test_an_exponent_costs_no_entry_its_range():
+    network = tg.Network([tg.Tensor([1e300, 1e-300], "i")], exponent=1)
+    assert network.contract().data.tolist() == [2e300, 2e-300]
+
+
+def test_narrow_integers_do_not_hide_an_underflow():
+    wrapping = np.full(256, 64, np.int8)  # its squares add up to 0 in its own dtype
+    gains = [tg.Tensor(wrapping, [at]) for at in range(8)]
+    tiny = [tg.Tensor(1e-170), tg.Tensor(1e-150)]
+    in_turn = [(0, 1), *((0, left) for left in range(8, 0, -1))]
+    found = tg.Network([*tiny, *gains], ()).contract(in_turn).item()
+    assert found == pytest.approx(2.0**112 * 1e-170 * 1e-150, rel=1e-13, abs=0)
+
+
+def test_a_device_that_flushes_subnormal_numbers(monkeypatch):
+    def flushed(array):
+        if isinstance(array, np.ndarray | np.generic) and array.dtype == np.float32:
+            return np.where(abs(array) < np.finfo("f").tiny, np.float32(0), array)
+        return array
+
+    for name in ("__mul__", "__imul__"):
+
+        def multiply(a, b):
+            return device.DeviceArray(
+                np.asarray(flushed(flushed(a._host) * flushed(device._inner(b))))
+            )
+
+        monkeypatch.setattr(device.DeviceArray, name, multiply)
+    for factors in ([1e-20, 1e-20], [1e-40, 1e30]):
+        factors = np.array(factors, np.float32)
+        found = tg.Network(list(map(tg.Tensor, factors))).contract(backend="stand-in").item()
+        assert found == pytest.approx(float(factors.prod()), rel=1e-4, abs=0)

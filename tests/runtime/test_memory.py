@@ -28,10 +28,13 @@ def test_the_limit_holds_and_the_peak_is_predicted(share, dtype):
     network, expected = lattice(7, 7, dtype)
     limit = network.plan(seconds=0).peak_bytes // share
     plan = network.plan(memory=limit, seconds=0.1)
-    result, peak = peak_of(lambda: network.contract(plan))
-    assert_close(result, expected)
-    assert peak <= limit and plan.peak_bytes <= limit
-    assert plan.peak_bytes == pytest.approx(peak, rel=0.2)
+    for tier in ("eager", "fused"):
+        with tg.tier(tier):
+            result, peak = peak_of(lambda: network.contract(plan))
+        assert_close(result, expected)
+        assert peak <= limit
+    _, peak = peak_of(tg.repeatable()(lambda: network.contract(plan)))
+    assert 0.95 * peak <= plan.peak_bytes <= min(limit, 1.5 * peak)
 
 
 def test_the_reverse_pass_keeps_to_the_limit():

@@ -13,7 +13,7 @@ from tests import device
 from tests.oracles import assert_close, dense, filled, lattice, shapes, values
 
 
-@settings(max_examples=250)
+@settings(max_examples=6 * settings().max_examples)
 @given(
     shapes(4, (1, 2, 3, 5, 9)), st.sampled_from("fdFD"), st.sampled_from([math.inf, 20]), st.data()
 )

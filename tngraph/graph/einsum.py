@@ -17,6 +17,7 @@ from tngraph.backends import (
     move,
 )
 from tngraph.graph import subscripts
+from tngraph.linalg import require_untracked
 from tngraph.planner.problem import Problem, number_indices
 from tngraph.runtime.automatic import automatic
 from tngraph.runtime.history import current
@@ -100,7 +101,10 @@ def _read(operands: Sequence[Any]) -> tuple[Hashable, Sequence[Any]]:
 def _on_one_backend(operands: Sequence[Any], backend: str | Backend | None) -> list[Array]:
     arrays = list(map(as_array, operands))
     if backend is not None:
-        return [move(array, get_backend(backend)) for array in arrays]
+        target = get_backend(backend)
+        if target is not HOST:  # a move to NumPy plainly leaves autograd
+            require_untracked(f"a move to {target}", *[a for a in arrays if not target.owns(a)])
+        return [move(array, target) for array in arrays]
     if devices := [found for found in map(backend_of, arrays) if found is not HOST]:
         for at, operand in enumerate(operands):  # a plain number belongs to no device
             if np.isscalar(operand):

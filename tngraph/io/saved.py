@@ -140,7 +140,7 @@ def _parts(value: object) -> tuple[str, Iterable[object]]:
         case Network():
             return "network", (dict(value), value.output, value.exponent)
         case Tree():
-            gauge = value.centre, value.exponent, value.orthogonal
+            gauge = value.centre, value.exponent, value.is_canonical
             return "tree", (value.tensors, value.sites, *gauge)
         case Topology():
             return "topology", (value.nodes, value.sites)

@@ -26,5 +26,6 @@ def refusal(call: str) -> GradientError:
 
 
 def require_untracked(call: str, *values: object) -> None:
+    """Raise GradientError, which names the call, if autograd follows any of these arrays."""
     if any(map(tracked, values)):
         raise refusal(call)

@@ -21,7 +21,7 @@ from tngraph.trees.entries import amplitudes
 from tngraph.trees.measures import mirrored, primed
 from tngraph.trees.messages import fold
 from tngraph.trees.samples import SAMPLE, Vectors, as_points, chunks, join
-from tngraph.trees.sampling import draw, sample
+from tngraph.trees.sampling import draw, repeating, sample
 from tngraph.trees.skeleton import Skeleton
 
 _LEAST_SHARE = 1e-4  # of a uniform distribution: what a signed tree's conditionals are raised to
@@ -77,7 +77,8 @@ class Distribution:
                 table[at, column[site]] = drawn
                 return self._mask(site, drawn)
 
-            self._walk(known, choose)
+            with repeating(self.tree):
+                self._walk(known, choose)
         return table
 
     def marginals(self, rows: Any) -> dict[Index, np.ndarray]:

@@ -1,6 +1,7 @@
 """Exact samples of |psi|^2, at the cost of contracting the tree with them."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from tngraph.backends import Array, Backend
 from tngraph.graph.builders import Seed
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Index, Tensor, as_position, trusted
+from tngraph.runtime.history import repeatable
 from tngraph.support.recursion import Descent, descend
 from tngraph.trees import gauge
 from tngraph.trees.samples import SAMPLE, Vectors, chunks, join
@@ -21,6 +23,11 @@ def draw(weights: Array, backend: Backend, random: "np.random.Generator") -> Arr
     total = weights.sum(0) if sums is None else sums[-1]
     cut = backend.from_host(1 - random.random(weights.shape[1], backend.dtype(weights))) * total
     return ((weights[:-1] if sums is None else sums[:-1]) < cut).sum(0)
+
+
+def repeating(tree: Skeleton) -> AbstractContextManager[None]:
+    """A tier's rounding decides one draw in some 1e7 in single precision, and none in double."""
+    return repeatable() if np.finfo(tree.dtype).bits < 64 else nullcontext()
 
 
 def conditioned(tree: Skeleton, given: Mapping[Any, int]) -> Skeleton:
@@ -53,7 +60,7 @@ def sample(tree: Skeleton, count: int, seed: Seed) -> np.ndarray:
         int(np.prod(tensor.shape)) // (1 if up is None else tensor.sizes[up])
         for tensor, up in zip(tree.tensors, tree.up, strict=True)
     )
-    with tree.backend.active():
+    with tree.backend.active(), repeating(tree):
         for rows in chunks(count, widest):
             sampler = _Sampler(tree, random)
             ones = Tensor(np.ones(len(table[0, rows]), tree.dtype), [SAMPLE]).to(tree.backend)
