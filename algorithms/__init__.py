@@ -4,11 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tngraph.algorithms.cross.black_box import BlackBox
-from tngraph.algorithms.cross.functions import GridFunction
 from tngraph.algorithms.cross.integration import Integral, integrate
 from tngraph.algorithms.cross.interpolation import Cross, tci
 from tngraph.algorithms.cross.optimisation import Optimum, extremes, maximise, minimise
-from tngraph.algorithms.cross.quantics import Quantics
+from tngraph.algorithms.cross.quantics import GridFunction, Quantics
 from tngraph.algorithms.dmrg import Eigenstate, dmrg, excited_states
 from tngraph.algorithms.matrices import TTMatrix
 from tngraph.algorithms.spectral.forest import read_brackets

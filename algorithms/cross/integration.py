@@ -8,8 +8,8 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.cross.black_box import BlackBox, Function
+from tngraph.algorithms.cross.grid import checked_bounds
 from tngraph.algorithms.cross.interpolation import Cross, tci
-from tngraph.algorithms.cross.quantics import checked_bounds
 
 _NODES = 8, 12, 18, 28, 44, 70, 110, 180
 

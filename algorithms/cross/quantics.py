@@ -1,34 +1,34 @@
-"""Grids of 2**bits points along each variable, with the binary digits as a tree's sites."""
+"""Functions of real variables, learned and held as trees on a quantics grid."""
 
-import operator
+import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
 from functools import partial
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.cross.black_box import BlackBox
+from tngraph.algorithms.cross.fourier import transformed
+from tngraph.algorithms.cross.grid import Grid
 from tngraph.algorithms.cross.interpolation import Cross, tci
-from tngraph.algorithms.cross.optimisation import Optimum, minimise
+from tngraph.algorithms.cross.optimisation import Optimum, extremes, minimise
+from tngraph.algorithms.saving import Saved
 
 if TYPE_CHECKING:
-    from tngraph.algorithms.cross.functions import GridFunction
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-_MOST_BITS, _MOST_FUSED = 52, 10
+_TOL = 1e-13  # to which the results of arithmetic are compressed
+_MOST_PRODUCT_BOND = 256  # past which a product is interpolated, since its exact form is too large
 _SEARCHED_BITS = 4  # to a site, in optimisation: fewer make batches too small to pay for a step
 
 
-def checked_bounds(bounds: Any) -> np.ndarray:
-    table = np.atleast_2d(np.array(bounds, float))
-    if table.shape[1:] != (2,) or not (table.size and np.isfinite(table).all()):
-        raise ValueError(f"bounds must be a finite (low, high) for each variable, not {bounds!r}")
-    if (empty := table[:, 0] >= table[:, 1]).any():
-        raise ValueError(f"variable {empty.argmax()} has the bounds {table[empty][0].tolist()}")
-    return table
-
-
-class Quantics:
+class Quantics(Grid):
     """The points low + (high - low) * j / 2**bits of each variable.
 
     Args:
@@ -36,60 +36,6 @@ class Quantics:
         layout: "interleaved" for a chain of all the variables' bits, by scale; "fused" for one
             site to each scale; "branches" for a branch of the tree to each variable.
     """
-
-    def __init__(self, bounds: Any, bits: int = 30, layout: str = "interleaved") -> None:
-        self.bounds, self.bits, self.layout = checked_bounds(bounds), operator.index(bits), layout
-        if not 1 <= bits <= _MOST_BITS:
-            raise ValueError(f"bits must be from 1 to {_MOST_BITS}, as float64 has, not {bits}")
-        if layout not in ("interleaved", "fused", "branches"):
-            raise ValueError(f"layout must be 'interleaved', 'fused' or 'branches', not {layout!r}")
-        count, fused = len(self.bounds), layout == "fused"
-        if fused and count > _MOST_FUSED:
-            raise ValueError(f"at most {_MOST_FUSED} variables can be fused, not {count}")
-        variable, scale = np.indices((count, bits))
-        self.sites = scale if fused else scale * count + variable
-        """For each variable, the site of each of its bits, the highest first."""
-        self.shifts = variable * fused
-        """Which bit of that site it is."""
-        self.dims = [2**count] * bits if fused else [2] * (count * bits)
-        self.steps = np.diff(self.bounds)[:, 0] / 2**bits
-        self._values = np.kron(2.0 ** np.arange(bits)[::-1], np.eye(count))
-        self.topology = self._branches() if layout == "branches" else None
-        self.dual = np.full(count, -0.5)
-        """Where the grid of a Fourier transform begins, as a share of its length."""
-
-    def __repr__(self) -> str:
-        return f"Quantics({self.bounds.tolist()}, {self.bits}, {self.layout!r})"
-
-    def _branches(self) -> tg.Topology:
-        import networkx as nx
-
-        graph = nx.path_graph(self.sites[:, 0].tolist())
-        for sites in self.sites.tolist():
-            nx.add_path(graph, sites)
-        return tg.topologies.from_networkx(graph, len(self.dims))
-
-    def coordinates(self, points: Any) -> np.ndarray:
-        """From (n, sites) integers to (variables, n) coordinates."""
-        bits, count = np.atleast_2d(points), len(self.bounds)
-        if self.layout == "fused":
-            bits = (bits[:, :, None] >> np.arange(count) & 1).reshape(-1, count * self.bits)
-        places = self._values @ bits.T
-        return np.asarray(self.bounds[:, :1] + self.steps[:, None] * places)
-
-    def points(self, *coordinates: Any) -> np.ndarray:
-        """From each variable's coordinates to the nearest points, as (n, sites) integers."""
-        if len(coordinates) != len(self.bounds):
-            raise ValueError(f"there are {len(self.bounds)} variables, not {len(coordinates)}")
-        columns = [np.ravel(values) for values in np.broadcast_arrays(*coordinates)]
-        points = np.zeros((len(self.dims), len(columns[0])), np.min_scalar_type(-max(self.dims)))
-        for at, (values, (low, high)) in enumerate(zip(columns, self.bounds, strict=True)):
-            if len(outside := values[~((low <= values) & (values <= high))]):
-                raise ValueError(f"variable {at} is {outside[0]}, outside [{low}, {high}]")
-            places = np.rint((values - low) / self.steps[at]).clip(0, 2**self.bits - 1).astype(int)
-            for bit, site in enumerate(self.sites[at, ::-1]):
-                points[site] += (places >> bit & 1) << self.shifts[at, 0]
-        return points.T
 
     @tg.Iterations.interruptible()
     def interpolate(
@@ -100,8 +46,6 @@ class Quantics:
         `start` is a list of places that must not be missed, or a `GridFunction` to go on from.
         The options are those of `tci`.
         """
-        from tngraph.algorithms.cross.functions import GridFunction
-
         if isinstance(start, GridFunction):
             start = start.tree
         elif start is not None:
@@ -132,6 +76,158 @@ class Quantics:
 
     def maximise(self, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
         return self.minimise(f, *more, sign=-1, **options)
+
+
+@dataclass(frozen=True, eq=False)
+class GridFunction(Saved):
+    grid: Quantics
+    tree: tg.Tree
+    cross: Cross | None = None
+    """How it was learned, with its error, unless it was derived or loaded."""
+
+    __array_priority__ = 100
+
+    def __call__(self, *coordinates: Any) -> Any:
+        """At the nearest points of the grid. The arguments broadcast."""
+        self._refuse_gradients()
+        values = self.tree.backend.to_host(self.tree.evaluate(self.grid.points(*coordinates)))
+        return values.reshape(np.broadcast(*coordinates).shape)[()]
+
+    def integrate(self) -> Any:
+        """The sum over the grid, times a cell's volume."""
+        self._refuse_gradients()
+        means = {site: np.full(size, 1 / size) for site, size in self.tree.dims.items()}
+        return self.tree.sum(means) * math.prod(np.diff(self.grid.bounds)[:, 0].tolist())
+
+    def extremes(self, beam: int = 4096) -> tuple[Optimum, Optimum]:
+        """The least value and the greatest, with their coordinates."""
+        least, greatest = (
+            found._replace(point=self.grid.coordinates(found.point)[:, 0])
+            for found in extremes(self.tree, beam)
+        )
+        return least, greatest
+
+    def _refuse_gradients(self) -> None:
+        refuse_gradients("a GridFunction", self.tree)
+
+    # Arithmetic
+
+    def __add__(self, other: Any) -> "GridFunction":
+        return GridFunction(self.grid, (self.tree + self._alike(other)).compress(tol=_TOL)[0])
+
+    @tg.Iterations.interruptible()
+    def __mul__(self, other: Any) -> "GridFunction":
+        self._refuse_gradients()
+        if isinstance(other, Number):
+            return GridFunction(self.grid, self.tree * other)  # type: ignore[operator]
+        tree = self._alike(other)
+        if self.tree.max_bond * tree.max_bond <= _MOST_PRODUCT_BOND:
+            return GridFunction(self.grid, (self.tree * tree).compress(tol=_TOL)[0])
+        tol = max(f.cross.error if f.cross else 0 for f in (self, other))
+        return self.grid.interpolate(
+            lambda *at: self(*at) * other(*at), min(max(tol, 1e-12), 1e-6), start=self + other
+        )
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> "GridFunction":
+        return self * -1
+
+    def __sub__(self, other: Any) -> "GridFunction":
+        return self.__add__(-other)
+
+    def __rsub__(self, other: Any) -> "GridFunction":
+        return (-self).__add__(other)
+
+    def _alike(self, other: Any) -> tg.Tree:
+        self._refuse_gradients()
+        if not isinstance(other, GridFunction):
+            refuse_gradients("a GridFunction", other)
+            return self._waves(np.zeros(len(self.grid.bounds))) * other  # type: ignore[no-any-return]
+        other._refuse_gradients()
+        ours, theirs = self.grid, other.grid
+        same = (ours.bits, ours.layout, ours.dims) == (theirs.bits, theirs.layout, theirs.dims)
+        if not (same and (ours.steps / 4 >= abs(ours.bounds - theirs.bounds).T).all()):
+            raise ValueError(f"the functions are on different grids: {ours} and {theirs}")
+        return other.tree
+
+    # Fourier transforms
+
+    @tg.Iterations.interruptible()
+    def fft(self, inverse: bool = False) -> "GridFunction":
+        """What `numpy.fft.fftn` or `ifftn` gives, as a function of the integer frequencies."""
+        self._refuse_gradients()
+        count, size = len(self.grid.bounds), 2**self.grid.bits
+        found = self._summed([(0, size)] * count, 1 if inverse else -1)
+        return found * float(size) ** -count if inverse else found
+
+    @tg.Iterations.interruptible()
+    def fourier(self, inverse: bool = False) -> "GridFunction":
+        """The integral of f(x) exp(-2 pi i k x), as a function of k, on a grid centred on 0.
+
+        With `inverse` the sign is +, and a transform returns to the grid that it came from.
+        """
+        self._refuse_gradients()
+        grid, sign = self.grid, 1 if inverse else -1
+        ours, theirs = grid.bounds[:, 0] / np.diff(grid.bounds)[:, 0], grid.dual
+        shifted = GridFunction(grid, self.tree * self._waves(sign * theirs))
+        found = shifted._summed((theirs[:, None] + [0, 1]) / grid.steps[:, None], sign)
+        found.grid.dual = ours
+        turns = sum(Fraction(a) * Fraction(b) for a, b in zip(ours, theirs, strict=True))
+        phase = np.exp(sign * 2j * np.pi * float(turns * 2**grid.bits % 1))
+        tree = found.tree * found._waves(sign * ours) * phase
+        for step in grid.steps:
+            tree = tree * step
+        return GridFunction(found.grid, tree)
+
+    def _summed(self, bounds: Any, sign: int) -> "GridFunction":
+        tree, grid = self.tree, Quantics(bounds, self.grid.bits, self.grid.layout)
+        for sites, shifts in zip(grid.sites.tolist(), grid.shifts.tolist(), strict=True):
+            tree = transformed(tree, sites, shifts[0], sign, _TOL)
+        reverse = dict(
+            zip(*(s.ravel().tolist() for s in (grid.sites, grid.sites[:, ::-1])), strict=True)
+        )
+        tensors = [tensor.rename(reverse) for tensor in tree.tensors]
+        tree = tg.Tree(tensors, tree.sites, tree.centre, tree.exponent)
+        grid.topology = tree.topology
+        return GridFunction(grid, tree)
+
+    def _waves(self, turns: np.ndarray) -> tg.Tree:
+        """exp(2 pi i turns . j), where j counts the grid's points along each variable."""
+        vectors: list[Any] = [np.ones(size) for size in self.grid.dims]
+        for rate, sites, shifts in zip(turns, self.grid.sites, self.grid.shifts, strict=True):
+            for bit, site in enumerate(sites[::-1] if rate else ()):
+                ones = np.arange(len(vectors[site])) >> shifts[0] & 1
+                vectors[site] = vectors[site] * np.exp(2j * np.pi * (rate * 2**bit % 1) * ones)
+        return tg.Tree.product(vectors, self.tree.topology).to(self.tree.backend)
+
+    # Pictures and files
+
+    def plot(self, axes: "Axes | None" = None, bounds: Any = None) -> "Figure":
+        """A curve or a map of the real part, over `bounds` or the whole grid."""
+        window = self.grid.bounds if bounds is None else np.atleast_2d(bounds)
+        if len(window) > 2:
+            raise ValueError(f"a plot shows one or two variables, not {len(window)}")
+        axes = axes or tg.new_axes()
+        lines = [np.linspace(a, b, 4096 if len(window) == 1 else 400) for a, b in window]
+        values = self(*np.meshgrid(*lines)).real
+        if len(window) == 1:
+            axes.plot(lines[0], values)
+        else:
+            extent = tuple(window.ravel())
+            image = axes.imshow(values, origin="lower", extent=extent, aspect="auto")
+            axes.figure.colorbar(image, ax=axes)
+        return axes.figure  # type: ignore[return-value]
+
+    def _fields(self) -> dict[str, Any]:
+        grid = [self.grid.bounds, self.grid.bits, self.grid.layout]
+        return {"grid": grid, "dual": self.grid.dual, "tree": self.tree}
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> "GridFunction":
+        grid = Quantics(*fields["grid"])
+        grid.dual, grid.topology = fields["dual"], fields["tree"].topology
+        return cls(grid, fields["tree"])
 
 
 def _boxed(f: Callable[..., Any], coordinates: Callable[[Any], Any], dims: list[int]) -> BlackBox:

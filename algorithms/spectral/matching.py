@@ -3,21 +3,37 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.spectral.expressions import compiled
 
-if TYPE_CHECKING:
-    from tngraph.algorithms.spectral.uniform import UniformMPS
-
 _LONGEST, _MOST_ENTRIES, _ZERO = 100_000, 2**27, 1e-14
 
 
+class Automaton(Protocol):
+    """What sampling reads of a `UniformMPS`."""
+
+    @property
+    def start(self) -> tg.Array: ...
+    @property
+    def core(self) -> tg.Array: ...
+    @property
+    def matrices(self) -> tg.Array: ...
+    @property
+    def final(self) -> tg.Array: ...
+    @property
+    def alphabet(self) -> Any: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def backend(self) -> tg.Backend: ...
+
+
 def drawn(
-    model: "UniformMPS",
+    model: Automaton,
     count: int,
     seed: Any,
     weigh: Callable[[Any, Any], np.ndarray],
@@ -57,7 +73,7 @@ def _gathered(steps: list[tuple[np.ndarray, np.ndarray]], count: int) -> list[li
     return [listed[a:b] for a, b in pairwise([*starts.tolist(), len(listed)])]
 
 
-def sample(model: "UniformMPS", pattern: str, count: int, seed: Any) -> list[list[int]]:
+def sample(model: Automaton, pattern: str, count: int, seed: Any) -> list[list[int]]:
     futures = Futures(model, pattern)
     if futures.log_total() == -np.inf:
         raise ValueError(f"no string that matches {pattern!r} has any weight")
@@ -68,7 +84,7 @@ class Futures:
     """For each state of the expression, the sum of x x' over the endings that it accepts, where x
     is an ending's matrices times the final vector. Each is kept at trace 1, beside its scale."""
 
-    def __init__(self, model: "UniformMPS", pattern: str) -> None:
+    def __init__(self, model: Automaton, pattern: str) -> None:
         import networkx as nx
 
         self.table, self.accepts = compiled(pattern, model.alphabet)

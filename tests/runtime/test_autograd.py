@@ -23,12 +23,8 @@ def extreme(arrays):
 
 
 def joined(results):
-    return torch.cat(
-        [
-            getattr(result, "data" if isinstance(result, tg.Tensor) else "T").reshape(-1)
-            for result in results
-        ]
-    )
+    arrays = [result.data if isinstance(result, tg.Tensor) else result for result in results]
+    return torch.cat([array.reshape(-1) for array in arrays])
 
 
 def unscaled(value, log_scale):
@@ -63,9 +59,13 @@ CALLS = {
     "threads": on_threads,
     "processes": lambda a: network(a).contract(SLICED, executor=CopyingPool()).data,
     "scaled": lambda a: unscaled(*network(a, 2).contract_scaled()),
-    "scaled on workers": lambda a: unscaled(*network(a, 2).contract_scaled(SLICED, executor=CopyingPool())),
+    "scaled on workers": lambda a: unscaled(
+        *network(a, 2).contract_scaled(SLICED, executor=CopyingPool())
+    ),
     "gradients": lambda a: joined(network(a).gradients().values()),
-    "gradients on workers": lambda a: joined(network(a).gradients(SLICED, executor=CopyingPool()).values()),
+    "gradients on workers": lambda a: joined(
+        network(a).gradients(SLICED, executor=CopyingPool()).values()
+    ),
     "marginals": lambda a: joined(network(a).marginals().values()),
     "bounded marginals": lambda a: joined(network(a).marginals(memory="1MB").values()),
     "einsum": lambda a: tg.einsum("abb,bc,cde,db->a", *a),
@@ -80,7 +80,7 @@ CALLS = {
     "simplify": lambda a: extreme(a).simplify().contract().data,
     "select": lambda a: network(a).select({2: 1}).contract().data,
     "bra": lambda a: (network(a).bra() @ network(a)).contract().data,
-}  # fmt: skip
+}
 
 
 def tracked(dtypes):

@@ -34,7 +34,7 @@ def test_the_limit_holds_and_the_peak_is_predicted(share, dtype):
         assert_close(result, expected)
         assert peak <= limit
     _, peak = peak_of(tg.repeatable()(lambda: network.contract(plan)))
-    assert 0.95 * peak <= plan.peak_bytes <= min(limit, 1.5 * peak)
+    assert 0.95 * peak <= plan.peak_bytes <= min(limit, 1.8 * peak)
 
 
 def test_the_reverse_pass_keeps_to_the_limit():

@@ -89,9 +89,10 @@ def test_small_jobs_on_a_new_machine_do_not_even_import_numba(tmp_path):
         import sys, numpy as np, tngraph as tg
         from tests.oracles import lattice
         network, batch = lattice(7, 5)[0], np.ones((20_000, 4, 4))
-        network.contract(), network.marginals(memory="2MB"), network.max_product()
-        network.contract(network.plan(memory="500kB"))
-        tg.plan(["bij", "bjk"], "bik", {"b": 20_000, "i": 4, "j": 4, "k": 4}).compile()(batch, batch)
+        network.contract(), network.marginals(memory="50MB"), network.max_product()
+        network.contract(network.plan(memory="5MB"))
+        sizes = {"b": 20_000, "i": 4, "j": 4, "k": 4}
+        tg.plan(["bij", "bjk"], "bik", sizes).compile()(batch, batch)
         tg.algorithms.dmrg(tg.models.heisenberg(12))
         print("numba" in sys.modules)
     """

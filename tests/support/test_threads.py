@@ -52,6 +52,20 @@ def test_overlapping_runs_limit_blas_and_leave_it_as_it_was(monkeypatch, kind):
         ]
 
 
+def test_the_real_blas_is_restored_by_whichever_thread_ends_last():
+    code = """
+        import threadpoolctl, tngraph as tg
+        from concurrent.futures import ThreadPoolExecutor
+
+        with threadpoolctl.threadpool_limits(2), ThreadPoolExecutor(1) as other:
+            with tg.serial_blas:
+                other.submit(tg.serial_blas.__enter__).result()
+            other.submit(tg.serial_blas.__exit__).result()
+            print({library["num_threads"] for library in threadpoolctl.threadpool_info()})
+    """
+    assert printed(code) == "{2}"
+
+
 @forks
 def test_a_fork_beside_busy_threads():
     code = """

@@ -31,6 +31,7 @@ class Backend:
     speedup = 1.0  # over the machine of the planner's cost model
     eager_cost = 1.0  # of a multiplication in `matmul`, beside BLAS
     temporaries = 0  # that an operation holds beside its result, each of that size
+    fragmentation = 0.35  # the holes between arrays that come and go, as a share of their peak
     signature: Callable[[Array], Hashable] = attrgetter("__class__", "shape", "dtype", "strides")
 
     def __repr__(self) -> str:

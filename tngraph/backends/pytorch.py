@@ -18,6 +18,7 @@ _NUMPY_TYPES = {theirs: ours for ours, theirs in _TORCH_TYPES.items()}
 
 class TorchBackend(Backend):
     xp = torch
+    fragmentation = 1.75  # the C library seldom finds a hole that suits an aligned block
 
     def __init__(self, device: str) -> None:
         self.device = torch.empty(0, device=device).device
@@ -59,12 +60,10 @@ class TorchBackend(Backend):
         return _is_wrapped(array) or torch.autograd.forward_ad.unpack_dual(array)[1] is not None
 
     def readable(self, array: Array) -> Array:
-        if _is_wrapped(array):  # under vmap, this is the whole batch
-            plain = array.detach().resolve_conj().resolve_neg().cpu()
-            return np.from_dlpack(torch.func.debug_unwrap(plain).data)
-        if self.device.type != "cpu":
+        if self.device.type != "cpu" and not _is_wrapped(array):
             return array.detach()
-        return np.from_dlpack((array.conj() if array.is_conj() else array).resolve_neg().data)
+        plain = (array.conj() if array.is_conj() else array).resolve_neg().cpu()
+        return np.from_dlpack(torch.func.debug_unwrap(plain).data)  # under vmap, the whole batch
 
     def detached(self, array: Array) -> Array:
         return array.detach()

@@ -18,6 +18,7 @@ Spans = dict[int, slice]
 _OBJECT_BYTES = 400  # of Python's views and records, for each value of a sliced run
 _MOST_EDGES = 3  # uneven indices whose last, shorter blocks are all tried for the peak
 _WAITING_PIECES = 5  # for each thread, when they take chunks
+_LARGEST_HEAP = 2**27  # bytes; larger arrays go back to the system as soon as they are freed
 _ALL = slice(None)
 
 
@@ -57,6 +58,7 @@ class Executable:
         self.each = self.body_for(tuple(self.widths.values())) if self.widths else None
         self.peak_bytes = self._sliced_peak() if self.widths else self.once.peak_bytes
         self.peak_bytes += self._conversion_bytes() if target.converted else 0
+        self.peak_bytes += self._holes() if target.tier == "eager" else 0
         self.seconds = self.once.seconds
         if self.each is not None:
             self.seconds += (self.each.seconds + SLICE_SECONDS) * as_float(self.slices)
@@ -122,6 +124,11 @@ class Executable:
         else:  # what the prelude hands on is copied, to be contiguous
             preparing = max(preparing, 2 * handed)
         return max(preparing, self._bytes(flow.outputs, flow.sizes) + handed + body + adding)
+
+    def _holes(self) -> int:
+        """The memory that freed intermediates leave resident. An arena has none."""
+        passing = self.peak_bytes - self._bytes(self.flow.outputs, self.flow.sizes)
+        return int(self.target.backend.fragmentation * min(max(passing, 0), _LARGEST_HEAP))
 
     def _conversion_bytes(self) -> int:
         target, sizes = self.target, narrowed(self.flow.sizes, self.widths)

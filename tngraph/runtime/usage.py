@@ -102,11 +102,19 @@ class Usage:
             or self._should_fuse(eager := self._eager())
             or self._should_fuse(eager := self._fitted(eager))  # its slices add to its time
         ):
-            yield self._fitted(self._fused())
+            fused = self._fitted(self._fused())
+            # Their scratch space may take so much of a small limit that it costs many more slices.
+            if fused is not self._fused() and self._eager_is_faster(fused):
+                yield self._fitted(self._eager())
+            yield fused
             yield self._fitted(self._eager())
         else:
             yield eager
             yield self._fitted(self._fused())
+
+    def _eager_is_faster(self, fused: Executable) -> bool:
+        goal, eager = fused.seconds * self.target.backend.speedup, self._eager()
+        return eager.seconds < goal and self._fitted(eager).seconds < goal
 
     def _eager(self) -> Executable:
         make = partial(Executable, self.flow, self.target, self.plan.order.widths)

@@ -26,6 +26,12 @@ def _is_per_thread(library: Any) -> bool:
     return library.internal_api == "mkl" or getattr(library, "threading_layer", "") == "openmp"
 
 
+def _set_threads(library: Any, count: int) -> None:
+    """From 3.8 on, threadpoolctl heeds only the first thread that set OpenBLAS's limit. But here
+    the last one lifts it."""
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
 class _Thread(threading.local):
     def __init__(self) -> None:
         self.depth = 0
@@ -53,7 +59,7 @@ class _SerialBlas(ContextDecorator):
                 if library.filepath not in thread.limited:
                     self._before.setdefault(library.filepath, (library, library.get_num_threads()))
                     thread.limited.add(library.filepath)
-                    library.set_num_threads(1)
+                    _set_threads(library, 1)
             self._holders += not thread.depth
             thread.depth += 1
 
@@ -71,7 +77,7 @@ class _SerialBlas(ContextDecorator):
         """Each thread lifts its own limits, and the last one those of the whole process."""
         for library, count in self._before.values():
             if not self._holders or _is_per_thread(library):
-                library.set_num_threads(count)
+                _set_threads(library, count)
         self._thread.limited.clear()
         if not self._holders:
             self._before.clear()
