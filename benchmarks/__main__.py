@@ -1,6 +1,5 @@
 import argparse
 import os
-import platform
 from importlib import import_module
 from pathlib import Path
 
@@ -53,7 +52,11 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}")
-    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {options.backend}")
+    # These hold OpenBLAS, and so every peer, to older instructions than our kernels use.
+    # It reads them as NumPy loads, which is why no suite is imported before this.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    print(import_module("benchmarks.machine").description(options.backend), flush=True)
     for suite in options.suites or SUITES:
         module, function = SUITES[suite].split(".")
         getattr(import_module(f"benchmarks.{module}"), function)(options)

@@ -1,4 +1,8 @@
-"""Timing, memory measurement and tables."""
+"""Timing, memory measurement and tables.
+
+Tools are compared on equal terms. Each pays for the same things, has as many tries, and stops at
+the same accuracy; a run that misses it has no time. tngraph has its defaults, and a peer is tuned.
+"""
 
 import gc
 import math
@@ -8,7 +12,11 @@ import statistics
 import sys
 import time
 import tracemalloc
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -17,10 +25,13 @@ from tngraph.compiler.buffers import BETWEEN_CALLS
 from tngraph.support.units import seconds_text
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+THREADS = sorted({1, CORES})
+HOPELESS = 3  # times the fastest peer's time; neither threads nor luck close such a gap
+_START_SECONDS = 30  # for a new process to import and warm up
 
 
 class Table:
-    """Prints Markdown as it goes. A `Ratio` column ends with its geometric mean."""
+    """Prints Markdown as it goes. A `Ratio` column ends with its mean and its least row."""
 
     def __init__(self, title, *columns):
         self.rows = []
@@ -30,14 +41,27 @@ class Table:
         self.rows.append(cells)
         print(f"| {' | '.join('-' if c is None else str(c) for c in cells)} |", flush=True)
 
-    def mean(self, label="geometric mean"):
+    def mean(self, median=False, named_by=1):
+        """Sum up the rows since the last call. A row's name is its first `named_by` cells."""
+        names = [", ".join(map(str, row[:named_by])) for row in self.rows]
         columns = [
-            [c for c in column if isinstance(c, Ratio)] for column in zip(*self.rows, strict=True)
+            [(c, name) for c, name in zip(column, names, strict=True) if isinstance(c, Ratio)]
+            for column in zip(*self.rows, strict=True)
         ]
-        if columns:
-            self.row(
-                label, *(Ratio(statistics.geometric_mean(c)) if c else "" for c in columns[1:])
-            )
+
+        def mean(column):
+            value = Ratio(statistics.geometric_mean(c for c, _ in column))
+            # A row without a time must not leave the mean unnoticed.
+            missing = len(column) < len(names)
+            return f"{value} ({len(column)} of {len(names)} rows)" if missing else value
+
+        summaries = {"geometric mean": mean}
+        if median:
+            summaries["median"] = lambda column: Ratio(statistics.median(c for c, _ in column))
+        summaries["least"] = lambda column: "{} ({})".format(*min(column))
+        if any(columns):
+            for label, summary in summaries.items():
+                self.row(label, *(summary(column) if column else "" for column in columns[1:]))
         self.rows = []
 
 
@@ -51,6 +75,34 @@ class Seconds(float):
         return seconds_text(self)
 
 
+class Run(NamedTuple):
+    seconds: Seconds
+    result: Any = None
+
+
+class Clock:
+    """Runs from its making, except while the benchmark checks a tool's accuracy."""
+
+    def __init__(self):
+        self.start = time.perf_counter()
+
+    @property
+    def seconds(self):
+        return Seconds(time.perf_counter() - self.start)
+
+    @contextmanager
+    def paused(self):
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.start += time.perf_counter() - began
+
+
+def seconds_of(run):
+    return run and run.seconds
+
+
 def ratio(theirs, ours):
     return None if theirs is None or ours is None else Ratio(theirs / ours)
 
@@ -61,7 +113,7 @@ def once(function):
     result = function()
     if cupy := sys.modules.get("cupy"):
         cupy.cuda.runtime.deviceSynchronize()
-    return Seconds(time.perf_counter() - start), result
+    return Run(Seconds(time.perf_counter() - start), result)
 
 
 def best(function, seconds=1.0):
@@ -71,27 +123,23 @@ def best(function, seconds=1.0):
     times, deadline = [first], time.perf_counter() + seconds
     while time.perf_counter() < deadline and first < 5 * seconds:
         times.append(once(function)[0])
-    return min(times), result
+    return Run(min(times), result)
+
+
+def threads(count):
+    """A context that holds the loaded libraries to so many threads, or leaves them be for None."""
+    if count and (torch := sys.modules.get("torch")):
+        torch.set_num_threads(count)
+    return threadpool_limits(count)
 
 
 def with_threads(count, function, seconds=1.0):
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(count)
-    with threadpool_limits(count):
+    with threads(count):
         return best(function, seconds)
 
 
-def once_each_way(function):
-    """`once`, at a peer's better thread count."""
-    runs = []
-    for count in dict.fromkeys([1, CORES]):
-        with threadpool_limits(count):
-            runs.append(once(function))
-    return min(runs, key=lambda run: run[0])
-
-
 def best_each_way(function, seconds):
-    return min(with_threads(count, function, seconds)[0] for count in {1, CORES})
+    return min(with_threads(count, function, seconds)[0] for count in THREADS)
 
 
 def side_by_side(ours, peers, seconds):
@@ -102,20 +150,26 @@ def side_by_side(ours, peers, seconds):
     return list(map(min, zip(*rounds, strict=True)))
 
 
-def fastest(peers, expected, seconds=0.5, tolerance=1e-7):
-    """The time and name of the fastest peer, each at its better thread count."""
-    found = (math.inf, None)
+def fastest(peers, expected, seconds=1.0, tolerance=1e-7):
+    """The time and name of the fastest peer, each at its better thread count.
+
+    All have a short trial. The winner is then timed for `seconds`, which should be what we had.
+    """
+    trials = []
     for name, function in peers.items():
-        for count in dict.fromkeys([CORES, 1]):
+        for count in reversed(THREADS):
             try:
-                taken, result = with_threads(count, function, seconds)
+                taken, result = with_threads(count, function, seconds / 3)
             except (ValueError, RuntimeError, MemoryError, IndexError):  # too many axes, mostly
                 break
             agree(result, expected, tolerance)
-            found = min(found, (taken, name))
-            if taken > 2 * found[0] or taken > 2:  # one thread will not close that gap
+            trials.append((taken, name, count))
+            if taken > 2 * min(trials)[0] or taken > 2:  # one thread will not close that gap
                 break
-    return found if found[1] else (None, None)
+    if not trials:
+        return None, None
+    taken, name, count = min(trials)
+    return min(taken, with_threads(count, peers[name], seconds)[0]), name
 
 
 def agree(first, second, tolerance=1e-7):
@@ -139,16 +193,101 @@ def _may_have_workers():
     multiprocessing.current_process().daemon = False
 
 
-def isolated(function, *arguments, timeout):
-    """The result from a new process, or None if it fails or takes too long."""
+def _context(forked):
+    if not forked or "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["benchmarks.harness", "numba", "sklearn.base", "scipy.stats"])
+    return context
+
+
+def isolated(function, *arguments, timeout, forked=False):
+    """The result from a new process, or None if it fails or takes too long.
+
+    A forked one starts sooner, from a server that has imported much and has run nothing.
+    """
     import psutil
 
-    with multiprocessing.get_context("spawn").Pool(1, _may_have_workers) as pool:
+    with _context(forked).Pool(1, _may_have_workers) as pool:
         process = psutil.Process(pool.apply(os.getpid))
         try:
             return pool.apply_async(function, arguments).get(timeout)
-        except (multiprocessing.TimeoutError, MemoryError, RecursionError, ValueError):
+        except multiprocessing.TimeoutError:
+            return None
+        except (MemoryError, RecursionError, ValueError) as error:
+            # A mistake in the benchmark must not pass for a tool's miss.
+            print(f"A run failed: {error!r:.200}", file=sys.stderr)
             return None
         finally:
             for child in process.children(recursive=True):
                 child.kill()
+
+
+def warm_kernels(*dtypes):
+    """Load tngraph's compiled kernels and annealer, by problems that no suite times."""
+    for dtype in dtypes or ("float64",):
+        square = np.ones((19, 19), dtype)
+        with tg.tier("fused"):
+            tg.einsum("ij,jk->ik", square, square)
+    tg.builders.on_graph(nx.circular_ladder_graph(11), 3).plan(seconds=0.01)
+
+
+def _warmed(*dtypes):
+    warm_kernels(*dtypes)
+    return True
+
+
+@cache
+def kernels_on_disk(*dtypes):
+    """Have another process compile them, so that a new one finds them and this one is as it was."""
+    if not isolated(_warmed, *dtypes, timeout=900):
+        raise RuntimeError("tngraph's kernels could not be compiled")
+
+
+def _warm_then_run(tool, other, problem, count, limit):
+    tool(other, math.inf)
+    gc.collect()
+    with threads(count):  # only now are the tool's libraries loaded
+        return tool(problem, limit)
+
+
+def _with_kernels(dtype, *arguments):
+    warm_kernels(dtype)
+    return _warm_then_run(*arguments)
+
+
+def _unseen(job, limit):
+    return isolated(job, limit, timeout=2 * limit + _START_SECONDS, forked=True)
+
+
+def our_try(tool, other, problem, dtype="float64"):
+    """A try of `tool(problem, limit)`, in a new process that has solved only `other`."""
+    kernels_on_disk(dtype)
+    return partial(_unseen, partial(_with_kernels, dtype, tool, other, problem, None))
+
+
+def peer_tries(tool, other, problem, counts=THREADS):
+    """As `our_try`, for a peer: one at each thread count."""
+    return [partial(_unseen, partial(_warm_then_run, tool, other, problem, n)) for n in counts]
+
+
+def quickest(runs):
+    return min(filter(None, runs), key=seconds_of, default=None)
+
+
+def contest(ours, peers, limit, hopeless=HOPELESS):
+    """Our quickest run, and each peer's by name. We try as often as any peer may, in turns.
+
+    A try takes the seconds past which it is of no use, and gives a `Run`, or None if it has missed
+    the accuracy. Each peer has a list of them, and loses the rest once it is far behind another.
+    """
+    mine, found = None, dict.fromkeys(peers)
+    for turn in range(max(map(len, peers.values()), default=len(THREADS))):
+        mine = quickest([mine, ours(seconds_of(mine) or limit)])
+        for name, tries in peers.items():
+            rival = quickest(run for other, run in found.items() if other != name)
+            bound = min(hopeless * rival.seconds, limit) if rival else limit
+            own = seconds_of(found[name]) or math.inf
+            if turn < len(tries) and not (turn and rival and own > bound):
+                found[name] = quickest([found[name], tries[turn](min(own, bound))])
+    return mine, found

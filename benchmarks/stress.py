@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 import tngraph as tg
-from benchmarks.harness import Table, isolated, once, ratio
+from benchmarks.harness import Table, isolated, kernels_on_disk, once, ratio, warm_kernels
 from tngraph import algorithms as a
 from tngraph.support.units import bytes_text
 
@@ -89,11 +89,12 @@ JOBS = {
 
 
 def _capped(name, factor):
-    """Each size is new when it is timed, after a job that loads the kernels."""
+    """Each size is new when it is timed, and the kernels are loaded before."""
     import resource
 
     resource.setrlimit(resource.RLIMIT_AS, (_CAP, _CAP))
     _, size, job = JOBS[name]
+    warm_kernels("float32", "float64")
     job(size + 2)()
     times = [once(job(n))[0] for n in (size, factor * size)]
     return *times, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -105,6 +106,7 @@ def tenfold(options):
         f"{factor} times the size, under a cap of {bytes_text(_CAP)}",
         *("job", "what grows", "from", "time", "then", "ratio", "the process's peak"),
     )
+    kernels_on_disk("float32", "float64")
     for name, (what, size, _) in list(JOBS.items())[: 3 if options.quick else None]:
         if re.search(options.only, name):
             small, large, peak = isolated(_capped, name, factor, timeout=120) or [None] * 3
