@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +15,8 @@ import numpy as np
 import opt_einsum
 
 import tngraph as tg
-from benchmarks import networks
-from benchmarks.harness import Seconds, Table, agree, isolated, once, ratio
+from benchmarks import harness, networks, planning
+from benchmarks.harness import Seconds, Table, agree, isolated, once, ratio, seconds_of
 
 SMALL = {
     "DMRG product, bond 4": ("awb,bstd,wxps,xyqt,cyd->apqc", "a4 b4 c4 d4 w5 x5 y5 s2 t2 p2 q2"),
@@ -43,6 +44,7 @@ def repeated_calls(options):
             "ratio",
         ),
     )
+    harness.warm_kernels()
     backend, random = tg.get_backend(options.backend), np.random.default_rng(0)
     for name, (equation, lengths) in SMALL.items():
         sizes = {word[0]: int(word[1:]) for word in lengths.split()}
@@ -62,40 +64,66 @@ def repeated_calls(options):
         table.row(
             name, program, min(saved), ratio(min(saved), program), ours, theirs, ratio(theirs, ours)
         )
+    table.mean()
 
 
-def _first_call(library, case):
+def _cheaply(planner, equation, *arrays):
+    return cotengra.einsum(equation, *arrays, optimize=planning.cotengra_planner(planner))
+
+
+def _first_call(library, case, count=None):
     function = {
         "tngraph": tg.einsum,
         "opt_einsum": opt_einsum.contract,
         "cotengra": cotengra.einsum,
+        **{planner: partial(_cheaply, planner) for planner in planning.CHEAP_PLANNERS},
     }
-    return once(partial(function[library], case.equation, *case.arrays()))
+    call = partial(function[library], case.equation, *case.arrays())
+    with harness.threads(count) if count else nullcontext():
+        return once(call)
 
 
-def _least(library, case):
-    """A brief call is tried in three processes, since one interruption would double its time."""
-    runs = [isolated(_first_call, library, case, timeout=20)]
-    if runs[0] and runs[0][0] < 0.02:
-        runs += [isolated(_first_call, library, case, timeout=20) for _ in range(2)]
-    return runs[0] and min(runs, key=lambda run: run[0])
+def _first_runs(case):
+    """A brief call is tried in three processes, since one interruption would double its time.
+
+    Each peer then has three too, and one of them on a single thread.
+    """
+
+    def run(library, count=None):
+        return isolated(_first_call, library, case, count, timeout=20)
+
+    libraries = "tngraph", "opt_einsum", "cotengra", *planning.cheap_planners(case)
+    runs = {library: run(library) for library in libraries}
+    ours = runs.pop("tngraph")
+    if ours and ours.seconds < 0.02:
+        for count in (1, None):
+            ours = harness.quickest([ours, run("tngraph")])
+            leader = harness.quickest(runs.values())
+            for library, found in runs.items():
+                if found and found.seconds <= harness.HOPELESS * leader.seconds:
+                    runs[library] = harness.quickest([found, run(library, count)])
+    return ours, runs
 
 
 def first_calls(options):
     table = Table(
-        "The first call in a process, with defaults and planning",
-        *("network", "tensors", "tngraph", "opt_einsum", "cotengra", "ratio to the faster"),
+        "The first call in a process, planning included",
+        *("network", "tensors", "tngraph", "opt_einsum", "cotengra", "its cheap planners"),
+        "ratio to the fastest",
     )
+    harness.kernels_on_disk()
     cases = [networks.on_graph(f"ring {n}", nx.cycle_graph(n), 8) for n in (3, 6, 12, 100, 5000)]
     cases += [networks.lattice(3, 4), networks.lattice(6, 3), networks.regular(50, 2)]
     cases += [networks.norm("MPS norm", tg.builders.mps(500, 32)), *networks.runnable()]
     for case in networks.chosen(options, sorted(cases, key=lambda case: len(case.inputs))):
-        found = [_least(library, case) for library in ("tngraph", "opt_einsum", "cotengra")]
-        for other in filter(None, found[1:]):
-            agree(found[0][1], other[1])
-        ours, *theirs = (result and result[0] for result in found)
-        faster = min(filter(None, theirs), default=None)
-        table.row(case.name, len(case.inputs), ours, *theirs, ratio(faster, ours))
+        ours, runs = _first_runs(case)
+        for other in filter(None, runs.values() if ours else ()):
+            agree(ours.result, other.result)
+        cheap = harness.quickest(map(runs.get, planning.CHEAP_PLANNERS))
+        times = map(seconds_of, (ours, runs["opt_einsum"], runs["cotengra"], cheap))
+        least = seconds_of(harness.quickest(runs.values()))
+        table.row(case.name, len(case.inputs), *times, ratio(least, seconds_of(ours)))
+    table.mean()
 
 
 def new_process(options):

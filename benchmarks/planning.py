@@ -7,7 +7,10 @@ from importlib.util import find_spec
 
 import tngraph as tg
 from benchmarks import networks
-from benchmarks.harness import CORES, Ratio, Table, isolated, once
+from benchmarks.harness import CORES, Ratio, Table, isolated, once, warm_kernels
+
+CHEAP_PLANNERS = "greedy", "random-greedy"
+_MOST_ELEMENTS, _MOST_MULTIPLICATIONS, _MOST_AXES = 2**29, 1e12, 64
 
 
 def cotengra_search(case, seconds, minimize="flops", **settings):
@@ -18,6 +21,50 @@ def cotengra_search(case, seconds, minimize="flops", **settings):
         minimize=minimize, max_time=seconds, max_repeats=10**6, parallel=CORES, **settings
     )
     return search.search(*case.symbols)
+
+
+def cotengra_planner(name):
+    """Its `optimize` argument. The random one is seeded, so its plan can be checked beforehand."""
+    import cotengra
+
+    if name == "random-greedy":
+        return cotengra.RandomGreedyOptimizer(max_repeats=32, seed=0)
+    return name
+
+
+def _can_run(tree):
+    axes = max(len(tree.get_legs(node)) for node, _, _ in tree.traverse())
+    small = tree.max_size() <= _MOST_ELEMENTS and axes <= _MOST_AXES
+    return small and tree.contraction_cost() <= _MOST_MULTIPLICATIONS
+
+
+def _cost_and_path(case, planner, seconds):
+    import cotengra
+
+    if planner == "search":
+        tree = cotengra_search(case, seconds, "combo")
+    else:
+        tree = cotengra.array_contract_tree(*case.symbols, optimize=cotengra_planner(planner))
+    return (tree.combo_cost(), tree.get_path()) if _can_run(tree) else None
+
+
+def _planned(case, planner, seconds=None):
+    """In another process, so that this one keeps no plan and none of cotengra's workers."""
+    return isolated(_cost_and_path, case, planner, seconds, timeout=60, forked=True)
+
+
+def cheap_planners(case):
+    """Those whose plan can run. A greedy one may ask for more memory than there is."""
+    return [planner for planner in CHEAP_PLANNERS if _planned(case, planner)]
+
+
+def cotengra_paths(case, seconds):
+    """By planner, cotengra's cheapest path, and the next if that is close enough to win."""
+    found = {}
+    for planner in (*CHEAP_PLANNERS, "auto", "search"):
+        if plan := _planned(case, planner, seconds):
+            found.setdefault(plan[0], (planner, plan[1]))
+    return dict(found[cost] for cost in sorted(found)[:2] if cost <= 2 * min(found))
 
 
 def _cotengra(case, seconds, settings):
@@ -75,7 +122,7 @@ def flops(options):
         *(f"cotengra, {long} s", f"omeco, {short} s", f"omeco's flops / ours, {short} s"),
     )
     generated = [networks.regular(260, 2), networks.lattice(24, 2), networks.circuit(6, 7, 16)]
-    _ours(generated[0], 0.1)  # to load the annealer
+    warm_kernels()
     for cases in (networks.published(options, with_path=False), generated):
         for case in networks.chosen(options, cases):
             ours = _ours(case, long), _ours(case, short)
@@ -97,6 +144,7 @@ def sliced(options):
         f"{case.name} in slices of at most 2^{bits} elements, {seconds} s of planning",
         *("planner", "log2 multiplications", "its flops / ours"),
     )
+    warm_kernels()
     table.row("tngraph", _text(ours := _ours(case, seconds, 2**bits)), "")
     for name, settings in (
         ("slicing and reconfiguring", {"slicing_reconf_opts": {"target_size": 2**bits}}),

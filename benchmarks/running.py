@@ -8,8 +8,8 @@ import opt_einsum
 
 import tngraph as tg
 from benchmarks import networks
-from benchmarks.harness import Table, best, fastest, isolated, peak_bytes, ratio
-from benchmarks.planning import cotengra_search
+from benchmarks.harness import Table, best, fastest, peak_bytes, ratio, warm_kernels
+from benchmarks.planning import cotengra_paths
 from tngraph.support.units import bytes_text
 
 
@@ -38,8 +38,12 @@ def _arrays(case, options):
     return list(map(tg.get_backend(options.backend).from_host, case.arrays()))
 
 
-def _cotengra_path(case, seconds):
-    return cotengra_search(case, seconds, "combo").get_path()
+def peers_with_own_plans(case, seconds, arrays):
+    return {
+        f"{name}, {planner}": function
+        for planner, path in cotengra_paths(case, seconds).items()
+        for name, function in peers(case, path, arrays).items()
+    }
 
 
 def given_paths(options):
@@ -47,6 +51,7 @@ def given_paths(options):
         "Running the same path, float64",
         *("network", "tngraph", "fastest peer", "which", "ratio", "our peak", "cotengra's peak"),
     )
+    warm_kernels()
     generated = [
         case._replace(path=tg.plan(*case.shapes, "flops").path)
         for case in networks.chosen(options, networks.runnable())
@@ -71,13 +76,19 @@ def own_plans(options):
     table = Table(
         f"Running each tool's own plan, from {seconds} s of search",
         *("network", "tngraph", "cotengra's plan", "run by", "ratio"),
+        *("tngraph on the published path", "our plan's gain on that"),
     )
+    warm_kernels()
     for cases in (networks.published(options, True), networks.runnable()):
         for case in networks.chosen(options, cases):
             arrays = _arrays(case, options)
             program = tg.plan(*case.shapes, seconds=seconds).compile(backend=options.backend)
             ours, expected = best(partial(program, *arrays))
-            path = isolated(_cotengra_path, case, seconds, timeout=60)
-            theirs, name = fastest(peers(case, path, arrays), expected) if path else (None, None)
-            table.row(case.name, ours, theirs, name, ratio(theirs, ours))
-        table.mean()
+            theirs, name = fastest(peers_with_own_plans(case, seconds, arrays), expected)
+            published = None
+            if case.path:
+                given = tg.plan(*case.shapes, path=case.path).compile(backend=options.backend)
+                published = best(partial(given, *arrays)).seconds
+            gain = ratio(published, ours)
+            table.row(case.name, ours, theirs, name, ratio(theirs, ours), published, gain)
+        table.mean(median=True)

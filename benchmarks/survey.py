@@ -13,8 +13,8 @@ import networkx as nx
 import numpy as np
 
 import tngraph as tg
-from benchmarks import networks
-from benchmarks.harness import Seconds, Table, best, once, ratio, side_by_side
+from benchmarks import networks, planning
+from benchmarks.harness import Seconds, Table, best, kernels_on_disk, once, ratio, side_by_side
 from tngraph import algorithms
 
 _PEER_PROGRAM = """
@@ -25,7 +25,10 @@ if sys.argv[1] == "plan":
     print(cotengra.array_contract_tree(*shapes))
 else:
     arrays = [numpy.random.rand(*map(shapes[2].get, term)) for term in shapes[0]]
-    print(cotengra.array_contract(arrays, *shapes[:2], strip_exponent=True))
+    planner = sys.argv[3]
+    if planner == "random-greedy":
+        planner = cotengra.RandomGreedyOptimizer(max_repeats=32, seed=0)
+    print(cotengra.array_contract(arrays, *shapes[:2], planner, strip_exponent=True))
 """
 
 
@@ -50,10 +53,16 @@ def _networks(large, folder):
     case = networks.lattice(7, 5) if large else networks.lattice(3, 3)
     network = case.network()
     tensors = [torch.tensor(array, requires_grad=True) for array in network.arrays]
-    expression = cotengra.einsum_expression(case.equation, *(t.shape for t in tensors))
-    yield "gradients", case.name, network.gradients, {
-        "cotengra with autograd": lambda: torch.autograd.grad(expression(*tensors), tensors)
-    }  # fmt: skip
+
+    def differentiated(path):
+        saved = cotengra.einsum_expression(
+            case.equation, *(t.shape for t in tensors), optimize=path
+        )
+        return lambda: torch.autograd.grad(saved(*tensors), tensors)
+
+    paths = planning.cotengra_paths(case, 0.5)
+    peers = {f"cotengra with autograd, {name}": differentiated(p) for name, p in paths.items()}
+    yield "gradients", case.name, network.gradients, peers
     yield "max_product", case.name, network.max_product, _floor(network.plan("flops").flops)
 
     case = networks.circuit(5, 6, 14) if large else networks.circuit(2, 3, 4)
@@ -73,12 +82,13 @@ def _commands(large, folder):
     content = {"inputs": case.inputs, "output": case.output, "sizes": list(case.sizes.values())}
     (file := folder / "network.json").write_text(json.dumps(content))
     run = partial(subprocess.run, check=True, capture_output=True, cwd=Path(__file__).parents[1])
-    for command in ("plan", "contract"):
-        ours, theirs = (
-            partial(run, [sys.executable, *program, command, file])
-            for program in (("-m", "tngraph"), ("-c", _PEER_PROGRAM))
-        )
-        yield f"tngraph {command}", case.name, ours, {"a cotengra script": theirs}
+    # A cheap plan is quick to find and worse, so it competes only where it is also run.
+    planners = {"plan": ["auto"], "contract": ["auto", *planning.cheap_planners(case)]}
+    for command, names in planners.items():
+        ours = partial(run, [sys.executable, "-m", "tngraph", command, file])
+        script = [sys.executable, "-c", _PEER_PROGRAM, command, file]
+        peers = {f"a cotengra script, {name}": partial(run, [*script, name]) for name in names}
+        yield f"tngraph {command}", case.name, ours, peers
 
 
 def _models(large, _):
@@ -126,6 +136,7 @@ def features(options):
         "its time",
         "ratio",
     )
+    kernels_on_disk("float32", "float64")
     for family in (_networks, _commands, _models):
         for large in (False,) if options.quick else (False, True):
             with tempfile.TemporaryDirectory() as folder:
@@ -134,9 +145,10 @@ def features(options):
                         continue
                     first, against = once(ours)[0], "the floor"
                     if isinstance(other, dict):
-                        ((against, peer),) = other.items()
-                        peer()  # which may compile
-                        taken, other = side_by_side(ours, [peer], 0.2)
+                        for peer in other.values():
+                            peer()  # its first call, as we have had ours
+                        taken, *times = side_by_side(ours, list(other.values()), 0.2)
+                        other, against = min(zip(times, other, strict=True))
                     else:
                         taken = best(ours, 0.4)[0]
                     table.row(feature, given, first, taken, against, other, ratio(other, taken))
