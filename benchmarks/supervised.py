@@ -1,9 +1,8 @@
 """Classifiers and regressors. The settings were chosen on the last 10,000 training images."""
 
 import re
-import time
+import warnings
 from functools import partial
-from itertools import product
 
 import numpy as np
 from sklearn import datasets
@@ -13,10 +12,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from benchmarks import images
-from benchmarks.harness import CORES, Ratio, Seconds, Table, isolated, once, ratio
+from benchmarks import harness, images
+from benchmarks.harness import Clock, Ratio, Run, Seconds, Table, isolated, once, ratio, seconds_of
 from tngraph.algorithms import Classifier, OverlapClassifier, Regressor, features
 from tngraph.support.units import bytes_text
+
+_GOAL, _HELD_OUT = 0.96, 5000
+_MOST_SECONDS = 90
+# tensorkrowch's batch, and the steps over which its rate falls to nothing. The second is safer.
+_SCHEDULES = (64, 200), (64, 300)
+_RATE, _RISING_STEPS, _PIXEL_SCALE = 1e-3, 20, 8 / 255
 
 
 def tables(options):
@@ -87,53 +92,91 @@ def clothes(options):
     _report("Fashion-MNIST", images.fashion(), cases, options)
 
 
-def _tensorkrowch(X, y, fresh, answers, threads, rate):
+def _our_race(backend, problem, limit):
+    """With defaults, on all the images, until the first pass that meets the goal."""
+    X, y, fresh, answers = problem
+    scores = []
+
+    def stop(_):
+        with clock.paused():
+            scores.append(model.score(fresh, answers))
+        return scores[-1] >= _GOAL or clock.seconds > limit
+
+    clock = Clock()
+    model = Classifier(backend=backend, callback=stop)
+    model.fit(X, y)
+    return Run(clock.seconds, scores[-1]) if scores[-1] >= _GOAL else None
+
+
+def _tensorkrowch(batch, steps, problem, limit):
+    """Centred pixels, clipped gradients and a falling rate each shorten its training."""
     import tensorkrowch as tk
     import torch
 
+    warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    torch.set_num_threads(threads)
-    X, fresh = (tk.embeddings.add_ones(torch.tensor(rows / 255).float()) for rows in (X, fresh))
-    y, start, checking = torch.tensor(y).long(), time.perf_counter(), 0.0
-    model = tk.models.MPSLayer(197, 2, 10, 20, init_method="randn_eye", std=1e-9)
+    torch.set_flush_denormal(True)
+    X, y, fresh, answers = problem
+
+    def embedded(rows):
+        return tk.embeddings.add_ones((torch.from_numpy(rows).float() - centre) * _PIXEL_SCALE)
+
+    def share_of_rate(step):
+        return min((step + 1) / _RISING_STEPS, 1) * (1 - step / steps)
+
+    clock = Clock()
+    centre = torch.from_numpy(X.mean(0, dtype=np.float32))
+    model = tk.models.MPSLayer(X.shape[1] + 1, 2, 10, 20, init_method="randn_eye", std=1e-9)
     model.auto_stack, model.auto_unbind = True, False
-    call = partial(model, inline_input=False, inline_mats=True)
-    model.trace(X[:1], inline_input=False, inline_mats=True)
-    adam = torch.optim.Adam(model.parameters(), rate)
-    for step in range(1, 10**6):
-        rows = torch.randint(len(X), (128,))
+    inlining = {"inline_input": False, "inline_mats": True}
+    model.trace(embedded(X[:1]), **inlining)
+    adam = torch.optim.Adam(model.parameters(), _RATE, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(adam, share_of_rate)
+    order = np.resize(torch.randperm(len(X)).numpy(), (steps, batch))
+    for step, rows in enumerate(order, 1):
         adam.zero_grad()
-        torch.nn.functional.cross_entropy(call(X[rows]), y[rows]).backward()
+        scores = model(embedded(X[rows]), **inlining)
+        torch.nn.functional.cross_entropy(scores, torch.from_numpy(y[rows]).long()).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         adam.step()
-        if step % 50 == 0:
-            paused = time.perf_counter()
-            with torch.no_grad():
-                if (call(fresh).argmax(1).numpy() == answers).mean() >= 0.96:
-                    return Seconds(paused - start - checking)
-            checking += time.perf_counter() - paused
+        schedule.step()
+        if (taken := clock.seconds) > limit:
+            return None
+        if step % 10 == 0 and step > 0.7 * steps:  # it is short of the goal while its rate is high
+            with clock.paused(), torch.no_grad():
+                parts = np.array_split(fresh, -(-len(fresh) // batch))  # to stay in the cache
+                outputs = [model(embedded(part), **inlining) for part in parts]
+                guesses = torch.cat(outputs).argmax(1).numpy()
+            if (score := (guesses == answers).mean()) >= _GOAL:
+                return Run(taken, score)
     return None
+
+
+def _other_images():
+    """To warm up on: few pixels, rows enough for descent, and labels that one pass learns."""
+    labels = np.arange(6000) % 3
+    rows = np.random.default_rng(0).integers(50, size=(6000, 7)) + 100 * labels[:, None]
+    return rows.astype(np.uint8), labels, rows[:99].astype(np.uint8), labels[:99]
 
 
 def race(options):
     table = Table(
-        "MNIST at 14x14, bond 20: the time to 96% on held-out images",
-        "tngraph",
-        "tensorkrowch",
-        "ratio",
+        f"MNIST at 14x14, bond 20: the time to {_GOAL:.0%} on held-out images",
+        *("tngraph", "its accuracy", "tensorkrowch", "its accuracy", "ratio"),
     )
-    if (data := images.digits(options.data)) and not options.quick:
-        rows, labels = images.halved(data[0]), data[1]
-        parts = rows[:55_000], labels[:55_000], rows[55_000:], labels[55_000:]
-        for count in (10_000, 15_000, 20_000, 30_000, 55_000):
-            model = Classifier(max_sweeps=1, backend=options.backend)
-            ours = once(partial(model.fit, rows[:count], labels[:count]))[0]
-            if model.score(*parts[2:]) >= 0.96:
-                break
-        theirs = None
-        for threads, rate in product({CORES, 1}, (1e-3, 3e-4)):
-            taken = isolated(_tensorkrowch, *parts, threads, rate, timeout=1.3 * (theirs or 75) + 5)
-            theirs = min(filter(None, (theirs, taken)), default=None)
-        table.row(ours, theirs, ratio(theirs, ours))
+    if options.quick or not (data := images.digits(options.data)):
+        return
+    rows, labels = images.halved(data[0]), data[1]
+    problem = rows[:-_HELD_OUT], labels[:-_HELD_OUT], rows[-_HELD_OUT:], labels[-_HELD_OUT:]
+    other, tries = _other_images(), []
+    for schedule in _SCHEDULES:
+        tries += harness.peer_tries(partial(_tensorkrowch, *schedule), other, problem)
+    our_try = harness.our_try(partial(_our_race, options.backend), other, problem, "float32")
+    ours, runs = harness.contest(our_try, {"tensorkrowch": tries}, _MOST_SECONDS)
+    cells = []
+    for run in (ours, runs["tensorkrowch"]):
+        cells += [run.seconds, f"{run.result:.2%}"] if run else [None, None]
+    table.row(*cells, ratio(seconds_of(runs["tensorkrowch"]), seconds_of(ours)))
 
 
 def _within(limit, X, y):
