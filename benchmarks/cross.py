@@ -1,17 +1,28 @@
 """Cross interpolation against teneva, integrals against scipy, and optima against ttopt."""
 
 import math
+import re
 import statistics
 from functools import partial
+from unittest import mock
 
 import numpy as np
 from scipy.special import erf
 
-from benchmarks.harness import Seconds, Table, best, once, once_each_way, ratio
+from benchmarks import harness
+from benchmarks.harness import Clock, Run, Seconds, Table, once, ratio, seconds_of
 from examples import gaussians
+from tngraph import Tree
 from tngraph.algorithms import GridFunction, Quantics, integrate
 
 _K = np.arange(1, 11)
+_GOAL = 1e-8  # the largest error of an interpolation, as a share of the largest value
+_CHECKED_POINTS = 20_000
+_MOST_SECONDS = 20
+# teneva's first rank, and its growth each half sweep. The first two start near the true rank.
+_TENEVA_RANKS = (24, 2), (32, 0), (2, 4)
+# ttopt's 25 bits of a variable, as the size and number of its sites. Its paper has the second.
+_TTOPT_SITES = (32, 5), (2, 25)
 
 
 def _schaffer(x):
@@ -39,57 +50,103 @@ LANDSCAPES = {
 }
 
 
-def _teneva(f, grid, goal, growths):
-    """The fastest of its settings that reaches the goal: time, evaluations and error."""
+def _problem(draw):
+    """A grid, a function on it, and what gives a learned function's relative error.
+
+    Draw None is to warm up on. Its sites are of another size, so it shares no shapes.
+    """
+    if draw is None:
+        grid, f = Quantics([(0, 1)] * 2, 9, "fused"), gaussians.plane(0, count=2)
+    else:
+        grid, f = Quantics((0, 1), 30), gaussians.line(draw)
+    largest = abs(f(*np.random.default_rng(0).random((len(grid.bounds), 10_000)))).max()
+
+    def error(learned):
+        return gaussians.worst_error(f, learned, _CHECKED_POINTS) / largest
+
+    return grid, f, error
+
+
+def _our_cross(draw, limit):
+    grid, f, error_of = _problem(draw)
+    taken, learned = once(partial(grid.interpolate, f, _GOAL))
+    error = error_of(learned)
+    return Run(taken, (error, learned.cross.evaluations)) if error <= _GOAL else None
+
+
+def _teneva_cross(rank, growth, draw, limit):
+    """It stops at the first sweep that meets the goal, which it is told for nothing."""
     import teneva
 
-    from tngraph import Tree
+    grid, f, error_of = _problem(draw)
+    info, errors, tests, accuracy = {}, [], [], teneva.accuracy
 
-    points = np.random.default_rng(2).integers(2, size=(2000, grid.bits))
-    box, found = (lambda at: f(*grid.coordinates(at))), []
-    for growth in growths:
-        start, info = teneva.rand(grid.dims, 2, seed=0), {}
-        settings = {"nswp": 40 // growth, "dr_min": growth, "dr_max": growth, "info": info}
-        check = {"I_vld": points, "y_vld": box(points), "e_vld": goal / 30}
-        cross = partial(teneva.cross, box, start, **settings, **check)
-        taken, cores = once_each_way(lambda cross=cross: cross(cache={}))
-        error = gaussians.worst_error(f, GridFunction(grid, Tree.from_cores(cores)), 20_000)
-        found.append((error > goal, taken, info["m"], error))
-    return min(found)[1:]
+    def timed_test(*trains):
+        taken, change = once(partial(accuracy, *trains))
+        tests.append(taken)
+        return change
+
+    def box(points):
+        return f(*grid.coordinates(points))
+
+    def stop(cores, *_):
+        with clock.paused():
+            errors.append(error_of(GridFunction(grid, Tree.from_cores(cores))))
+        return bool(errors[-1] <= _GOAL or clock.seconds > limit)
+
+    # Its test of convergence is most of its time and has no switch, so that is also timed apart.
+    with mock.patch.object(teneva, "accuracy", timed_test):
+        clock = Clock()
+        start = teneva.rand(grid.dims, rank, seed=0)
+        teneva.cross(box, start, nswp=6, dr_min=growth, dr_max=growth, info=info, cb=stop)
+        taken = clock.seconds
+    untested = Seconds(taken - sum(tests))
+    return Run(taken, (errors[-1], info["m"], untested)) if errors[-1] <= _GOAL else None
+
+
+def _against_teneva(options):
+    table = Table(
+        f"Cross interpolation: the time to a relative error of {_GOAL:g}",
+        *("function", "error", "evaluations", "time", "teneva's error", "evaluations", "time"),
+        *("ratio", "without its test of convergence", "ratio"),
+    )
+    for seed in range(1 if options.quick else 3):
+        tries = []
+        for rank, growth in _TENEVA_RANKS[: 1 if options.quick else None]:
+            tries += harness.peer_tries(partial(_teneva_cross, rank, growth), None, seed)
+        our_try = harness.our_try(_our_cross, None, seed)
+        ours, runs = harness.contest(our_try, {"teneva": tries}, _MOST_SECONDS)
+        cells = []
+        for run in (ours, runs["teneva"]):
+            cells += [f"{run.result[0]:.1e}", run.result[1], run.seconds] if run else [None] * 3
+        taken, theirs = seconds_of(ours), seconds_of(runs["teneva"])
+        untested = theirs and runs["teneva"].result[2]
+        gains = ratio(theirs, taken), untested, ratio(untested, taken)
+        table.row(f"line, draw {seed}", *cells, *gains)
+    table.mean()
 
 
 def interpolation(options):
+    _against_teneva(options)
     table = Table(
         "Cross interpolation: the largest error on fresh points, and beside the step",
-        *(
-            "function",
-            "error",
-            "evaluations",
-            "time",
-            "teneva's error",
-            "evaluations",
-            "time",
-            "ratio",
-        ),
+        *("function", "error", "evaluations", "time"),
     )
+    harness.warm_kernels()
+    _our_cross(None, math.inf)  # to import
     grid, count = Quantics((0, 1), 30), 10**4 if options.quick else 10**6
     for seed in range(1 if options.quick else 10):
         f = gaussians.line(seed)
-        taken, learned = best(partial(grid.interpolate, f), 0.3)
-        growths = (4,) if options.quick else (1, 2, 4, 8)
-        theirs, calls, error = _teneva(f, grid, 1e-8, growths) if seed < 3 else [None] * 3
-        table.row(
-            *(f"line, draw {seed}", f"{gaussians.worst_error(f, learned, count):.1e}"),
-            *(learned.cross.evaluations, taken, error and f"{error:.1e}", calls, theirs),
-            ratio(theirs, taken),
-        )
+        taken, learned = once(partial(grid.interpolate, f))
+        error = f"{gaussians.worst_error(f, learned, count):.1e}"
+        table.row(f"line, draw {seed}", error, learned.cross.evaluations, taken)
     for seed in range(0 if options.quick else 3):
         f = gaussians.plane(seed)
         taken, learned = once(partial(Quantics([(0, 1)] * 2, 20).interpolate, f, 1e-7))
         found = zip(learned.extremes(), (1, -1), strict=True)
         gap = max(abs(optimum.value - gaussians.searched(f, sign)) for optimum, sign in found)
         error = f"{gaussians.worst_error(f, learned, 10**5):.1e}; extremes {gap:.0e}"
-        table.row(f"plane, draw {seed}", error, learned.cross.evaluations, taken, *[None] * 4)
+        table.row(f"plane, draw {seed}", error, learned.cross.evaluations, taken)
 
 
 def integrands(count):
@@ -130,35 +187,71 @@ def integrals(options):
             table.row(name, count, found.evaluations, *errors, taken)
 
 
-def _ttopt(f, low, high, seed):
+def _our_search(f, bounds, count, evaluations, seed):
+    grid = Quantics([bounds] * count, 25)
+    grid.minimise(lambda *x: f(np.array(x).T), evaluations, seed=seed)
+
+
+def _ttopt_search(size, sites, f, bounds, count, evaluations, seed):
     from ttopt import TTOpt
 
-    peer = TTOpt(f, 10, float(low), float(high), p=2, q=25, evals=10**5, with_wrn=False)
+    low, high = map(float, bounds)
+    peer = TTOpt(f, count, low, high, p=size, q=sites, evals=evaluations, with_wrn=False)
     peer.optimize(seed=seed)
-    return peer.y_opt
+
+
+def _records(search, problem, limit):
+    """The time and value of each new least value that a search meets."""
+    name, count, evaluations, seed = problem
+    (low, high), landscape = LANDSCAPES[name]
+    # The box moves by up to 2.5% of its side, which keeps the least value inside it.
+    shift = np.random.default_rng(seed).uniform(-0.025, 0.025, count) * (high - low)
+    records = []
+
+    def f(x):
+        values = landscape(x - shift)
+        if not records or values.min() < records[-1].result:
+            records.append(Run(clock.seconds, values.min()))
+        return values
+
+    clock = Clock()
+    search(f, (low, high), count, evaluations, seed)
+    return records
+
+
+def _time_to(error, searches):
+    # One point of the grid has values that differ by rounding, from tool to tool.
+    goal = error + 1e-3 * abs(error) + 1e-12
+    return min(run.seconds for records in searches for run in records if run.result <= goal)
+
+
+def _at_one_shift(name, seed):
+    """Each side's least error, and its time to the worse of those, which both have reached."""
+    other, problem = ("Alpine", 3, 2000, 99), (name, 10, 10**5, seed)
+    our_try = harness.our_try(partial(_records, _our_search), other, problem)
+    ours, theirs = [], []
+    for sites in _TTOPT_SITES:
+        tool = partial(_records, partial(_ttopt_search, *sites))
+        # Its matrices are too small for BLAS to share out.
+        (its_try,) = harness.peer_tries(tool, other, problem, [1])
+        ours.append(our_try(_MOST_SECONDS))
+        theirs.append(its_try(_MOST_SECONDS))
+    errors = [min(records[-1].result for records in side) for side in (ours, theirs)]
+    return *errors, _time_to(max(errors), ours), _time_to(max(errors), theirs)
 
 
 def optima(options):
     table = Table(
-        "Minima of ten variables from 100,000 evaluations: the median error of five shifts",
+        "Minima of ten variables: the median error of five shifts after 100,000 evaluations, "
+        "and the mean time to an error that both reach",
         *("function", "tngraph", "ttopt", "our time", "its time", "ratio"),
     )
-    for name, ((low, high), landscape) in list(LANDSCAPES.items())[: 1 if options.quick else None]:
-        runs = []
-        for seed in range(5):
-            # The box moves by up to 2.5% of its side, which keeps the least value inside it.
-            shift = np.random.default_rng(seed).uniform(-0.025, 0.025, 10) * (high - low)
-            f = partial(lambda g, by, x: g(x - by), landscape, shift)
-            grid = Quantics([(low, high)] * 10, 25)
-            ours, found = once(partial(grid.minimise, lambda *x, f=f: f(np.array(x).T), seed=seed))
-            theirs, other = once_each_way(partial(_ttopt, f, low, high, seed))
-            runs.append((found.value, other, ours, theirs))
-        value, other, ours, theirs = map(statistics.median, zip(*runs, strict=True))
-        table.row(
-            name,
-            f"{value:.1e}",
-            f"{other:.1e}",
-            Seconds(ours),
-            Seconds(theirs),
-            ratio(theirs, ours),
-        )
+    for name in list(LANDSCAPES)[: 1 if options.quick else None]:
+        if not re.search(options.only, name):
+            continue
+        shifts = [_at_one_shift(name, seed) for seed in range(1 if options.quick else 5)]
+        columns = list(zip(*shifts, strict=True))
+        errors = (f"{statistics.median(column):.1e}" for column in columns[:2])
+        ours, theirs = (Seconds(statistics.geometric_mean(column)) for column in columns[2:])
+        table.row(name, *errors, ours, theirs, ratio(theirs, ours))
+    table.mean()
