@@ -2,12 +2,15 @@
 
 import math
 import re
+import tempfile
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Table, best, once, once_each_way, peak_bytes, ratio
+from benchmarks import harness
+from benchmarks.harness import Run, Table, once, peak_bytes, ratio, seconds_of
 from examples import languages
 from tngraph.algorithms import (
     SpectralLearner,
@@ -19,6 +22,9 @@ from tngraph.algorithms import (
 )
 from tngraph.algorithms.spectral.forest import Forest
 from tngraph.support.units import bytes_text
+
+_MOST_SECONDS = 60
+_TIE = 1e-3  # of perplexity, within which two raw automata are as good
 
 # Training strings, and the shares in % at the two lengths, in Miller and others' tables.
 PUBLISHED = {
@@ -36,35 +42,89 @@ def _excess(logs, truth):
     return math.expm1(truth @ (np.log(truth) - logs + np.logaddexp.reduce(logs)))
 
 
-def automata(options):
+def _raw_logs(weights):
+    """A raw automaton's weights may be negative. Both tools are scored on their magnitudes."""
+    return np.log(abs(weights).clip(1e-300))
+
+
+def _rank(path):
+    return int(path.stem.split("_")[1])
+
+
+# Each fits the strings of a file, and gives the logs of those in the test file beside it.
+
+
+def _our_whole_fit(backend, path, limit):
+    taken, model = once(partial(SpectralLearner(backend=backend).fit, read_pautomac(path)))
+    return Run(taken, model.score_samples(read_pautomac(path.with_suffix(".test"))))
+
+
+def _our_step(backend, path, limit):
+    model = SpectralLearner(_rank(path), 10**6, longest=3, max_sweeps=0, backend=backend)
+    taken = once(partial(model.fit, read_pautomac(path))).seconds
+    return Run(taken, _raw_logs(model.spectral_.evaluate(read_pautomac(path.with_suffix(".test")))))
+
+
+def _splearn_step(path, limit):
     np.float_ = np.float64  # noqa: NPY201  (scikit-splearn needs it)
     from splearn import Spectral
     from splearn.datasets.base import load_data_sample
 
+    train, test = (load_data_sample(str(path.with_suffix(end))).data for end in (".train", ".test"))
+    model = Spectral(_rank(path), 3, 3, "factor", partial=True, sparse=True, mode_quiet=True)
+    taken = once(partial(model.fit, train)).seconds
+    return Run(taken, _raw_logs(model.predict(test)))
+
+
+def _other_problem(folder):
+    """A few random strings to warm up on, in the files that the problems have."""
+    random, path = np.random.default_rng(0), Path(folder) / "random_3.train"
+    strings = [random.integers(3, size=length) for length in random.integers(1, 9, 300)]
+    lines = [f"{len(strings)} 3", *(" ".join(map(str, [len(s), *s])) for s in strings)]
+    for file in (path, path.with_suffix(".test")):
+        file.write_text("\n".join(lines) + "\n")
+    return path
+
+
+def _share(excess):
+    return f"{excess:.2%}" if excess < 10 else None
+
+
+def _automata_row(path, other, backend):
+    truth = np.loadtxt(path.with_suffix(".solution"))[1:]
+    our_try = harness.our_try(partial(_our_step, backend), other, path)
+    peers = {"splearn": harness.peer_tries(_splearn_step, other, path)}
+    ours, runs = harness.contest(our_try, peers, _MOST_SECONDS)
+    whole = harness.our_try(partial(_our_whole_fit, backend), other, path)(_MOST_SECONDS)
+    found = ours, runs["splearn"], whole
+    raw, its_raw, refined = (_excess(run.result, truth) if run else math.inf for run in found)
+    step, its_step, whole_fit = map(seconds_of, found)
+    # Only an automaton that is usable, and as good as the peer's, has earned a ratio.
+    gain = ratio(its_step, step) if _share(raw) and raw <= its_raw + _TIE else None
+    return _share(raw), _share(its_raw), step, its_step, gain, _share(refined), whole_fit
+
+
+def automata(options):
     table = Table(
-        "Automata: perplexity above the least; and the spectral step at equal basis and rank",
-        *("problem", "tngraph", "its time", "scikit-splearn", "our step", "its step", "ratio"),
+        "Automata: perplexity above the least, of the raw spectral step at equal basis and rank, "
+        "and of our whole fit",
+        *("problem", "our raw", "scikit-splearn's raw", "our step", "its step", "ratio"),
+        *("our refined, with defaults", "its time"),
     )
-    for path in [] if options.quick else sorted(options.data.glob("data/sequences/*.train")):
-        train, test = read_pautomac(path), read_pautomac(path.with_suffix(".test"))
-        truth, rank = np.loadtxt(path.with_suffix(".solution"))[1:], int(path.stem.split("_")[1])
-        taken, model = once(partial(SpectralLearner(backend=options.backend).fit, train))
-        peer = Spectral(rank, 3, 3, "factor", True, True, mode_quiet=True)
-        theirs = once_each_way(partial(peer.fit, load_data_sample(str(path)).data))[0]
-        values = abs(peer.predict(load_data_sample(str(path.with_suffix(".test"))).data))
-        step = SpectralLearner(rank, 10**6, longest=3, max_sweeps=0, backend=options.backend)
-        ours = best(partial(step.fit, train))[0]
-        lost = _excess(np.log(values.clip(1e-300)), truth)
-        other = f"{lost:.2%}" if lost < 10 else None
-        excess = f"{_excess(model.score_samples(test), truth):.2%}"
-        table.row(path.stem, excess, taken, other, ours, theirs, ratio(theirs, ours))
+    with tempfile.TemporaryDirectory() as folder:
+        other = _other_problem(folder)
+        for path in [] if options.quick else sorted(options.data.glob("data/sequences/*.train")):
+            if re.search(options.only, path.stem):
+                table.row(path.stem, *_automata_row(path, other, options.backend))
     table.mean()
 
+    harness.warm_kernels()
     table, random = Table("Scale", "job", "time", "peak memory"), np.random.default_rng(0)
     source = UniformMPS.from_hmm(
         np.eye(12)[0], *(random.dirichlet([0.3] * n, 12) for n in (12, 8)), 0.1
     )
     strings = source.sample(10**4 if options.quick else 10**6, 0)
+    SpectralLearner(max_sweeps=0).fit(["ab", "aab", "b"] * 30)  # to import
     for count in (len(strings) // 10, len(strings)):
         fit = partial(SpectralLearner(max_sweeps=0).fit, strings[:count])
         table.row(f"spectral step, {count:,} strings", once(fit)[0], bytes_text(peak_bytes(fit)))
