@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 import tngraph as tg
-from benchmarks.harness import Table, agree, ratio, side_by_side
+from benchmarks import harness
+from benchmarks.harness import Table, agree, once, ratio, side_by_side
 
 _POINTS, _SAMPLES, _DENSE_ENTRIES = 2000, 200, 4096
+_MOST_SECONDS = 60
 
 
 class Case(NamedTuple):
@@ -43,6 +45,26 @@ CASES = [
 ]
 
 
+class Inputs(NamedTuple):
+    """Made before any tool is timed, since making them runs tngraph on their shapes."""
+
+    case: Case
+    a: tg.Tree
+    b: tg.Tree
+    small: tg.Tree
+    dense: np.ndarray  # of `small`
+    points: np.ndarray
+    cores: list | None  # of the three trees, if they are chains
+
+
+def _inputs(case):
+    few = round(np.log(_DENSE_ENTRIES * case.bond) / np.log(case.size))
+    trees = case.tree(0), case.tree(1), case._replace(sites=few).tree(2)
+    points = np.random.default_rng(0).integers(0, case.size, (_POINTS, case.sites))
+    cores = [tree.to_cores() for tree in trees] if case.topology == "chain" else None
+    return Inputs(case, *trees, trees[2].to_dense(), points, cores)
+
+
 class _ScalarChoice:
     """teneva's sampler needs a number where today's NumPy gives an array of one."""
 
@@ -54,8 +76,12 @@ class _ScalarChoice:
         return self.random.choice(count, None if size == 1 else size, **options)
 
 
-def _ours(case, a, b, operator, points, dense):
+def _ours(backend, inputs):
+    case, points = inputs.case, inputs.points
+    a, b, small = (tree.to(backend) for tree in (inputs.a, inputs.b, inputs.small))
+    dense = small.backend.from_host(inputs.dense)
     terms, z = tg.models.heisenberg(case.sites, (case.size - 1) / 2), _spin(case)
+    operator = a.operator(terms)  # off the clock, as quimb's is
     return {
         "canonical form": a.canonical,
         "compress to half": partial(a.compress, case.bond // 2),
@@ -68,8 +94,8 @@ def _ours(case, a, b, operator, points, dense):
         "energy": partial(a.expectation, terms),
         "each site's Sz": partial(a.expectations, z),
         "entropies": a.entropies,
-        "from dense": partial(tg.Tree.from_dense, dense.to_dense(), case.topology, case.bond // 2),
-        "to dense": dense.to_dense,
+        "from dense": partial(tg.Tree.from_dense, dense, case.topology, case.bond // 2),
+        "to dense": small.to_dense,
         "evaluate": partial(a.evaluate, points),
         "sample": partial(a.sample, _SAMPLES, seed=0),
     }
@@ -89,22 +115,23 @@ def _as_quimb(tree):
     )
 
 
-def _quimb(case, a, b, dense):
+def _quimb(inputs):
     import quimb.tensor as qtn
 
+    case = inputs.case
     cut = {"max_bond": case.bond // 2, "cutoff": 0.0}
     if case.topology != "chain":
-        p, q, small = map(_as_quimb, (a, b, dense))
+        p, q, small = map(_as_quimb, (inputs.a, inputs.b, inputs.small))
         return {
             "canonical form": partial(p.canonize_around, "I0"),
             "compress to half": partial(p.compress_all_tree, **cut),
             "norm": p.norm,
             "inner product": lambda: p.H @ q,
-            "to dense": partial(small.to_dense, [f"k{site}" for site in dense.sites]),
+            "to dense": partial(small.to_dense, [f"k{site}" for site in inputs.small.sites]),
         }
     p, q, small = (
         qtn.MatrixProductState([c[0][0], *c[1:-1], c[-1][..., 0]], shape="lpr")
-        for c in map(tg.Tree.to_cores, (a, b, dense))
+        for c in inputs.cores
     )
     operator = qtn.MPO_ham_heis(case.sites, S=(case.size - 1) / 2).astype(case.dtype)
     spins = {(site,): _spin(case).astype(case.dtype) for site in range(case.sites)}
@@ -116,7 +143,6 @@ def _quimb(case, a, b, dense):
         copy, info = p.copy(), {}
         return [copy.entropy(at, info=info) for at in range(1, case.sites)]
 
-    agree(np.array(a.inner(b)), np.array(p.H @ q), 1e-2)
     return {
         "canonical form": partial(p.canonicalize, 0, cur_orthog=None),
         "compress to half": compress,
@@ -127,21 +153,19 @@ def _quimb(case, a, b, dense):
         "energy": partial(qtn.expec_TN_1D, p.H, operator, p),
         "each site's Sz": partial(p.compute_local_expectation, spins, return_all=True),
         "entropies": entropies,
-        "from dense": partial(p.from_dense, dense.to_dense().ravel(), case.size, **cut),
+        "from dense": partial(p.from_dense, inputs.dense.ravel(), case.size, **cut),
         "to dense": small.to_dense,
         "sample": lambda: list(p.sample(_SAMPLES, seed=0)),
     }
 
 
-def _teneva(case, a, b, points, dense):
+def _teneva(inputs):
     import teneva
 
+    case, points = inputs.case, inputs.points
     if case.topology != "chain" or "complex" in case.dtype:
         return {}
-    p, q, small = map(tg.Tree.to_cores, (a, b, dense))
-    theirs = tg.Tree.from_cores(teneva.truncate(p, 0.0, case.bond // 2))
-    assert a.compress(case.bond // 2)[1] <= 1.05 * (a - theirs).norm() / a.norm()
-    agree(a.evaluate(points), teneva.get_many(p, points), 1e-4)
+    p, q, small = inputs.cores
     squared = {  # it forms the product's cores, of bond**4 entries
         "norm": partial(teneva.norm, p),
         "inner product": partial(teneva.mul_scalar, p, q),
@@ -152,27 +176,63 @@ def _teneva(case, a, b, points, dense):
         "compress to half": partial(teneva.truncate, p, 0.0, case.bond // 2),
         "add": partial(teneva.add, p, q),
         "sum of entries": partial(teneva.sum, p),
-        "from dense": partial(teneva.svd, dense.to_dense(), 0.0, case.bond // 2),
+        "from dense": partial(teneva.svd, inputs.dense, 0.0, case.bond // 2),
         "to dense": partial(teneva.full, small),
         "evaluate": partial(teneva.get_many, p, points),
         "sample": lambda: teneva.sample_square(p, _SAMPLES, unique=False, seed=_ScalarChoice()),
     }
 
 
+def _check(inputs, quimb, teneva):
+    a = inputs.a
+    agree(np.array(a.inner(inputs.b)), np.array(quimb["inner product"]()), 1e-2)
+    if teneva:
+        theirs = tg.Tree.from_cores(teneva["compress to half"]())
+        assert a.compress(inputs.case.bond // 2)[1] <= 1.05 * (a - theirs).norm() / a.norm()
+        agree(a.evaluate(inputs.points), teneva["evaluate"](), 1e-4)
+
+
+def _each_once(tool, names, inputs, limit):
+    return {name: once(call).seconds for name, call in tool(inputs).items() if name in names}
+
+
+def _first_calls(inputs, names, backend):
+    """By operation, our least time and the peers', in new processes that have met another tree."""
+    case = inputs.case
+    other = _inputs(case._replace(sites=9, size=5, bond=6))
+    our_try = harness.our_try(
+        partial(_each_once, partial(_ours, backend), names), other, inputs, case.dtype
+    )
+    ours = [our_try(_MOST_SECONDS) for _ in harness.THREADS]
+    theirs = []
+    for peer in (_quimb, _teneva):
+        tries = harness.peer_tries(partial(_each_once, peer, names), other, inputs)
+        theirs += [its_try(_MOST_SECONDS) for its_try in tries]
+
+    def least(side, name):
+        return min((times[name] for times in side if times and name in times), default=None)
+
+    return {name: (least(ours, name), least(theirs, name)) for name in names}
+
+
 def operations(options):
-    table = Table("Trees", "operation", "tree", "tngraph", "quimb", "teneva", "ratio")
+    table = Table(
+        "Trees: repeated calls, and the first call on a new tree",
+        *("operation", "tree", "tngraph", "quimb", "teneva", "ratio"),
+        *("our first call", "the faster peer's", "ratio"),
+    )
     for case in CASES[:1] if options.quick else CASES:
-        a, b = case.tree(0), case.tree(1)
-        few = round(np.log(_DENSE_ENTRIES * case.bond) / np.log(case.size))
-        dense = case._replace(sites=few).tree(2)
-        points = np.random.default_rng(0).integers(0, case.size, (_POINTS, case.sites))
-        peers = _quimb(case, a, b, dense), _teneva(case, a, b, points, dense)
-        a, b, dense = (tree.to(options.backend) for tree in (a, b, dense))
-        operator = a.operator(tg.models.heisenberg(case.sites, (case.size - 1) / 2))
-        for name, ours in _ours(case, a, b, operator, points, dense).items():
-            if re.search(options.only, f"{name}, {case}") and any(name in p for p in peers):
-                able = [peer[name] for peer in peers if name in peer]
-                taken, *times = side_by_side(ours, able, 0.15)
-                theirs = [times.pop(0) if name in peer else None for peer in peers]
-                table.row(name, case, taken, *theirs, ratio(min(filter(None, theirs)), taken))
-    table.mean()
+        harness.warm_kernels(case.dtype)
+        inputs = _inputs(case)
+        ours, peers = _ours(options.backend, inputs), (_quimb(inputs), _teneva(inputs))
+        _check(inputs, *peers)
+        shared = [name for name in ours if any(name in peer for peer in peers)]
+        names = [name for name in shared if re.search(options.only, f"{name}, {case}")]
+        firsts = _first_calls(inputs, names, options.backend) if names else {}
+        for name, (first, its_first) in firsts.items():
+            able = [peer[name] for peer in peers if name in peer]
+            taken, *times = side_by_side(ours[name], able, 0.15)
+            gain = ratio(min(times), taken)
+            theirs = [times.pop(0) if name in peer else None for peer in peers]
+            table.row(name, case, taken, *theirs, gain, first, its_first, ratio(its_first, first))
+    table.mean(named_by=2)
