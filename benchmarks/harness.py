@@ -12,7 +12,7 @@ import statistics
 import sys
 import time
 import tracemalloc
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -219,8 +219,11 @@ def isolated(function, *arguments, timeout, forked=False):
             print(f"A run failed: {error!r:.200}", file=sys.stderr)
             return None
         finally:
-            for child in process.children(recursive=True):
-                child.kill()
+            children = process.children(recursive=True) if process.is_running() else []
+            pool.terminate()  # first, or it would replace its helpers as they die
+            for child in children:
+                with suppress(psutil.NoSuchProcess):
+                    child.kill()
 
 
 def warm_kernels(*dtypes):
