@@ -74,10 +74,11 @@ def _our_cross(draw, limit):
     return Run(taken, (error, learned.cross.evaluations)) if error <= _GOAL else None
 
 
-def _teneva_cross(rank, growth, draw, limit):
+def _teneva_cross(problem, limit):
     """It stops at the first sweep that meets the goal, which it is told for nothing."""
     import teneva
 
+    draw, rank, growth = problem
     grid, f, error_of = _problem(draw)
     info, errors, tests, accuracy = {}, [], [], teneva.accuracy
 
@@ -112,8 +113,9 @@ def _against_teneva(options):
     )
     for seed in range(1 if options.quick else 3):
         tries = []
-        for rank, growth in _TENEVA_RANKS[: 1 if options.quick else None]:
-            tries += harness.peer_tries(partial(_teneva_cross, rank, growth), None, seed)
+        for ranks in _TENEVA_RANKS[: 1 if options.quick else None]:
+            # Its matrices are too small for a second thread to help.
+            tries += harness.peer_tries(_teneva_cross, (None, 2, 1), (seed, *ranks), [1])
         our_try = harness.our_try(_our_cross, None, seed)
         ours, runs = harness.contest(our_try, {"teneva": tries}, _MOST_SECONDS)
         cells = []
