@@ -112,17 +112,18 @@ def _against_teneva(options):
         *("ratio", "without its test of convergence", "ratio"),
     )
     for seed in range(1 if options.quick else 3):
-        tries = []
+        our_try, mine, its = harness.our_try(_our_cross, None, seed), [], []
         for ranks in _TENEVA_RANKS[: 1 if options.quick else None]:
             # Its matrices are too small for a second thread to help.
-            tries += harness.peer_tries(_teneva_cross, (None, 2, 1), (seed, *ranks), [1])
-        our_try = harness.our_try(_our_cross, None, seed)
-        ours, runs = harness.contest(our_try, {"teneva": tries}, _MOST_SECONDS)
+            (its_try,) = harness.peer_tries(_teneva_cross, (None, 2, 1), (seed, *ranks), [1])
+            mine.append(our_try(_MOST_SECONDS))
+            its.append(its_try(seconds_of(harness.quickest(its)) or _MOST_SECONDS))
+        ours, peer = harness.quickest(mine), harness.quickest(its)
         cells = []
-        for run in (ours, runs["teneva"]):
+        for run in (ours, peer):
             cells += [f"{run.result[0]:.1e}", run.result[1], run.seconds] if run else [None] * 3
-        taken, theirs = seconds_of(ours), seconds_of(runs["teneva"])
-        untested = theirs and runs["teneva"].result[2]
+        taken, theirs = seconds_of(ours), seconds_of(peer)
+        untested = min((run.result[2] for run in its if run), default=None)
         gains = ratio(theirs, taken), untested, ratio(untested, taken)
         table.row(f"line, draw {seed}", *cells, *gains)
     table.mean()
