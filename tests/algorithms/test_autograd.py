@@ -182,5 +182,5 @@ def test_data_that_requires_grad_is_refused():
         lambda: ta.Regressor().fit(values((4, 2)), column),
         lambda: ta.BornMachine().fit(rows),
     ):
-        with pytest.raises(tg.linalg.GradientError, match="detach"):
+        with pytest.raises((tg.linalg.GradientError, RuntimeError), match="detach"):  # or torch's
             call()

@@ -110,8 +110,8 @@ def test_more_than_64_axes_in_a_step(backend):
 
 
 def test_memory_limit_slices(backend):
-    network, expected = lattice(6, 4)
-    limit = network.plan().peak_bytes // 3
+    network, expected = lattice(6, 6)
+    limit = network.plan().peak_bytes // 2
     assert network.plan(memory=limit).sliced
     assert_close(network.contract(memory=limit, backend=backend), expected)
 
@@ -135,7 +135,7 @@ def test_factorisations(backend, dtype, rows):
     for factoriser in (tg.linalg.qr, tg.linalg.truncated_svd):
         left, right = map(host, factoriser(backend.from_host(matrix))[:2])
         assert_close(left @ right, matrix)
-        assert_close(left.conj().T @ left, np.eye(left.shape[1]))
+        assert_close(left.conj().T @ left, np.eye(left.shape[1], dtype=dtype))
     assert left.shape[1] == 5
 
 

@@ -227,7 +227,7 @@ def test_truncation_against_a_known_spectrum(dtype, shape, decades):
         least = np.linalg.norm(spectrum[max_bond or side :])
         assert np.linalg.norm(left @ right - matrix) <= 1.001 * least + 200 * eps
         assert error * np.linalg.norm(spectrum) == pytest.approx(least, rel=1e-3, abs=200 * eps)
-        assert_close(left.conj().T @ left, np.eye(left.shape[1]))
+        assert_close(left.conj().T @ left, np.eye(left.shape[1], dtype=dtype))
 
 
 def test_an_operator_that_changes_is_compiled_again():

@@ -5,7 +5,7 @@ These need nothing loaded or compiled, so they serve small jobs, and any back en
 
 import math
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal, NamedTuple
 
@@ -45,7 +45,14 @@ class LongProduct(NamedTuple):
     parts: int
 
 
-Operation = Literal["dot", "matmul", "multiply"] | Reduction | LongProduct
+@dataclass(frozen=True)
+class Conversion:
+    """Copy an input value as the run says: just before its first use, so that few are held."""
+
+    value: int
+
+
+Operation = Literal["dot", "matmul", "multiply"] | Reduction | LongProduct | Conversion
 
 
 @dataclass(slots=True)
@@ -83,9 +90,14 @@ class _Held:
 
 
 def lower(
-    flow: Flow, sizes: Sequence[int], backend: Backend, dtype: DType, strided: Collection[int]
+    flow: Flow,
+    sizes: Sequence[int],
+    backend: Backend,
+    dtype: DType,
+    strided: Collection[int],
+    converted: Collection[int] = (),
 ) -> EagerInstructions:
-    """`strided` are the positions of inputs that may not be contiguous."""
+    """`strided` are the positions of inputs that may not be contiguous, and `converted` values."""
     lowering, held = _Lowering(sizes, backend, dtype, strided), dict[int, _Held]()
     for slot, (value, axes) in enumerate(flow.inputs):
         shape = tuple([sizes[index] for index in axes])
@@ -97,7 +109,15 @@ def lower(
     rows = {value: row for row, value in enumerate(flow.measured)}
     steps, inputs = list[EagerStep](), len(flow.inputs)
     live = peak = written = copied = moved = 0
+    waiting = set(converted)
     for out, a, b in flow.steps:
+        for value in sorted(waiting.intersection((a, b))) if waiting else ():
+            waiting.remove(value)
+            given = held[value]
+            held[value] = replace(given, slot=inputs + len(steps))
+            steps.append(EagerStep(Conversion(value), given.slot, None, given.slot, None))
+            live, copied = live + given.elements, copied + given.elements
+            peak = max(peak, live + backend.temporaries * given.elements)
         lowering.copied, kept, reader = 0, flow.legs[out], last_reader[out]
         if b == NONE:
             step, axes, shape = lowering.sum(held[a], kept)

@@ -80,6 +80,14 @@ class Executable:
         return self._bodies[lengths]
 
     @cached_property
+    def converted_first(self) -> frozenset[int]:
+        """The values to convert before their instructions start. An eager prelude does its own."""
+        if self.target.tier == "fused":
+            return self.target.converted
+        in_slices = [value for value, _ in self.body.inputs] if self.widths else []
+        return self.target.converted.intersection(in_slices)
+
+    @cached_property
     def idle_indices(self) -> list[Legs]:
         """For each output, the sliced indices that it does not depend on.
 
@@ -97,7 +105,8 @@ class Executable:
         if target.tier == "eager":
             views = given.keys() | (self.cut.keys() - target.converted)
             strided = {at for at, (value, _) in enumerate(flow.inputs) if value in views}
-            return eager.lower(flow, sizes, target.backend, target.dtype, strided)
+            late = target.converted - self.converted_first
+            return eager.lower(flow, sizes, target.backend, target.dtype, strided, late)
         kernels = target.backend.kernels(target.dtype)
         assert kernels is not None
         strides = [
@@ -133,7 +142,9 @@ class Executable:
     def _conversion_bytes(self) -> int:
         target, sizes = self.target, narrowed(self.flow.sizes, self.widths)
         each = [
-            self._bytes([port], sizes) for port in self.flow.inputs if port[0] in target.converted
+            self._bytes([port], sizes)
+            for port in self.flow.inputs
+            if port[0] in self.converted_first
         ]
         copies = sum(each) + target.backend.temporaries * max(each, default=0)
         return copies * (target.threads if self.chunked else 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, blas, ranges
 from tngraph.backends.kernels import Launcher, Tick
-from tngraph.compiler.eager import EagerInstructions, LongProduct, Operation, Reduction
+from tngraph.compiler.eager import Conversion, EagerInstructions, LongProduct, Operation, Reduction
 from tngraph.compiler.executable import Instructions, Target
 from tngraph.compiler.fused import FusedInstructions
 from tngraph.runtime.cache import cached
@@ -23,18 +23,34 @@ class Launch(Protocol):
         """The outputs, and last the report of the rescalings if there are any."""
 
 
-def load(instructions: Instructions, target: Target, one_blas_thread: bool = False) -> Launch:
+def load(
+    instructions: Instructions,
+    target: Target,
+    one_blas_thread: bool = False,
+    conversions: Mapping[int, Callable[[Array], Array]] | None = None,
+) -> Launch:
+    """`conversions` are for the eager instructions that ask for them."""
     backend = target.backend
     if isinstance(instructions, FusedInstructions):
         launcher = cached(
             instructions, len(instructions.steps), partial(_launcher, instructions, target)
         )
         return partial(_run_fused, instructions, launcher, backend, target.dtype)
-    products = {"dot": backend.dot, "matmul": backend.matmul, "multiply": backend.multiply}
-    launch = partial(_run_eager, instructions, products, backend)
+    operations: dict[Operation, Callable[[Array, Array], Array]] = {
+        "dot": backend.dot,
+        "matmul": backend.matmul,
+        "multiply": backend.multiply,
+    }
+    for value, convert in conversions.items() if conversions else ():
+        operations[Conversion(value)] = partial(_of_first, convert)
+    launch = partial(_run_eager, instructions, operations, backend)
     if one_blas_thread:
         return partial(_run_within, lambda: serial_blas, launch)
     return launch if backend is HOST else partial(_run_within, backend.active, launch)
+
+
+def _of_first(function: Callable[[Array], Array], first: Array, _: Array) -> Array:
+    return function(first)
 
 
 def _run_within(context: Callable[[], Any], launch: Launch, *arguments: Any) -> list[Array]:
@@ -72,7 +88,7 @@ def _run_fused(
 
 def _run_eager(
     instructions: EagerInstructions,
-    products: Mapping[Any, Callable[[Array, Array], Array]],
+    operations: Mapping[Operation, Callable[[Array, Array], Array]],
     backend: Backend,
     arrays: Sequence[Array],
     _arenas: Arenas = BETWEEN_CALLS,
@@ -97,8 +113,8 @@ def _run_eager(
                 y = transpose(y, view.order)
                 if view.last_shape is not None:
                     y = y.reshape(view.last_shape)
-        if step.operation in products:
-            x = products[step.operation](x, y)
+        if step.operation in operations:
+            x = operations[step.operation](x, y)
         else:
             x = _compound(step.operation, x, y, backend)
         y = None  # so that a freed operand is not held

@@ -9,7 +9,7 @@ from tngraph.backends.kernels import Tick
 from tngraph.compiler.bounds import Bound, Tracker
 from tngraph.compiler.executable import Executable
 from tngraph.compiler.flow import Flow
-from tngraph.runtime import executors, launch, slices, workers
+from tngraph.runtime import executors, slices, workers
 from tngraph.runtime.base_plan import BasePlan, is_bounded
 from tngraph.runtime.checkpoint import Checkpoint
 from tngraph.runtime.inputs import Inputs
@@ -90,8 +90,7 @@ def _pieces(
     limited = is_bounded(plan) or (executable.widths and not executable.chunked)
     arenas = Arenas(math.inf if executable.widths else 0) if limited else BETWEEN_CALLS
     if not executable.widths:
-        whole = launch.load(executable.once, executable.target)
-        yield whole(list(slices.converted(executable, inputs).values()), arenas, tick)
+        yield slices.run_whole(executable, inputs, arenas, tick)
         return
     inputs, report = slices.prepare(executable, inputs)
     if totals.bounds is not None:

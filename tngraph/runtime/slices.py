@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from tngraph.backends import Array
+from tngraph.backends.kernels import Tick
 from tngraph.compiler.executable import Executable, Instructions, block
 from tngraph.runtime import launch
 from tngraph.runtime.inputs import Inputs
@@ -13,27 +14,34 @@ Piece = list[Array]
 """One slice's outputs, and last its report of rescalings if it has one."""
 
 
-def converted(executable: Executable, inputs: Inputs) -> dict[int, Array]:
-    """Each input value's array. Those that the slices cut are left to be converted then."""
-    held = {}
-    for (value, _), array in zip(executable.flow.inputs, inputs.arrays, strict=True):
-        now = value in inputs.conversions and value not in executable.cut
-        held[value] = inputs.conversions[value](array) if now else array
-    return held
+def run_whole(executable: Executable, inputs: Inputs, arenas: Arenas, tick: Tick | None) -> Piece:
+    """An executable without slices."""
+    arrays = list(_converted(executable, inputs).values()) if inputs.conversions else inputs.arrays
+    run = launch.load(executable.once, executable.target, conversions=inputs.conversions)
+    return run(arrays, arenas, tick)
 
 
 def prepare(executable: Executable, inputs: Inputs) -> tuple[Inputs, list[Array]]:
     """Run the prelude. Returns the body's inputs, and the prelude's report if it has one."""
     prelude, backend = executable.prelude, inputs.backend
-    held, results = converted(executable, inputs), []
+    held, results = _converted(executable, inputs), []
     if prelude.steps:
-        run = launch.load(executable.once, executable.target)
+        run = launch.load(executable.once, executable.target, conversions=inputs.conversions)
         results = run([held[value] for value, _ in prelude.inputs], Arenas(0))
     for (value, _), array in zip(prelude.outputs, results, strict=False):
         held[value] = array if backend.is_contiguous(array) else backend.copy(array)
     arrays = [held[value] for value, _ in executable.body.inputs]
     left = {value: how for value, how in inputs.conversions.items() if value in executable.cut}
     return inputs._replace(arrays=arrays, conversions=left), results[len(prelude.outputs) :]
+
+
+def _converted(executable: Executable, inputs: Inputs) -> dict[int, Array]:
+    """Each input value's array. Those that the slices cut are left to be converted then."""
+    held = {}
+    for (value, _), array in zip(executable.flow.inputs, inputs.arrays, strict=True):
+        now = value in executable.converted_first and value not in executable.cut
+        held[value] = inputs.conversions[value](array) if now else array
+    return held
 
 
 class Slices:
