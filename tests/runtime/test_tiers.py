@@ -81,7 +81,7 @@ def test_a_job_of_under_a_second_never_compiles(seconds, share, calls, expected,
     each = seconds / calls
     figures = tiers.Figures(each, share * each, 5, one_core, calls, expected, seconds, seconds)
     assert tiers.readiness_to_fuse(figures) != Readiness.UNCOMPILED
-    assert tiers.readiness_to_anneal(seconds) != Readiness.UNCOMPILED
+    assert tiers.readiness_to_anneal(seconds, False) != Readiness.UNCOMPILED
 
 
 def test_small_jobs_on_a_new_machine_do_not_even_import_numba(tmp_path):

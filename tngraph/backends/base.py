@@ -96,6 +96,9 @@ class Backend:
         """
         return results
 
+    def release_holes(self) -> None:
+        """Between large slices, where `fragmentation` would otherwise grow with their number."""
+
     def synchronise(self) -> None:
         """Wait for the work that this thread has queued, so that other threads may read it."""
 

@@ -1,5 +1,7 @@
 """PyTorch, on any of its devices. Autograd and `torch.func` follow its operations."""
 
+import ctypes
+import platform
 from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -78,6 +80,10 @@ class TorchBackend(Backend):
         if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
             return torch.autocast(kind, enabled=False)  # type: ignore[no-any-return]
         return super().active()
+
+    def release_holes(self) -> None:
+        if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
 
     def synchronise(self) -> None:
         if self.device.type == "cuda":

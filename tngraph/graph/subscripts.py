@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 Term = tuple[Any, ...]
@@ -20,13 +21,15 @@ class _Broadcast:
 
 
 class Equation(NamedTuple):
-    inputs: list[list[Hashable]]  # without the axes of length 1 that are broadcast
-    output: list[Hashable]
+    inputs: Sequence[Sequence[Hashable]]  # without the axes of length 1 that are broadcast
+    output: Sequence[Hashable]
     sizes: dict[Hashable, int]
 
 
 def from_text(subscripts: str) -> tuple[tuple[Term, ...], Term | None]:
     left, arrow, right = subscripts.partition("->")
+    if (left.replace(",", "") + right).isalpha():  # no space, ellipsis or stray character
+        return tuple(map(tuple, left.split(","))), tuple(right) if arrow else None
 
     def term(text: str) -> Term:
         labels: list[Any] = []
@@ -45,6 +48,8 @@ def resolve(
 ) -> Equation:
     if len(terms) != len(shapes):
         raise ValueError(f"the subscripts name {len(terms)} operands, but {len(shapes)} were given")
+    if output is not None and (plain := _without_broadcasting(terms, output, shapes)):
+        return plain
     spare = []
     for at, (term, shape) in enumerate(zip(terms, shapes, strict=True)):
         spare.append(len(shape) - len(term) + (... in term))
@@ -82,6 +87,19 @@ def resolve(
         for labels, shape in zip(inputs, shapes, strict=True)
     ]
     return Equation(kept, _expanded(output, max(spare)), sizes)
+
+
+def _without_broadcasting(
+    terms: Sequence[Term], output: Term, shapes: Sequence[Sequence[int]]
+) -> Equation | None:
+    """The usual case, in which each label has one size, at a fraction of the cost."""
+    labels, lengths = list(chain(*terms)), list(chain(*shapes))
+    if list(map(len, terms)) != list(map(len, shapes)):
+        return None
+    sizes = dict(zip(labels, lengths, strict=True))
+    if ... in sizes or ... in output or list(map(sizes.get, labels)) != lengths:
+        return None
+    return Equation(terms, output, sizes)
 
 
 def _expanded(term: Term, axes: int) -> list[Hashable]:

@@ -59,26 +59,35 @@ def slice_count(sizes: Sequence[int], widths: Widths) -> int:
 
 def step_costs(problem: Problem, pairs: Pairs, widths: Widths, legs: Sequence[Legs]) -> list[Cost]:
     """The cost of each step. One that no slice touches runs once, the others once a slice."""
-    sizes = narrowed(problem.sizes, widths)
-    slices = slice_count(problem.sizes, widths)
+    return list(map(Cost, *_columns(problem, pairs, widths, legs)))
+
+
+def _columns(
+    problem: Problem, pairs: Pairs, widths: Widths, legs: Sequence[Legs]
+) -> tuple[list[int], list[int], list[float]]:
+    """Each step's multiplications, its result's elements, and its seconds."""
+    count, sizes = len(problem.inputs), narrowed(problem.sizes, widths)
     elements = [volume(node, sizes) for node in legs]
-    touched = [not widths.keys().isdisjoint(term) for term in problem.inputs]
-    costs = []
-    for node, (a, b) in enumerate(pairs, len(problem.inputs)):
-        touched.append(touched[a] or touched[b])
-        repeats = slices if touched[node] else 1
-        flops = elements[a] * volume(legs[b] - legs[a], sizes)
-        seconds = step_seconds(flops, elements[a] + elements[b] + elements[node])
-        costs.append(Cost(flops * repeats, elements[node], min(seconds * as_float(repeats), 1e280)))
-    return costs
+    flops, seconds = [], []
+    for node, (a, b) in enumerate(pairs, count):
+        flops.append(elements[a] * volume(legs[b] - legs[a], sizes))
+        seconds.append(step_seconds(flops[-1], elements[a] + elements[b] + elements[node]))
+    if widths:
+        slices = slice_count(problem.sizes, widths)
+        touched = [not widths.keys().isdisjoint(term) for term in problem.inputs]
+        for step, (a, b) in enumerate(pairs):
+            touched.append(touched[a] or touched[b])
+            if touched[-1]:
+                flops[step] *= slices
+                seconds[step] = min(seconds[step] * as_float(slices), 1e280)
+    return flops, elements[count:], seconds
 
 
 def measure(
     problem: Problem, pairs: Pairs, widths: Widths | None = None, legs: Sequence[Legs] | None = None
 ) -> Order:
     widths = widths or {}
-    steps = step_costs(problem, pairs, widths, legs or node_legs(problem, pairs))
-    flops, elements, seconds = zip(Cost(0, 0, 0.0), *steps, strict=True)
-    overhead = SLICE_SECONDS * as_float(slice_count(problem.sizes, widths) - 1)
+    flops, elements, seconds = _columns(problem, pairs, widths, legs or node_legs(problem, pairs))
+    overhead = SLICE_SECONDS * as_float(slice_count(problem.sizes, widths) - 1) if widths else 0.0
     total = 0 if 0 in problem.sizes else sum(flops)
-    return Order(pairs, widths, Cost(total, max(elements), sum(seconds) + overhead))
+    return Order(pairs, widths, Cost(total, max(elements, default=0), sum(seconds) + overhead))

@@ -199,8 +199,10 @@ def make_plan(
     if path is None:
         left = None if seconds is None else seconds - (time.perf_counter() - began)
 
+        bounded = limit is not None and limit < math.inf
+
         def worth_annealing(avoidable_seconds: float) -> bool:
-            return annealer_is(tiers.readiness_to_anneal(avoidable_seconds))
+            return annealer_is(tiers.readiness_to_anneal(avoidable_seconds, bounded))
 
         order = search.improve(
             problem, order, settled, minimize, largest, left, seed, runs, worth_annealing

@@ -36,6 +36,11 @@ class Program:
         self.plan, self.dtype, self.backend = plan, dtype, backend
         self._runs, self._signature = 0, backend.signature
         self._count = len(plan.problem.inputs)
+        for at in constants:
+            if at not in range(self._count):
+                raise ValueError(
+                    f"constant {at!r} is not the position of one of {self._count} inputs"
+                )
         self._variables = [at for at in range(self._count) if at not in constants]
         self._constants = {
             at: backend.copy(self._checked(at, array), dtype) for at, array in constants.items()
@@ -165,8 +170,6 @@ class Program:
         return list(map(self._checked, self._variables, arrays))
 
     def _checked(self, at: int, array: Array) -> Array:
-        if at not in range(self._count):
-            raise ValueError(f"constant {at!r} is not the position of one of {self._count} inputs")
         if not self.backend.owns(array):
             array = as_array(array)
             if not self.backend.owns(array):
@@ -174,7 +177,9 @@ class Program:
                     f"mixed devices: input {at} is on {backend_of(array)}, but the program "
                     f"is compiled for {self.backend}"
                 )
-        self.plan.check_shape(at, array.shape, f"input {at}")
+        problem = self.plan.problem
+        if array.shape != tuple(map(problem.sizes.__getitem__, problem.inputs[at])):
+            self.plan.check_shape(at, array.shape, f"input {at}")
         dtype = self.backend.dtype(array)
         if dtype != self.dtype and not np.can_cast(dtype, self.dtype, "same_kind"):
             raise TypeError(

@@ -10,6 +10,7 @@ from tngraph.runtime.inputs import Inputs
 from tngraph.runtime.memory import Arenas
 from tngraph.support import threads
 
+_LARGE_SLICE = 2**19  # bytes
 Piece = list[Array]
 """One slice's outputs, and last its report of rescalings if it has one."""
 
@@ -70,7 +71,10 @@ class Slices:
             view = views[at][block(axes, spans)]
             views[at] = view if convert is None else convert(view)
         lengths = tuple([span.stop - span.start for span in spans.values()])
-        return self._launch(self.executable.body_for(lengths))(views, self.arenas)
+        body = self.executable.body_for(lengths)
+        if body.peak_bytes > _LARGE_SLICE:
+            self.inputs.backend.release_holes()
+        return self._launch(body)(views, self.arenas)
 
     def _launch(self, body: Instructions) -> launch.Launch:
         if body not in self.launches:

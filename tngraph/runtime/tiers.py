@@ -5,6 +5,7 @@
     fused   our compiled kernels, in one arena
 
 All times are predicted, never measured, so the same calls always lead to the same tiers.
+Numba takes some 100 MB, so a small job with a bound on its memory never loads it.
 """
 
 import math
@@ -44,11 +45,13 @@ def calls_until_replanned(calls: int, seconds: float) -> float:
     return 4.0 * calls if calls > 1 else max(3.0, _BETWEEN_REVIEWS / max(seconds, 1e-6))
 
 
-def readiness_to_anneal(avoidable_seconds: float) -> Readiness | None:
+def readiness_to_anneal(avoidable_seconds: float, bounded: bool) -> Readiness | None:
     """How ready the annealer must be, if it is to pay at all."""
     if avoidable_seconds > _SMALL_JOB:
         return Readiness.UNCOMPILED
-    return Readiness.ON_DISK if avoidable_seconds > _LOADING_ANNEALER else None
+    if avoidable_seconds <= _LOADING_ANNEALER:
+        return None
+    return Readiness.LOADED if bounded else Readiness.ON_DISK
 
 
 class Figures(NamedTuple):
@@ -60,6 +63,7 @@ class Figures(NamedTuple):
     expected_calls: int = 0
     job_seconds: float = 0.0  # of the work that this call is a part of, so far
     lost_seconds: float = 0.0  # by all eager calls that these kernels would have sped up
+    bounded: bool = False  # by a stated limit of memory
 
     @property
     def saving(self) -> float:
@@ -82,7 +86,11 @@ def readiness_to_fuse(figures: Figures) -> Readiness | None:
         return None
     lost = figures.lost_seconds + saving
     no_small_job = figures.job_seconds > _SMALL_JOB or figures.eager_seconds > _LONG_EAGER
-    if (no_small_job and lost > _LOADING / 2) or figures.lost_seconds > _COMPILING:
+    if no_small_job and lost > _LOADING / 2:
+        return Readiness.UNCOMPILED
+    if figures.bounded:
+        return Readiness.LOADED
+    if figures.lost_seconds > _COMPILING:
         return Readiness.UNCOMPILED
     return Readiness.ON_DISK if max(gain, lost) > _LOADING else Readiness.LOADED
 

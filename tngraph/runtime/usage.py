@@ -45,6 +45,7 @@ class Usage:
         self.kind = target.backend, target.dtype
         self.kernels = target.backend.kernels(target.dtype)
         self.calls, self.counted_calls, self.next_review = 0, 0, 0.0
+        self.saving = 0.0  # the seconds that the kernels would save on each call
         self.one_blas_thread = False
         self.executable: Executable
         self.launch: launch.Launch | None = None
@@ -97,11 +98,7 @@ class Usage:
             yield self._fitted(self._eager())
         elif self.forced == "fused":
             yield self._fitted(self._fused())
-        elif (
-            self.kernels.always_faster
-            or self._should_fuse(eager := self._eager())
-            or self._should_fuse(eager := self._fitted(eager))  # its slices add to its time
-        ):
+        elif self.kernels.always_faster or (eager := self._eager_unless_fused_pays()) is None:
             fused = self._fitted(self._fused())
             # Their scratch space may take so much of a small limit that it costs many more slices.
             if fused is not self._fused() and self._eager_is_faster(fused):
@@ -111,6 +108,13 @@ class Usage:
         else:
             yield eager
             yield self._fitted(self._fused())
+
+    def _eager_unless_fused_pays(self) -> Executable | None:
+        planned = self._eager()
+        if self._should_fuse(planned):
+            return None
+        fitted = self._fitted(planned)  # whose further slices add to its time
+        return None if fitted is not planned and self._should_fuse(fitted) else fitted
 
     def _eager_is_faster(self, fused: Executable) -> bool:
         goal, eager = fused.seconds * self.target.backend.speedup, self._eager()
@@ -147,8 +151,9 @@ class Usage:
     def _should_fuse(self, eager: Executable) -> bool:
         if self.kernels is None or self.forced:
             return False
-        needed = tiers.readiness_to_fuse(self._figures(eager))
-        return self.history.finds_ready(self.kernels, needed)
+        figures = self._figures(eager)
+        self.saving = figures.saving
+        return self.history.finds_ready(self.kernels, tiers.readiness_to_fuse(figures))
 
     def _figures(self, eager: Executable) -> tiers.Figures:
         once, each, history = eager.once, eager.each, self.history
@@ -158,8 +163,6 @@ class Usage:
             fused_seconds += (each.fused_seconds + SLICE_SECONDS) * as_float(eager.slices)
         serial = serial_blas.held or tiers.blas_threads_stall(_heaviest_step(eager))
         own_seconds = eager.seconds * (self.calls - 1)
-        # Loading takes memory too, so a bounded job does not load them for the sake of others.
-        lost = 0.0 if is_bounded(self.plan) else history.lost_seconds[self.kind]
         return tiers.Figures(
             eager_seconds=eager.seconds,
             fused_seconds=fused_seconds,
@@ -168,7 +171,8 @@ class Usage:
             calls=self.calls,
             expected_calls=self.expected_calls,
             job_seconds=history.seconds if history.repeatable else own_seconds,
-            lost_seconds=lost,
+            lost_seconds=history.lost_seconds[self.kind],
+            bounded=is_bounded(self.plan),
         )
 
     def _add_to_history(self, calls: int) -> None:
@@ -176,7 +180,7 @@ class Usage:
         new, self.counted_calls = calls - self.counted_calls, calls
         if new:
             self.history.seconds += new * (self.executable.seconds + _CALLER_SECONDS)
-            self.history.lost_seconds[self.kind] += new * self._figures(self.executable).saving
+            self.history.lost_seconds[self.kind] += new * self.saving
 
     def _wants_one_blas_thread(self, eager: Executable) -> bool:
         stalls = self.target.backend is HOST and tiers.blas_threads_stall(_heaviest_step(eager))
@@ -184,8 +188,11 @@ class Usage:
 
 
 def _heaviest_step(eager: Executable) -> int:
-    parts = eager.once, eager.each
-    return max([part.heaviest for part in parts if isinstance(part, EagerInstructions)])
+    once, each = eager.once, eager.each
+    assert isinstance(once, EagerInstructions)
+    return (
+        max(once.heaviest, each.heaviest) if isinstance(each, EagerInstructions) else once.heaviest
+    )
 
 
 def use(

@@ -24,7 +24,7 @@ def parse_bytes(amount: float | str) -> float:
 
 def as_float(number: float) -> float:
     """Costs are exact integers of any length; estimates need floats that do not overflow."""
-    return float(min(number, 1e280))
+    return float(number) if number < 1e280 else 1e280
 
 
 def count_text(number: int) -> str:

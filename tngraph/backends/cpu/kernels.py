@@ -1,7 +1,7 @@
 """The CPU's side of the compiler's interface. It imports Numba only when a program is loaded."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -22,8 +22,11 @@ class CpuKernels:
 
     def __init__(self, dtype: np.dtype[Any], max_plus: bool) -> None:
         self.dtype, self.max_plus = dtype, max_plus
-        title = f"{'max-plus' if max_plus else dtype.name} kernels"
-        self.work = Compiled(title, "tngraph.backends.cpu.machine", "work", dtype, max_plus)
+
+    @cached_property
+    def work(self) -> Compiled:
+        title = f"{'max-plus' if self.max_plus else self.dtype.name} kernels"
+        return Compiled(title, "tngraph.backends.cpu.machine", "work", self.dtype, self.max_plus)
 
     def is_ready(self, least: Readiness) -> bool:
         return self.work.is_ready(least)
@@ -46,8 +49,6 @@ class CpuKernels:
         return Loaded(self.work.load(), instructions, self.dtype, self.max_plus, scratch, threads)
 
 
-_kernels = cache(CpuKernels)
-
-
+@cache
 def cpu_kernels(dtype: np.dtype[Any], max_plus: bool) -> CpuKernels | None:
-    return _kernels(dtype, max_plus) if dtype.char in "fdFD" and not jit_disabled() else None
+    return CpuKernels(dtype, max_plus) if dtype.char in "fdFD" and not jit_disabled() else None
