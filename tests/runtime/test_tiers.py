@@ -79,7 +79,7 @@ def test_a_repeated_job_climbs_the_tiers_the_same_way_after_any_work():
 )
 def test_a_job_of_under_a_second_never_compiles(seconds, share, calls, expected, one_core):
     each = seconds / calls
-    figures = tiers.Figures(each, share * each, 5, one_core, calls, expected, seconds, seconds)
+    figures = tiers.Figures(each, share * each, 5, one_core, calls, expected, lost_seconds=seconds)
     assert tiers.readiness_to_fuse(figures) != Readiness.UNCOMPILED
     assert tiers.readiness_to_anneal(seconds, False) != Readiness.UNCOMPILED
 

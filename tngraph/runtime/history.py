@@ -27,9 +27,11 @@ class History:
         self.entries: Cache[Any] = Cache(CAPACITY)
         """Whatever counts calls."""
         self.seconds = 0.0
-        """Of all its calls, as predicted."""
+        """Of all its eager calls, as predicted at the fused speed."""
         self.lost_seconds: defaultdict[Hashable, float] = defaultdict(float)
         """By back end and dtype, what their kernels would have saved."""
+        self.paid_for: set[Hashable] = set()
+        """The same, whose kernels its own calls have loaded."""
 
     def add(self, key: Hashable, steps: int, entry: V) -> V:
         self.entries.put(key, entry, weight(steps))

@@ -19,7 +19,9 @@ from tngraph.support.compiled import Readiness
 Tier = Literal["loop", "eager", "fused"]
 
 _SMALL_JOB = 1.0  # seconds; a shorter job never compiles
-_LONG_FUSED, _LONG_EAGER = 2.0, 3.0  # one call that is surely no small job
+_LONG_FUSED = 2.0  # one call that is fused whatever the gain
+_LONG_EAGER = 10.0  # surely no small job, though eager steps may take a tenth of their prediction
+_CONTRACTING_SHARE = 0.6  # the most of an algorithm's time that goes to its contractions
 _COMPILING, _LOADING = 5.0, 0.4  # the kernels: once on a machine, and once in a process
 _LOWERING_STEP, _FUSED_CALL, _WAKING_THREADS = 6e-5, 1e-5, 1e-4
 _LEAST_GAIN = 0.2  # as a share of a call's time, under which the prediction cannot be trusted
@@ -61,7 +63,8 @@ class Figures(NamedTuple):
     one_core: bool  # BLAS would run on one, where the kernels run on all
     calls: int  # so far, with this one
     expected_calls: int = 0
-    job_seconds: float = 0.0  # of the work that this call is a part of, so far
+    earlier_seconds: float = 0.0  # of all calls so far, at the fused speed: the least they took
+    one_job: bool = False  # whether those calls and this one belong to one algorithm's run
     lost_seconds: float = 0.0  # by all eager calls that these kernels would have sped up
     bounded: bool = False  # by a stated limit of memory
 
@@ -85,12 +88,15 @@ def readiness_to_fuse(figures: Figures) -> Readiness | None:
     if gain <= 0:
         return None
     lost = figures.lost_seconds + saving
-    no_small_job = figures.job_seconds > _SMALL_JOB or figures.eager_seconds > _LONG_EAGER
+    job_seconds = figures.calls * figures.fused_seconds
+    if figures.one_job:
+        job_seconds = max(job_seconds, figures.earlier_seconds / _CONTRACTING_SHARE)
+    no_small_job = job_seconds > _SMALL_JOB or figures.eager_seconds > _LONG_EAGER
     if no_small_job and lost > _LOADING / 2:
         return Readiness.UNCOMPILED
     if figures.bounded:
         return Readiness.LOADED
-    if figures.lost_seconds > _COMPILING:
+    if min(figures.lost_seconds, figures.earlier_seconds) > _COMPILING:
         return Readiness.UNCOMPILED
     return Readiness.ON_DISK if max(gain, lost) > _LOADING else Readiness.LOADED
 

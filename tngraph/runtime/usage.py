@@ -45,7 +45,7 @@ class Usage:
         self.kind = target.backend, target.dtype
         self.kernels = target.backend.kernels(target.dtype)
         self.calls, self.counted_calls, self.next_review = 0, 0, 0.0
-        self.saving = 0.0  # the seconds that the kernels would save on each call
+        self.figures: tiers.Figures | None = None  # at the last review, if there is a choice
         self.one_blas_thread = False
         self.executable: Executable
         self.launch: launch.Launch | None = None
@@ -65,7 +65,7 @@ class Usage:
             self.executable, self.launch = self.fitting_executable(), None
         executable = self.executable
         if executable.target.tier == "fused":
-            self.history.lost_seconds[self.kind] = math.inf  # they are paid for now
+            self.history.paid_for.add(self.kind)
             self.counted_calls, self.next_review = self.calls, math.inf
         else:
             self._add_to_history(self.calls)
@@ -151,9 +151,11 @@ class Usage:
     def _should_fuse(self, eager: Executable) -> bool:
         if self.kernels is None or self.forced:
             return False
-        figures = self._figures(eager)
-        self.saving = figures.saving
-        return self.history.finds_ready(self.kernels, tiers.readiness_to_fuse(figures))
+        self.figures = figures = self._figures(eager)
+        needed = tiers.readiness_to_fuse(figures)
+        if needed is not None and self.kind in self.history.paid_for:
+            return True
+        return self.history.finds_ready(self.kernels, needed)
 
     def _figures(self, eager: Executable) -> tiers.Figures:
         once, each, history = eager.once, eager.each, self.history
@@ -162,7 +164,6 @@ class Usage:
         if isinstance(each, EagerInstructions):
             fused_seconds += (each.fused_seconds + SLICE_SECONDS) * as_float(eager.slices)
         serial = serial_blas.held or tiers.blas_threads_stall(_heaviest_step(eager))
-        own_seconds = eager.seconds * (self.calls - 1)
         return tiers.Figures(
             eager_seconds=eager.seconds,
             fused_seconds=fused_seconds,
@@ -170,7 +171,8 @@ class Usage:
             one_core=serial and threads.count() > 1,
             calls=self.calls,
             expected_calls=self.expected_calls,
-            job_seconds=history.seconds if history.repeatable else own_seconds,
+            earlier_seconds=history.seconds,
+            one_job=history.repeatable,
             lost_seconds=history.lost_seconds[self.kind],
             bounded=is_bounded(self.plan),
         )
@@ -178,9 +180,9 @@ class Usage:
     def _add_to_history(self, calls: int) -> None:
         """The eager calls up to this number."""
         new, self.counted_calls = calls - self.counted_calls, calls
-        if new:
-            self.history.seconds += new * (self.executable.seconds + _CALLER_SECONDS)
-            self.history.lost_seconds[self.kind] += new * self.saving
+        if new and (figures := self.figures):
+            self.history.seconds += new * (figures.fused_seconds + _CALLER_SECONDS)
+            self.history.lost_seconds[self.kind] += new * figures.saving
 
     def _wants_one_blas_thread(self, eager: Executable) -> bool:
         stalls = self.target.backend is HOST and tiers.blas_threads_stall(_heaviest_step(eager))
