@@ -14,6 +14,7 @@ SUITES = {
     "first": "latency.first_calls",
     "process": "latency.new_process",
     "limits": "scale.memory_limits",
+    "resident": "resident.peaks",
     "inference": "scale.inference",
     "stress": "stress.tenfold",
     "workers": "scale.workers",

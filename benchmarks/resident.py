@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import json
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +10,7 @@ import networkx as nx
 import numpy as np
 
 import tngraph as tg
+from benchmarks.harness import Table, isolated
 
 Network = tg.Network
 
@@ -112,5 +112,9 @@ def measure(tier, side):
     return found
 
 
-def main(tier, small):
-    print(json.dumps(measure(tier, 2500 if small else 5000)))
+def peaks(options):
+    side, tiers = 2500 if options.quick else 5000, ("eager", "fused")
+    found = [isolated(measure, tier, side, timeout=900) for tier in tiers]
+    table = Table("Peak resident memory, as a share of memory=", "job", *tiers)
+    for name in found[0]:
+        table.row(name, *("refused" if run[name][1] else f"{run[name][0]:.2f}" for run in found))

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc"
 
 @pytest.mark.parametrize("tier", ["eager", "fused"])
 def test_the_resident_peak_keeps_to_the_bound(tier):
-    code = f"from benchmarks.resident import main; main('{tier}', small=True)"
+    code = f"import json, benchmarks.resident as r; print(json.dumps(r.measure('{tier}', 2500)))"
     found = json.loads(printed(code))
     assert len(found) > 15
     for name, (share, refused) in found.items():

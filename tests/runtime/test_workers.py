@@ -1,4 +1,5 @@
 import gc
+import math
 import multiprocessing
 import os
 import shutil
@@ -130,6 +131,15 @@ def test_a_run_resumes_on_the_tier_that_began_it(job, tmp_path, before, after):
     with tg.tier(after) as ran:
         assert network.contract(checkpoint=tmp_path / "run").item() == whole
     assert ran == [before]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_checkpoint_of_large_integers(tmp_path, sign):
+    network = tg.Network([tg.Tensor([sign * 2**30 + 1, 3], "i")] * 2, ())
+    for _ in range(2):
+        assert network.contract(checkpoint=tmp_path / "run").item() == (sign * 2**30 + 1) ** 2 + 9
+    value, log_scale = network.contract_scaled(checkpoint=tmp_path / "run")
+    assert value.item() * math.exp(log_scale) == pytest.approx(2.0**60)
 
 
 def test_a_checkpoint_of_version_1_resumes(tmp_path, monkeypatch):

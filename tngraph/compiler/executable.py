@@ -1,7 +1,6 @@
 """A flow lowered for one tier: a prelude that runs once, and a body that runs for each slice."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tngraph.backends import Backend, DType, ranges
@@ -10,6 +9,7 @@ from tngraph.compiler import eager, fused
 from tngraph.compiler.flow import Flow, Port, dependence, split
 from tngraph.planner.cost import SLICE_SECONDS, Widths, narrowed, slice_count
 from tngraph.planner.problem import Legs, volume
+from tngraph.support.lazy import cached_property
 from tngraph.support.units import as_float
 
 Instructions = eager.EagerInstructions | fused.FusedInstructions

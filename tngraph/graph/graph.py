@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from operator import index as as_integer
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +11,7 @@ import numpy as np
 from tngraph.backends import HOST, Array, Backend, DType, common_backend
 from tngraph.graph.tensor import Index, Indices, Tensor, as_indices
 from tngraph.planner.problem import Problem, number_indices
+from tngraph.support.lazy import cached_property
 
 Name = Hashable
 Tensors = Mapping[Any, Tensor] | Iterable[Tensor]

@@ -67,7 +67,9 @@ def evaluate(
     working = np.promote_types(goal.dtype, np.float32)
     double = np.promote_types(goal.dtype, np.float64)
     # The plain attempt can be judged only at its end, which a long run must not stake on.
-    first = max(where.checkpoint.attempt, Attempt.RESCALED) if where.checkpoint else Attempt.PLAIN
+    first: int = Attempt.RESCALED if where.checkpoint else Attempt.PLAIN
+    if where.checkpoint and where.checkpoint.attempt in (Attempt.RESCALED_DOUBLE, Attempt.WIDE):
+        first = where.checkpoint.attempt
     attempts = [
         (Attempt.PLAIN, _Evaluation.plainly, working),
         (Attempt.RESCALED, _Evaluation.rescaled, working),

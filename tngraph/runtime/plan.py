@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -22,6 +21,7 @@ from tngraph.runtime.program import Program
 from tngraph.runtime.usage import Usage
 from tngraph.support import figures
 from tngraph.support.compiled import Readiness
+from tngraph.support.lazy import cached_property
 from tngraph.support.units import parse_bytes
 
 if TYPE_CHECKING:

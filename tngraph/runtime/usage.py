@@ -58,25 +58,33 @@ class Usage:
 
     def review(self) -> None:
         """Choose the tier for the calls to come."""
-        first = not self.counted_calls
-        if not first:
+        if not self.counted_calls:
+            executable = self.fitting_executable()
+        else:
+            executable = self.executable
             self._add_to_history(self.calls - 1)
-        if first or self._should_fuse(self.executable):
-            self.executable, self.launch = self.fitting_executable(), None
-        executable = self.executable
-        if executable.target.tier == "fused":
+            if executable.target.tier == "eager" and self._should_fuse(executable):
+                executable = self.fitting_executable()
+        fused = executable.target.tier == "fused"
+        one_blas_thread = not fused and self._wants_one_blas_thread(executable)
+        changed = not self.counted_calls or executable is not self.executable
+        if changed or one_blas_thread != self.one_blas_thread:
+            self._adopt(executable, one_blas_thread)
+        if fused:
             self.history.paid_for.add(self.kind)
             self.counted_calls, self.next_review = self.calls, math.inf
         else:
             self._add_to_history(self.calls)
-            self.next_review = self.calls + tiers.calls_until_reviewed(
-                self.calls, executable.seconds
-            )
-            if not self.one_blas_thread and self._wants_one_blas_thread(executable):
-                self.one_blas_thread, self.launch = True, None
+            interval = tiers.calls_until_reviewed(self.calls, executable.seconds)
+            self.next_review = self.calls + interval
+
+    def _adopt(self, executable: Executable, one_blas_thread: bool) -> None:
+        """Nothing changes until it has loaded, which Ctrl-C may cut short."""
         plain = not (executable.widths or self.target.converted or is_bounded(self.plan))
-        if self.launch is None and plain and executable.seconds < BRIEF:
-            self.launch = launch.load(executable.once, executable.target, self.one_blas_thread)
+        ready = None
+        if plain and executable.seconds < BRIEF:
+            ready = launch.load(executable.once, executable.target, one_blas_thread)
+        self.executable, self.one_blas_thread, self.launch = executable, one_blas_thread, ready
 
     def fitting_executable(self) -> Executable:
         """On the tier that pays best, of those that fit. Whether any fits depends on no history."""

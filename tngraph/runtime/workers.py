@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from tngraph.compiler.executable import Executable
@@ -21,6 +20,7 @@ from tngraph.runtime.inputs import Inputs
 from tngraph.runtime.memory import Arenas
 from tngraph.runtime.slices import Piece, Slices
 from tngraph.support import threads
+from tngraph.support.lazy import cached_property
 
 _TASK_SECONDS, _TASK_BYTES = 0.05, 2**24
 _QUEUED_EACH = 3  # tasks for each worker

@@ -5,13 +5,13 @@ import os
 import sys
 from collections.abc import Callable
 from enum import IntEnum
-from functools import cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tngraph.support import forks, interrupts
+from tngraph.support.lazy import cached_property
 
 _lock = forks.lock()
 

@@ -1,13 +1,13 @@
 """The sweep: a walk of the centre over every bond, one block at a time."""
 
 from collections.abc import Container, Iterator, Sequence
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 from tngraph.graph.direct import Factoriser, Split, contract, factor
 from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.linalg import qr
+from tngraph.support.lazy import cached_property
 from tngraph.trees.skeleton import Skeleton
 
 

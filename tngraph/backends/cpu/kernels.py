@@ -1,7 +1,7 @@
 """The CPU's side of the compiler's interface. It imports Numba only when a program is loaded."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from tngraph.backends.cpu import tiling
 from tngraph.backends.cpu.loader import Loaded
 from tngraph.backends.kernels import Choice, Instruction, Launcher, Request
 from tngraph.support.compiled import Compiled, Readiness, jit_disabled
+from tngraph.support.lazy import cached_property
 
 # BLAS wins on large, square products. Its threads linger after a call and get in the way of ours,
 # so it is not worth calling for less.
