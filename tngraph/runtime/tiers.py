@@ -96,7 +96,8 @@ def readiness_to_fuse(figures: Figures) -> Readiness | None:
         return Readiness.UNCOMPILED
     if figures.bounded:
         return Readiness.LOADED
-    if min(figures.lost_seconds, figures.earlier_seconds) > _COMPILING:
+    if figures.earlier_seconds > _SMALL_JOB and figures.lost_seconds > _COMPILING / 2:
+        # Small jobs have added up to a long program.
         return Readiness.UNCOMPILED
     return Readiness.ON_DISK if max(gain, lost) > _LOADING else Readiness.LOADED
 
@@ -109,6 +110,11 @@ def calls_until_reviewed(calls: int, seconds: float) -> int:
 def blas_threads_stall(heaviest_step: int) -> bool:
     """Whether BLAS would wake its threads for a product of this many multiplications, in vain."""
     return THREADED_WORK <= heaviest_step < WORTH_THREADS
+
+
+def worth_sharing(fused_seconds: float) -> bool:
+    """Among the kernels' threads."""
+    return fused_seconds > _WAKING_THREADS
 
 
 def worth_limiting_blas(calls: int, seconds: float) -> bool:

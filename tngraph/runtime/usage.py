@@ -176,7 +176,7 @@ class Usage:
             eager_seconds=eager.seconds,
             fused_seconds=fused_seconds,
             steps=len(self.flow.steps),
-            one_core=serial and threads.count() > 1,
+            one_core=serial and tiers.worth_sharing(fused_seconds) and threads.count() > 1,
             calls=self.calls,
             expected_calls=self.expected_calls,
             earlier_seconds=history.seconds,
