@@ -74,6 +74,11 @@ def test_nan_and_zero_are_named():
         zero.marginals()
 
 
+def test_zero_has_no_scale():
+    value, log_scale = tg.Network([tg.Tensor(0.0)], exponent=5000).contract_scaled()
+    assert (value.item(), log_scale) == (0, 0)
+
+
 def test_a_gradient_that_underflows_is_zero():
     network = tg.Network([tg.Tensor(x) for x in (1e-200, 1e-200, 1e300)])
     assert [g.item() for g in network.gradients().values()] == pytest.approx(

@@ -87,7 +87,9 @@ class Evaluation:
 
         def compute(arrays: Arrays, where: Where) -> Arrays:
             ((array, exponent),) = self._evaluate(arrays, where, self._goal(flow.forward, None))
-            exponents.append(exponent)  # when autograd computes it again, rounding may move that
+            is_zero = not exponent and not ranges.extremes(array, self.backend)[1]
+            # Zero has no scale. When autograd computes it again, rounding may move the exponent.
+            exponents.append(-self.network.exponent if is_zero else exponent)
             return [self.backend.scale(array, exponent - exponents[0])]
 
         def reverse(cotangent: Array) -> Arrays:

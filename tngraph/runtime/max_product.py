@@ -61,8 +61,8 @@ def solve(plan: BasePlan, arrays: Sequence[Array]) -> tuple[float, dict[int, int
     problem = plan.problem
     part = _Part(list(map(_Factor, arrays, problem.inputs)), plan.order.pairs)
     needed = _trail_bytes(problem._replace(output=()), part)[0]
-    solver = _Solver(problem.sizes)
-    log_value = solver.settle(part, limit_for(needed, plan.memory, HOST))
+    solver = _Solver(problem.sizes, limit_for(needed, plan.memory, HOST))
+    log_value = solver.settle(part)
     return log_value, {index: solver.values.get(index, 0) for index in range(len(problem.sizes))}
 
 
@@ -80,39 +80,43 @@ def _trail_bytes(problem: Problem, part: _Part) -> tuple[int, list[Legs]]:
 
 
 class _Solver:
-    def __init__(self, sizes: Sequence[int]) -> None:
-        self.sizes = dict(enumerate(sizes))
+    def __init__(self, sizes: Sequence[int], memory: float) -> None:
+        self.sizes, self.memory = dict(enumerate(sizes)), memory
+        self.reserved = 0  # the bytes of the intermediates that are being kept
         self.values: dict[int, int] = {}
 
-    def settle(self, part: _Part, memory: float) -> float:
+    def settle(self, part: _Part) -> float:
         """Choose the values of all the part's indices. Returns its largest logarithm."""
         while True:
             problem, labels = self._numbered(part, ())
             needed, held = _trail_bytes(problem, part)
-            if needed <= memory or max(problem.sizes, default=1) == 1:
-                return self._retrace(part, memory)
+            room = self.memory - self.reserved
+            if needed <= room or max(problem.sizes, default=1) == 1:
+                return self._retrace(part)
             middle = _middle(part.pairs)
             kept = _DOUBLE.itemsize * volume(held[middle], problem.sizes)
-            if len(part.factors) > 3 and kept <= memory / 8:
-                return self._halve(part, middle, [labels[i] for i in sorted(held[middle])], memory)
+            if len(part.factors) > 3 and kept <= room / 8:
+                return self._halve(part, middle, [labels[i] for i in sorted(held[middle])])
             index = labels[_heaviest_index(held, problem.sizes)]
-            (best,) = self._run(part, (index,), flow.forward, memory)[1]
+            (best,) = self._run(part, (index,), flow.forward)[1]
             self.values[index] = int(best.argmax())
             part = part.given(self.values)
 
-    def _halve(self, part: _Part, middle: int, boundary: Sequence[int], memory: float) -> float:
+    def _halve(self, part: _Part, middle: int, boundary: Sequence[int]) -> float:
         inside = part.below(middle, {})
-        (message,) = self._run(inside, boundary, flow.forward, memory)[1]
+        (message,) = self._run(inside, boundary, flow.forward)[1]
         root = len(part.factors) + len(part.pairs) - 1
         outside = part.below(root, {middle: _Factor(message, tuple(boundary), True)})
-        log_value = self.settle(outside, memory - message.nbytes)
+        self.reserved += message.nbytes
+        log_value = self.settle(outside)
+        self.reserved -= message.nbytes
         del outside, message
-        self.settle(inside.given(self.values), memory)
+        self.settle(inside.given(self.values))
         return log_value
 
-    def _retrace(self, part: _Part, memory: float) -> float:
+    def _retrace(self, part: _Part) -> float:
         """From the last step back, choose the indices that each one summed."""
-        steps, results = self._run(part, (), flow.trail, memory)
+        steps, results = self._run(part, (), flow.trail)
         labels, sizes = self._numbered(part, ())[1], steps.sizes
         held = {
             value: _Factor(array, axes, True)
@@ -141,15 +145,13 @@ class _Solver:
     def _numbered(self, part: _Part, output: Sequence[int]) -> tuple[Problem, Sequence[Any]]:
         return number_indices([factor.indices for factor in part.factors], output, self.sizes)  # type: ignore[arg-type]
 
-    def _run(
-        self, part: _Part, output: Sequence[int], job: Job, memory: float
-    ) -> tuple[Flow, list[np.ndarray]]:
+    def _run(self, part: _Part, output: Sequence[int], job: Job) -> tuple[Flow, list[np.ndarray]]:
         problem, labels = self._numbered(part, output)
-        plan = BasePlan(problem, tuple(labels), measure(problem, part.pairs), memory, _DOUBLE)
+        plan = BasePlan(problem, tuple(labels), measure(problem, part.pairs), self.memory, _DOUBLE)
         steps = flow_of(plan, job)
         logs = {at: _logarithm for at, factor in enumerate(part.factors) if not factor.is_logarithm}
         inputs = Inputs([factor.array for factor in part.factors], MAX_PLUS, _DOUBLE, logs)
-        return steps, run(plan, steps, inputs).arrays
+        return steps, run(plan, steps, inputs, reserved=self.reserved).arrays
 
 
 def _middle(pairs: Pairs) -> int:

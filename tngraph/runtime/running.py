@@ -41,8 +41,8 @@ def run(
 
     With `bounds` on the inputs, those on the outputs are followed too.
     """
-    forced = where.checkpoint.tier() if where.checkpoint else None
-    usage = use(plan, flow, inputs.target(flow), reserved, forced=forced)
+    tier = where.checkpoint.tier() if where.checkpoint else None
+    usage = use(plan, flow, inputs.target(flow), reserved, resumed_tier=tier)
     return execute(usage, inputs, where, bounds)
 
 

@@ -27,6 +27,7 @@ class Usage:
     """How often a flow has run on arrays of one kind, and what runs it now.
 
     `reserved` bytes of the plan's memory are the caller's. `expected_calls` are yet to come.
+    A run that resumes a checkpoint keeps the tier and the slices that began it.
     """
 
     def __init__(
@@ -37,11 +38,11 @@ class Usage:
         history: History,
         reserved: int = 0,
         expected_calls: int = 0,
-        forced: tiers.Tier | None = None,
+        resumed_tier: tiers.Tier | None = None,
     ) -> None:
         self.plan, self.flow, self.target, self.history = plan, flow, target, history
         self.reserved, self.expected_calls = reserved, expected_calls
-        self.forced = forced or history.forced
+        self.forced, self.resumed = resumed_tier or history.forced, resumed_tier is not None
         self.kind = target.backend, target.dtype
         self.kernels = target.backend.kernels(target.dtype)
         self.calls, self.counted_calls, self.next_review = 0, 0, 0.0
@@ -137,12 +138,12 @@ class Usage:
         target = self.target._replace(tier="fused", threads=threads.count())
 
         def make() -> Executable:
-            if widths or is_bounded(self.plan) or target.backend is not HOST:
+            if widths or self.resumed or is_bounded(self.plan) or target.backend is not HOST:
                 return Executable(flow, target, widths)
             chunks = fitting.chunks(flow, target.dtype.itemsize, target.threads)
             return Executable(flow, target, chunks, chunked=bool(chunks))
 
-        return cached((flow, target), len(flow.steps), make)
+        return cached((flow, target, self.resumed), len(flow.steps), make)
 
     def _fitted(self, executable: Executable) -> Executable:
         room = max(self._limit(executable) - self.reserved, 1)
@@ -211,14 +212,14 @@ def use(
     target: Target,
     reserved: int = 0,
     expected_calls: int = 0,
-    forced: tiers.Tier | None = None,
+    resumed_tier: tiers.Tier | None = None,
 ) -> Usage:
     """Count one call of one of the plan's flows."""
     context = current()
-    history, key = context.history, (flow, target, reserved, expected_calls, forced)
+    history, key = context.history, (flow, target, reserved, expected_calls, resumed_tier)
     usage: Usage | None = history.entries.get(key)
     if usage is None:
-        usage = Usage(plan, flow, target, history, reserved, expected_calls, forced)
+        usage = Usage(plan, flow, target, history, reserved, expected_calls, resumed_tier)
         usage.count_call()
         history.add(key, len(flow.steps), usage)
     else:
