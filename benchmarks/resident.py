@@ -21,16 +21,17 @@ def _kilobytes(field):
 
 
 def resident_peak(function):
-    """The bytes by which the process grew at most, and whether the job was refused."""
+    """The bytes by which the process grew at most, apart from code, and whether the job was
+    refused."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)  # or pages that were freed earlier would hide new ones
     Path("/proc/self/clear_refs").write_text("5")
-    before, refused = _kilobytes("VmRSS"), False
+    before, refused = _kilobytes("VmRSS") - _kilobytes("RssFile"), False
     try:
         function()
     except tg.TooLargeError:
         refused = True
-    return 1024 * (_kilobytes("VmHWM") - before), refused
+    return 1024 * (_kilobytes("VmHWM") - _kilobytes("RssFile") - before), refused
 
 
 def jobs(side, folder):
@@ -64,6 +65,10 @@ def jobs(side, folder):
         vectors = [np.resize(ends, side) for ends in [[1, 1e-200]] * 3 + [[1e-300, 1e300]] * 2]
         return Network([*form().values(), *(tg.Tensor(vector, "i") for vector in vectors)])
 
+    def lazy_conjugate():
+        tensors = form(complex).to("torch").values()
+        return Network([tg.Tensor(tensor.data.conj(), tensor.indices) for tensor in tensors])
+
     def checkpointed(network, memory):
         with tempfile.TemporaryDirectory(dir=folder) as own:
             for _ in range(2):
@@ -96,14 +101,18 @@ def jobs(side, folder):
     yield "a checkpoint of a turned input", lambda: form(turned=True), checkpointed, tight
     yield "a checkpoint of a large result", outer, checkpointed, 1.5 * matrix_bytes
     if find_spec("torch"):
+        yield "a lazy conjugate", lazy_conjugate, Network.contract, tight
         yield "autograd", ring, with_autograd, tight
 
 
 def measure(tier, side):
     """For each job, its peak as a share of its bound, and whether it was refused."""
     found = {}
+    for dtype in "fdD":  # BLAS keeps buffers of its own, from its first large product on
+        square = np.ones((1200, 1200), dtype)
+        square @ square
     with tempfile.TemporaryDirectory() as folder, tg.tier(tier):
-        for _, make, call, _ in jobs(300, folder):  # which loads the libraries' code and buffers
+        for _, make, call, _ in jobs(300, folder):  # which loads the libraries' code
             call(make(), memory="100MB")
         for name, make, call, bound in jobs(side, folder):
             network = make()

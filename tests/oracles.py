@@ -30,6 +30,12 @@ def dense(network, output=None):
     return value * 2.0**network.exponent if network.exponent else value
 
 
+def terms_size(network):
+    """The largest sum of the terms' sizes, which sets the rounding where they cancel."""
+    sizes = [tg.Tensor(abs(np.asarray(t, complex)), t.indices) for t in network.values()]
+    return float(dense(tg.Network(sizes, network.output)).max(initial=0))
+
+
 def assert_close(actual, expected, tolerance=None, least=0.0):
     """The tolerance follows the expected dtype, so a result that lost precision does not pass."""
     actual = np.asarray(actual) if isinstance(actual, tg.Tensor) else host(actual)

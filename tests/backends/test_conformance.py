@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tngraph as tg
 from tests import device
-from tests.oracles import assert_close, dense, filled, host, lattice, shapes, values
+from tests.oracles import assert_close, dense, filled, host, lattice, shapes, terms_size, values
 
 DTYPES = ["float64", "float32", "complex128", "complex64", "int64", "bool"]
 
@@ -28,14 +28,14 @@ def test_contraction(backend, shape, dtype):
     network = filled(*shape, dtype)
     result = network.contract(backend=backend)
     assert (result.backend, result.dtype, result.indices) == (backend, dtype, network.output)
-    assert_close(result, dense(network))
+    assert_close(result, dense(network), least=terms_size(network))
 
 
 @given(shapes(), st.sampled_from(DTYPES[:4]), st.integers(1, 4))
 def test_sliced_program(backend, shape, dtype, largest):
     network = filled(*shape, dtype)
     program = tg.plan(*shape, largest=largest).compile(dtype, backend)
-    assert_close(program(*network.to(backend).arrays), dense(network))
+    assert_close(program(*network.to(backend).arrays), dense(network), least=terms_size(network))
 
 
 @given(shapes(), st.sampled_from(["float64", "complex128"]), st.sampled_from([math.inf, 2]))
@@ -142,7 +142,9 @@ def test_factorisations(backend, dtype, rows):
 @given(shapes(), st.sampled_from(DTYPES))
 def test_simplify(backend, shape, dtype):
     network = filled(*shape, dtype)
-    assert_close(network.to(backend).simplify().contract(), dense(network))
+    assert_close(
+        network.to(backend).simplify().contract(), dense(network), least=terms_size(network)
+    )
 
 
 def test_mixed_devices_are_named():

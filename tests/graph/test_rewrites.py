@@ -67,6 +67,32 @@ def test_a_part_is_fused_in_the_networks_dtype():
     assert_close(network.apply(tg.fuse(network, 0, 1)).contract(), 3 * weights.sum())
 
 
+@pytest.mark.parametrize(
+    ("dtype", "small", "large"), [("d", 1e-200, 1e300), ("f", 1e-25, 1e30), ("D", 1e-200, 1e300)]
+)
+def test_fusing_loses_no_entry_to_underflow(backend, dtype, small, large):
+    vectors = np.array([[small, -1, 0]] * 4 + [[large, 0, 0]], dtype)
+    network = tg.Network([tg.Tensor(vector, "i") for vector in vectors], "i").to(backend)
+    pair = network.replace([2, 3], {})
+    found = np.asarray(pair.apply(tg.fuse(pair, 0, 1)).contract())
+    assert found.tolist() == pytest.approx([large * small * small, 0, 0], rel=1e-5, abs=0)
+    with pytest.raises(OverflowError, match="span more"):
+        tg.fuse(network, 0, 1, 2, 3)
+
+
+def test_integers_stay_exact_or_the_rewrite_is_refused():
+    unsigned = np.array([2**63 + 1, 2**63], np.uint64)
+    mixed = tg.Network(
+        [tg.Tensor(unsigned, "i"), tg.Tensor(np.array([1, -1], np.int8), "i"), tg.Tensor(True)]
+    )
+    for network in (mixed, mixed.simplify(), mixed.apply(tg.fuse(mixed, 0, 2))):
+        assert network.contract().item() == 1
+    wide = tg.Network([tg.Tensor(v, "i") for v in ([2**62 + 1, 2**62], [4, 4], [1, -1])], ())
+    assert wide.contract().item() == 4
+    with pytest.raises(OverflowError, match="past 64 bits"):
+        tg.fuse(wide, 0, 1)
+
+
 def test_a_logical_network_keeps_its_marginals():
     network = tg.Network([tg.Tensor(np.tril(np.ones((3, 3), bool)), "i j")], "i")
     assert_close(network.simplify().marginals()["i"], np.array([1, 2, 3]) / 6)

@@ -131,6 +131,16 @@ def test_function_transformations(name):
     assert_close(torch.func.jacfwd(call)(first), jacobian)
 
 
+@pytest.mark.parametrize("method", ["qr", "svd"])
+def test_function_transformations_are_refused_by_name_in_a_split(method):
+    def loss(array):
+        whole = tg.Network([tg.Tensor(array, "i j")], ())
+        return whole.apply(tg.split(whole, 0, "i", method)).contract().data
+
+    with pytest.raises(tg.linalg.GradientError, match="torch.func"):
+        torch.func.grad(loss)(tracked("dd")[1].detach())
+
+
 def test_forward_derivatives_are_not_lost_on_workers():
     first, *others = (array.detach() for array in tracked("dddd"))
     with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):

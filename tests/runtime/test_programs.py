@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import tngraph as tg
 from tests import device
-from tests.oracles import assert_close, dense, filled, lattice, shapes, values
+from tests.oracles import assert_close, dense, filled, lattice, shapes, terms_size, values
 
 
 @settings(max_examples=6 * settings().max_examples)
@@ -26,7 +26,7 @@ def test_fused_kernels_on_any_layout(fused, shape, dtype, largest, data):
         arrays.append(array.transpose(order)[flip].copy()[flip].transpose(np.argsort(order)))
     program = tg.plan(*shape, largest=largest).compile(dtype)
     expected = dense(network.to(dtype=np.promote_types(dtype, float)))
-    assert_close(program(*arrays), expected.astype(dtype))
+    assert_close(program(*arrays), expected.astype(dtype), least=terms_size(network))
 
 
 @given(shapes(), st.sampled_from([math.inf, 2]))
@@ -47,7 +47,11 @@ def test_constants(shape, largest, data):
     for array in constants.values():
         array[...] = 0
     variables = {at: tensor.data for at, tensor in network.items() if at not in fixed}
-    assert_close(pickle.loads(pickle.dumps(program))(*variables.values()), dense(network))
+    assert_close(
+        pickle.loads(pickle.dumps(program))(*variables.values()),
+        dense(network),
+        least=terms_size(network),
+    )
     expected = network.gradients()
     for at, gradient in zip(variables, program.gradients(*variables.values()), strict=True):
         assert_close(gradient, expected[at])
@@ -130,6 +134,19 @@ def test_gradients_of_chosen_arrays():
     assert_close(np.array([first, again]), [(b @ c).T] * 2)
     with pytest.raises(ValueError, match="positions among 3"):
         plan.compile().gradients(a, b, c, of=[3])
+
+
+@pytest.mark.parametrize("tier", ["eager", "fused"])
+@pytest.mark.parametrize("equation", ["ij->j", "ij,ij->j", "ij,ik->jk", "ij,ij->"])
+def test_a_long_sum_in_single_precision(tier, equation):
+    tall = np.full((2_000_000, 2), 0.1, np.float32)
+    operands = [tall] * (1 + equation.count(","))
+    with tg.tier(tier):
+        found = tg.einsum(equation, *operands)
+    assert found.dtype == np.float32
+    assert_close(
+        found, np.einsum(equation, *operands, dtype=float), 1e-3
+    )  # one running sum is off by 0.01
 
 
 def test_a_tiny_job_is_the_same_before_and_after_it_is_planned():

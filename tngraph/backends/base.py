@@ -19,6 +19,10 @@ Reverse = Callable[[Array], Arrays]
 _ANYWHERE = nullcontext()
 
 
+class GradientError(ValueError):
+    """Autograd cannot follow a call."""
+
+
 class Backend:
     """One library on one device. The defaults suit a library that follows NumPy.
 
@@ -74,6 +78,10 @@ class Backend:
 
     def is_contiguous(self, array: Array) -> bool:
         return array.flags.c_contiguous  # type: ignore[no-any-return]
+
+    def is_lazy(self, array: Array) -> bool:
+        """Whether its entries differ from those in memory, so that any use of it makes a copy."""
+        return False
 
     def tracks_gradient(self, array: Array) -> bool:
         """Whether autograd, or another transformation of functions, follows the array."""

@@ -32,6 +32,13 @@ class NumpyBackend(Backend):
     def ones(self, shape: Sequence[int], dtype: DType) -> Array:
         return np.broadcast_to(np.ones((), dtype), shape) if shape else np.ones((), dtype)
 
+    def sum(self, array: Array, axes: tuple[int, ...]) -> Array:
+        if array.dtype.char not in "fF":
+            return super().sum(array, axes)
+        # NumPy keeps a running sum along outer axes, which in single precision stops growing.
+        double = np.promote_types(array.dtype, np.float64)
+        return array.sum(axes, double, keepdims=True).astype(array.dtype)
+
     def kernels(self, dtype: DType) -> Kernels | None:
         return cpu_kernels(dtype, max_plus=False)
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from tngraph.backends.autograd import Attachment
-from tngraph.backends.base import Array, Arrays, Backend, DType, Function, Reverse
+from tngraph.backends.base import Array, Arrays, Backend, DType, Function, GradientError, Reverse
 from tngraph.backends.host import NumpyBackend
 
 _NAMES = "bool uint8 int8 int16 int32 int64 float16 float32 float64 complex64 complex128"
@@ -37,6 +37,11 @@ class TorchBackend(Backend):
         return torch.from_numpy(np.array(array, order="C")).to(self.device)
 
     def to_host(self, array: Array) -> np.ndarray:
+        if _is_wrapped(array):
+            raise GradientError(
+                "this call reads a tensor's entries, which torch.func does not allow. It follows "
+                "contractions; for the rest, use backward()"
+            )
         return array.numpy(force=True)  # type: ignore[no-any-return]
 
     def free_bytes(self) -> int:
@@ -55,6 +60,9 @@ class TorchBackend(Backend):
 
     def is_contiguous(self, array: Array) -> bool:
         return bool(array.is_contiguous())
+
+    def is_lazy(self, array: Array) -> bool:
+        return bool(array.is_conj() or array.is_neg())
 
     def tracks_gradient(self, array: Array) -> bool:
         if array.requires_grad and torch.is_grad_enabled():

@@ -19,6 +19,7 @@ from tngraph.support.units import as_float
 Shape = tuple[int, ...]
 _CALL_SECONDS, _WRITE_SECONDS, _COPY_SECONDS, _STACKED_SECONDS = 1.5e-6, 6e-10, 2e-9, 8e-8
 _WITHOUT_BLAS = 50.0  # the cost of a multiplication in the dtypes that BLAS lacks
+_DEEP, _DEPTH_BLOCK, _NARROW = 2**16, 2**13, 2**16  # terms; terms; entries of a result
 _LARGE = 4096  # elements, from which avoiding a copy repays the thought
 _UFUNC_BUFFERS = 2 * 8192  # elements that NumPy may borrow to broadcast
 
@@ -45,6 +46,13 @@ class LongProduct(NamedTuple):
     parts: int
 
 
+class DeepProduct(NamedTuple):
+    """A matrix product summed in blocks of its depth, since one running sum in single precision
+    stops growing at 2**24 terms, and loses digits long before."""
+
+    depth: int
+
+
 @dataclass(frozen=True)
 class Conversion:
     """Copy an input value as the run says: just before its first use, so that few are held."""
@@ -52,7 +60,9 @@ class Conversion:
     value: int
 
 
-Operation = Literal["dot", "matmul", "multiply"] | Reduction | LongProduct | Conversion
+Operation = (
+    Literal["dot", "matmul", "multiply"] | Reduction | LongProduct | DeepProduct | Conversion
+)
 
 
 @dataclass(slots=True)
@@ -165,6 +175,7 @@ class _Lowering:
     ) -> None:
         self.sizes, self.backend, self.strided = sizes, backend, strided
         slowness = 1.0 if dtype.char in "fdFD" or dtype.names else _WITHOUT_BLAS
+        self.is_single = dtype.char in "fF"
         self.multiply_seconds = MULTIPLY_SECONDS * backend.eager_cost * slowness
         self.seconds, self.multiplications, self.heaviest = 0.0, 0, 0
         self.copied = 0  # elements of workspace, in the present step
@@ -214,7 +225,9 @@ class _Lowering:
                 left_view = self._view(small, (new, summed), (columns, depth))
                 right_view = self._view(large, (before, summed, after), (stack, depth, width))
                 step = EagerStep("matmul", small.slot, left_view, large.slot, right_view)
-                return self._timed(step, before + new + after, (stack, columns, width), seconds)
+                return self._timed(
+                    step, before + new + after, (stack, columns, width), depth, seconds
+                )
             if _better(new + own, own + new, lasting):
                 left, right, own, new, rows, columns = small, large, new, own, columns, rows
         if batch:
@@ -222,17 +235,22 @@ class _Lowering:
             left_view = self._view(left, (batch, own, summed), (stack, rows, depth))
             right_view = self._view(right, (batch, summed, new), (stack, depth, columns))
             step = EagerStep("matmul", left.slot, left_view, right.slot, right_view)
-            return self._timed(step, batch + own + new, (stack, rows, columns), seconds)
+            return self._timed(step, batch + own + new, (stack, rows, columns), depth, seconds)
         left_view = self._view(left, (own, summed), (rows, depth))
         right_view = self._view(right, (summed, new), (depth, columns))
         step = EagerStep("dot", left.slot, left_view, right.slot, right_view)
-        return self._timed(step, own + new, (rows, columns), seconds)
+        return self._timed(step, own + new, (rows, columns), depth, seconds)
 
-    def _timed(self, step: EagerStep, axes: Axes, shape: Shape, seconds: float) -> _Lowered:
-        """Charge a matrix product for its stack, and cut it up if it is long."""
+    def _timed(
+        self, step: EagerStep, axes: Axes, shape: Shape, depth: int, seconds: float
+    ) -> _Lowered:
+        """Charge a matrix product for its stack, and cut it up if it is deep or long."""
         if len(shape) == 3:
             self.seconds += _STACKED_SECONDS * as_float(shape[0])
-        if seconds > 2 * blas.LONGEST_CALL and self.backend.speedup == 1:
+        if self.is_single and depth > _DEEP and shape[-2] * shape[-1] < _NARROW:
+            step.operation = DeepProduct(_DEPTH_BLOCK)  # BLAS sums a wider one in blocks itself
+            self.copied += 5 * math.prod(shape)
+        elif seconds > 2 * blas.LONGEST_CALL and self.backend.speedup == 1:
             step.operation = LongProduct(math.ceil(seconds / blas.LONGEST_CALL))
             self.copied += 2 * math.prod(shape) // step.operation.parts
         return step, axes, shape
@@ -281,7 +299,9 @@ class _Lowering:
         summed = tuple(at for at, index in enumerate(axes) if index not in kept)
         shape = tuple([self.sizes[index] if index in kept else 1 for index in axes]) or (1,)
         if summed:
-            self.copied += math.prod(shape) + self.backend.temporaries * held.elements
+            self.copied += (3 if self.is_single else 1) * math.prod(
+                shape
+            ) + self.backend.temporaries * held.elements
         self.seconds += _WRITE_SECONDS * as_float(volume(axes, self.sizes))
         unfolded = View(tuple([self.sizes[index] for index in held.axes]) or (1,))
         step = EagerStep(Reduction(tuple(diagonals), summed), held.slot, unfolded, held.slot, None)

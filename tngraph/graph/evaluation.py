@@ -35,7 +35,7 @@ def value(network: Graph) -> Tensor:
     """With every default. A small, ordinary network is spared the set-up of an evaluation."""
     problem, dtype = network.numbered[0], network.dtype
     ordinary = network.backend is HOST and dtype.char in "fdFD" and not network.exponent
-    if ordinary and 0 not in problem.sizes:
+    if ordinary and not network.is_whole and 0 not in problem.sizes:
         array = magnitude.evaluate_small(problem, network.arrays, dtype)
         if array is not None:
             return trusted(array, network.output)
@@ -69,7 +69,7 @@ class Evaluation:
 
     def value(self) -> Tensor:
         network = self.network
-        if network.dtype.kind not in "fc" and not network.exponent:
+        if network.is_whole and not network.exponent:
             return trusted(self._whole_numbers(), network.output)
 
         def compute(arrays: Arrays, where: Where) -> Arrays:

@@ -104,6 +104,11 @@ class Graph(Mapping[Name, Tensor]):
         return np.result_type(*set(map(self.backend.dtype, self.arrays)) or [float])
 
     @cached_property
+    def is_whole(self) -> bool:
+        """Whether all entries are integers, as they may be even if `dtype` is not."""
+        return self.dtype.kind in "biu" or all(t.dtype.kind in "biu" for t in self.values())
+
+    @cached_property
     def numbered(self) -> tuple[Problem, tuple[Index, ...]]:
         """The shapes as the planner sees them, and the name of each index number."""
         terms = [tensor.indices for tensor in self._tensors.values()]
@@ -130,7 +135,7 @@ def draft(graph: G) -> G:
 
 def edit(graph: Graph, rewrite: Rewrite) -> None:
     """Change a draft in place."""
-    dtype, freed = graph.dtype, list[Index]()
+    dtype, is_whole, freed = graph.dtype, graph.is_whole, list[Index]()
     for name in rewrite.old:
         if name not in graph._tensors:
             raise ValueError(f"{rewrite.rule}: the network has no tensor {name!r}")
@@ -144,7 +149,9 @@ def edit(graph: Graph, rewrite: Rewrite) -> None:
         if index not in graph._sizes:
             raise ValueError(f"{rewrite.rule} would leave no tensor with output index {index!r}")
     graph._exponent += rewrite.exponent
-    graph.dtype = np.result_type(dtype, *{tensor.dtype for tensor in rewrite.new.values()})
+    added = {tensor.dtype for tensor in rewrite.new.values()}
+    graph.dtype = np.result_type(dtype, *added)
+    graph.is_whole = is_whole and all(own.kind in "biu" for own in added)
     for stale in ("arrays", "numbered"):
         vars(graph).pop(stale, None)
 

@@ -1,19 +1,16 @@
 """The rewrites that fuse and split tensors, and the driver that runs rules."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
-from tngraph.backends import ranges
-from tngraph.graph import evaluation
+from tngraph.graph import evaluation, fusion
 from tngraph.graph.direct import factor
 from tngraph.graph.graph import G, Graph, Name, Rewrite, draft, edit, outer_indices
-from tngraph.graph.tensor import Index, Indices, Tensor
+from tngraph.graph.tensor import Index, Indices
 from tngraph.linalg import qr, truncated_svd
 
 _MOST_REWRITES = 1000  # for each tensor and index; rules that need more are taken to cycle
@@ -22,24 +19,14 @@ Rule = Callable[[Any, Name], Rewrite | None]
 
 
 def fuse(network: Graph, *names: Name) -> Rewrite:
-    """Contract these tensors into one, which takes the first name, in the network's dtype."""
+    """Contract these tensors into one, which takes the first name, in the network's dtype.
+
+    It raises OverflowError if no one tensor can hold their product.
+    """
     names = tuple(dict.fromkeys(names))
-    kept, dtype = outer_indices(network, names), network.dtype
-    if network.exponent:  # then even a network of whole numbers has a floating value
-        dtype = evaluation.floating(dtype)
-    part = Graph({name: network[name].to(dtype=dtype) for name in names}, kept)
-    with suppress(OverflowError):
-        product = evaluation.value(part)
-        if dtype.kind not in "fc" or _has_room(product):
-            return Rewrite("fuse", names, {names[0]: product})
-    product, log_scale = evaluation.Evaluation(part, None, None).scaled()
-    return Rewrite("fuse", names, {names[0]: product}, exponent=round(log_scale / math.log(2)))
-
-
-def _has_room(tensor: Tensor) -> bool:
-    """Whether its smaller entries are far enough from underflow to have kept their digits."""
-    most = ranges.extremes(tensor.data, tensor.backend)[1]
-    return not most or math.log2(most) > np.finfo(tensor.dtype).minexp / 2
+    kept = outer_indices(network, names)
+    product, exponent = fusion.product(network, names, kept)
+    return Rewrite("fuse", names, {names[0]: product}, exponent=exponent)
 
 
 def split(

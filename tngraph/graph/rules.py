@@ -89,7 +89,7 @@ def _support(tensor: Tensor) -> tuple[np.ndarray, ...] | None:
 def _product(rule: str, network: Graph, names: list[Name], kept: list[Index]) -> Rewrite | None:
     """The tensors' product as a rewrite, unless an entry could overflow or underflow in it."""
     backend, dtype = network.backend, network.dtype
-    whole = dtype.kind not in "fc"
+    whole = network.is_whole
     working = np.dtype(np.int64) if whole and dtype != np.uint64 else dtype
     tensors, exponent = [network[name].to(dtype=working) for name in names], 0
     if all(0 not in tensor.shape for tensor in tensors):
@@ -97,7 +97,9 @@ def _product(rule: str, network: Graph, names: list[Name], kept: list[Index]) ->
         summed = {index for tensor in tensors for index in tensor.indices}.difference(kept)
         low, high = 0.0, math.log2(math.prod([network.sizes[index] for index in summed]))
         for at, tensor in enumerate(tensors):
-            least, most = ranges.extremes(tensor.data, backend)
+            least, most = ranges.extremes(
+                network[names[at]].data if whole else tensor.data, backend
+            )
             if not most < math.inf:
                 return None
             if not most:

@@ -3,12 +3,9 @@
 import numpy as np
 
 from tngraph.backends import Array, backend_of
+from tngraph.backends.base import GradientError as GradientError
 
 _PLAIN = frozenset([np.ndarray, np.float64, float, complex, int])
-
-
-class GradientError(ValueError):
-    """Autograd cannot follow a call."""
 
 
 def tracked(value: object) -> bool:
@@ -22,6 +19,7 @@ def detached(array: Array) -> Array:
 def refusal(call: str) -> GradientError:
     return GradientError(
         f"autograd cannot follow {call}: detach() its inputs, or call it under torch.no_grad()"
+        ". The transformations of torch.func follow contractions, but no factorisation or norm"
     )
 
 

@@ -28,12 +28,17 @@ class Inputs(NamedTuple):
 
 
 def in_dtype(flow: Flow, arrays: Sequence[Array], backend: Backend, dtype: DType) -> Inputs:
-    """Those in another dtype are converted, and those whose strides split an element."""
+    """Those in another dtype are converted, and lazy ones, and those whose strides split an
+    element."""
     conversions: dict[int, Conversion] = {}
     for (value, _), array in zip(flow.inputs, arrays, strict=True):
-        if backend.dtype(array) != dtype or not (
-            backend.is_contiguous(array)
-            or all(step % dtype.itemsize == 0 for step in backend.strides(array))
+        if (
+            backend.dtype(array) != dtype
+            or backend.is_lazy(array)
+            or not (
+                backend.is_contiguous(array)
+                or all(step % dtype.itemsize == 0 for step in backend.strides(array))
+            )
         ):
             conversions[value] = partial(backend.copy, dtype=dtype)
     return Inputs(arrays, backend, dtype, conversions)

@@ -8,7 +8,14 @@ import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, blas, ranges
 from tngraph.backends.kernels import Launcher, Tick
-from tngraph.compiler.eager import Conversion, EagerInstructions, LongProduct, Operation, Reduction
+from tngraph.compiler.eager import (
+    Conversion,
+    DeepProduct,
+    EagerInstructions,
+    LongProduct,
+    Operation,
+    Reduction,
+)
 from tngraph.compiler.executable import Instructions, Target
 from tngraph.compiler.fused import FusedInstructions
 from tngraph.runtime.cache import cached
@@ -142,6 +149,13 @@ def _compound(operation: Operation, x: Array, y: Array, backend: Backend) -> Arr
         for axes in operation.diagonals:
             x = backend.xp.diagonal(x, 0, *axes)
         return backend.copy(backend.sum(x, operation.summed) if operation.summed else x)
+    if isinstance(operation, DeepProduct):
+        dtype, total = backend.dtype(x), 0
+        for start in range(0, x.shape[-1], operation.depth):
+            block = slice(start, start + operation.depth)
+            part = backend.matmul(x[..., block], y[..., block, :])
+            total = total + backend.cast(part, np.promote_types(dtype, np.float64))
+        return backend.cast(total, dtype)
     assert isinstance(operation, LongProduct)
     result = None
     for in_x, in_y, in_result in blas.blocks(x.shape, y.shape, operation.parts):

@@ -10,7 +10,7 @@ from tngraph.runtime.inputs import Inputs
 from tngraph.runtime.memory import Arenas
 from tngraph.support import threads
 
-_LARGE_SLICE = 2**19  # bytes
+_LARGE_RUN = 2**21  # bytes
 Piece = list[Array]
 """One slice's outputs, and last its report of rescalings if it has one."""
 
@@ -66,14 +66,14 @@ class Slices:
         return map(self.piece, numbers)
 
     def piece(self, number: int) -> Piece:
+        if self.executable.peak_bytes > _LARGE_RUN:
+            self.inputs.backend.release_holes()
         spans, views = self.executable.spans(number), list(self.inputs.arrays)
         for at, axes, convert in self.cut:
             view = views[at][block(axes, spans)]
             views[at] = view if convert is None else convert(view)
         lengths = tuple([span.stop - span.start for span in spans.values()])
         body = self.executable.body_for(lengths)
-        if body.peak_bytes > _LARGE_SLICE:
-            self.inputs.backend.release_holes()
         return self._launch(body)(views, self.arenas)
 
     def _launch(self, body: Instructions) -> launch.Launch:
