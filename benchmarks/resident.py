@@ -78,7 +78,6 @@ def jobs(side, folder):
         network.plan(memory=memory).compile()(*network.arrays)
 
     def with_autograd(network, memory):
-        network = network.to("torch")
         network.arrays[0].requires_grad_()
         network.contract(memory=memory).data.backward()
 
@@ -102,7 +101,7 @@ def jobs(side, folder):
     yield "a checkpoint of a large result", outer, checkpointed, 1.5 * matrix_bytes
     if find_spec("torch"):
         yield "a lazy conjugate", lazy_conjugate, Network.contract, tight
-        yield "autograd", ring, with_autograd, tight
+        yield "autograd", lambda: ring().to("torch"), with_autograd, tight
 
 
 def measure(tier, side):
