@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from tngraph.drawing.canvas import new_axes as new_axes
     from tngraph.runtime.optimizer import Optimizer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Array", "Backend", "Block", "Bond", "Callback", "Distribution", "Environments", "Iterations",
     "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",

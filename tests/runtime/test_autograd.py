@@ -156,6 +156,13 @@ def test_autocast_does_not_change_the_dtype(name):
     assert_close(found, dense(network(arrays)), 1e-6)
 
 
+def test_a_program_takes_lazy_conjugates_and_plain_tensors_in_turn():
+    a = tracked("DD")[1].detach()
+    compiled = tg.plan(["ij", "jk"], "ik", dict.fromkeys("ijk", 2)).compile(complex, "torch")
+    for first in (a.conj(), a, a.conj()):
+        assert_close(compiled(first, a), (first @ a).numpy())
+
+
 def test_where_autograd_cannot_follow_it_says_so():
     entries = [[1, 1e-200]] * 3 + [[1e-300, 1e300]] * 2
     arrays = [torch.tensor(vector, dtype=torch.float64, requires_grad=True) for vector in entries]

@@ -28,7 +28,7 @@ class TorchBackend(Backend):
         self.speedup = 1.0 if self.device.type == "cpu" else 100.0
 
     def signature(self, array: Array) -> Hashable:
-        return array.shape, array.dtype, array.stride(), array.device
+        return array.shape, array.dtype, array.stride(), array.device, self.is_lazy(array)
 
     def owns(self, array: object) -> bool:
         return isinstance(array, torch.Tensor) and array.device == self.device
