@@ -1,5 +1,6 @@
 """NumPy, on the CPU."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -9,6 +10,8 @@ from tngraph.backends.base import Array, Backend, DType
 from tngraph.backends.cpu.kernels import cpu_kernels
 from tngraph.backends.kernels import Kernels
 from tngraph.support import cgroups
+
+_FEW = 4096  # ones, which are quicker to write than to broadcast
 
 
 class NumpyBackend(Backend):
@@ -30,7 +33,9 @@ class NumpyBackend(Backend):
         return np.asarray(array)
 
     def ones(self, shape: Sequence[int], dtype: DType) -> Array:
-        return np.broadcast_to(np.ones((), dtype), shape) if shape else np.ones((), dtype)
+        if math.prod(shape) <= _FEW:
+            return np.ones(shape, dtype)
+        return np.broadcast_to(np.ones((), dtype), shape)
 
     def sum(self, array: Array, axes: tuple[int, ...]) -> Array:
         if array.dtype.char not in "fF":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tngraph.backends.kernels import DRIFT
 
 _BLOCK, _DEVICE_BLOCK = 2**14, 2**22  # elements measured at a time
 _ROW = 2**13  # BLAS would wake its threads for a longer vector, and they linger
+_FEW = 2**7  # elements, and arrays of no more, that make a block
 _DOUBLE = np.dtype(float)
 
 
@@ -61,14 +63,21 @@ def extremes(array: Array, backend: Backend) -> tuple[float, float]:
 
 def has_zero(array: Array, backend: Backend) -> bool:
     (array,), backend = _readable([array], backend)
+    if backend is HOST and array.size <= _BLOCK:
+        return bool(np.count_nonzero(array) < array.size)
     return any(backend.to_host((block == 0).any()) for block in _blocks(array, backend))
 
 
-def has_negative(array: Array, backend: Backend) -> bool:
-    if backend.dtype(array).kind in "bu" or 0 in array.shape:
-        return False
-    (array,), backend = _readable([array], backend)
-    return bool(backend.to_host(array.min()) < 0)
+def any_negative(arrays: Sequence[Array], backend: Backend) -> bool:
+    """Among real arrays."""
+    arrays, backend = _readable(arrays, backend)
+    signed = [a for a in arrays if backend.dtype(a).kind in "if" and 0 not in a.shape]
+    if backend is HOST:  # small ones together, since there may be thousands
+        small = [array.ravel() for array in signed if array.size <= _FEW]
+        batches = (np.concatenate(small[at : at + _FEW]) for at in range(0, len(small), _FEW))
+        large = (array for array in signed if array.size > _FEW)
+        return any(array.min() < 0 for array in chain(batches, large))
+    return any(backend.to_host(array.min()) < 0 for array in signed)
 
 
 def shift_for(most: float, real_bytes: int) -> int:

@@ -25,7 +25,7 @@ def product(network: Graph, names: Sequence[Name], kept: Sequence[Index]) -> tup
         try:
             return evaluation.value(Graph(tensors, kept)), 0
         except OverflowError as error:
-            if any(ranges.has_negative(array, network.backend) for array in network.arrays):
+            if ranges.any_negative(network.arrays, network.backend):
                 raise OverflowError(
                     f"the product of {names} is past 64 bits, and in floating point its terms "
                     "might not cancel as they should. Convert the network to accept that"

@@ -1,11 +1,12 @@
 """The largest product of a network's entries, and the assignment that gives it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST, ranges
+from tngraph.backends import HOST, Array, Backend, ranges
 from tngraph.graph.graph import Graph
 from tngraph.graph.planning import chosen_plan
 from tngraph.graph.tensor import Index
@@ -18,20 +19,22 @@ class Best(NamedTuple):
     assignment: dict[Index, int]
 
 
+def _are_weights(arrays: Sequence[Array], backend: Backend) -> bool:
+    if any(backend.dtype(array).kind == "c" for array in arrays):
+        return False
+    finite = all(most < math.inf for _, most in ranges.all_extremes(arrays, backend))
+    return finite and not ranges.any_negative(arrays, backend)
+
+
 def solve(network: Graph, given: Any, memory: float | str | None) -> Best:
     if 0 in network.sizes.values():
         raise ValueError("an index has size 0, so there is no assignment")
     backend = network.backend
-    extremes = ranges.all_extremes(network.arrays, backend)
-    for (name, tensor), (_, most) in zip(network.items(), extremes, strict=True):
-        if (
-            tensor.dtype.kind == "c"
-            or most == math.inf
-            or ranges.has_negative(tensor.data, backend)
-        ):
-            raise ValueError(
-                f"max-product needs finite, real entries >= 0, which tensor {name!r} lacks"
-            )
+    if not _are_weights(network.arrays, backend):
+        name = next(n for n, tensor in network.items() if not _are_weights([tensor.data], backend))
+        raise ValueError(
+            f"max-product needs finite, real entries >= 0, which tensor {name!r} lacks"
+        )
     if given is None and network.output:
         network = Graph(network, (), network.exponent)
     plan = chosen_plan(network, given, memory, np.dtype(float), HOST)

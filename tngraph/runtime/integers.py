@@ -46,7 +46,7 @@ def contract(
 
     if dtype == _BOOL:
         return as_array(in_floats(where)[0] != 0)
-    signed = any(ranges.has_negative(array, backend) for array in arrays)
+    signed = ranges.any_negative(arrays, backend)
     if signed:
         bits = _most_bits(plan, arrays, backend)
         bits = bits if bits < _EXACT_BITS - _ROUNDING_BITS else in_floats(unsaved, True)[1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from tngraph.backends import HOST, MAX_PLUS, Array, move
 from tngraph.compiler import flow
-from tngraph.compiler.flow import Flow, Job
+from tngraph.compiler.flow import Job
 from tngraph.planner.cost import measure
 from tngraph.planner.problem import Legs, Pairs, Problem, node_legs, number_indices, volume
 from tngraph.runtime.base_plan import BasePlan, flow_of
@@ -60,15 +60,20 @@ def solve(plan: BasePlan, arrays: Sequence[Array]) -> tuple[float, dict[int, int
     """The natural logarithm of the largest product, and the value of each index."""
     problem = plan.problem
     part = _Part(list(map(_Factor, arrays, problem.inputs)), plan.order.pairs)
-    needed = _trail_bytes(problem._replace(output=()), part)[0]
+    closed = problem._replace(output=())
+    needed = _trail_bytes(closed, part)[0]
     solver = _Solver(problem.sizes, limit_for(needed, plan.memory, HOST))
-    log_value = solver.settle(part)
+    with np.errstate(divide="ignore"):
+        # The caller's plan keeps its flow and executable for the next call.
+        if needed <= solver.memory and plan.problem == closed and not plan.order.widths:
+            log_value = solver.retrace(part, plan, range(len(problem.sizes)))
+        else:
+            log_value = solver.settle(part)
     return log_value, {index: solver.values.get(index, 0) for index in range(len(problem.sizes))}
 
 
 def _logarithm(array: Array) -> np.ndarray:
-    with np.errstate(divide="ignore"):
-        return np.log(move(array, HOST), out=np.empty(tuple(array.shape)), dtype=float)
+    return np.log(move(array, HOST), out=np.empty(tuple(array.shape)), dtype=float)
 
 
 def _trail_bytes(problem: Problem, part: _Part) -> tuple[int, list[Legs]]:
@@ -92,19 +97,19 @@ class _Solver:
             needed, held = _trail_bytes(problem, part)
             room = self.memory - self.reserved
             if needed <= room or max(problem.sizes, default=1) == 1:
-                return self._retrace(part)
+                return self.retrace(part, self._plan(part, ()), labels)
             middle = _middle(part.pairs)
             kept = _DOUBLE.itemsize * volume(held[middle], problem.sizes)
             if len(part.factors) > 3 and kept <= room / 8:
                 return self._halve(part, middle, [labels[i] for i in sorted(held[middle])])
             index = labels[_heaviest_index(held, problem.sizes)]
-            (best,) = self._run(part, (index,), flow.forward)[1]
+            (best,) = self._run(part, self._plan(part, (index,)), flow.forward)
             self.values[index] = int(best.argmax())
             part = part.given(self.values)
 
     def _halve(self, part: _Part, middle: int, boundary: Sequence[int]) -> float:
         inside = part.below(middle, {})
-        (message,) = self._run(inside, boundary, flow.forward)[1]
+        (message,) = self._run(inside, self._plan(inside, boundary), flow.forward)
         root = len(part.factors) + len(part.pairs) - 1
         outside = part.below(root, {middle: _Factor(message, tuple(boundary), True)})
         self.reserved += message.nbytes
@@ -114,10 +119,10 @@ class _Solver:
         self.settle(inside.given(self.values))
         return log_value
 
-    def _retrace(self, part: _Part) -> float:
+    def retrace(self, part: _Part, plan: BasePlan, labels: Sequence[Any]) -> float:
         """From the last step back, choose the indices that each one summed."""
-        steps, results = self._run(part, (), flow.trail)
-        labels, sizes = self._numbered(part, ())[1], steps.sizes
+        steps, results = flow_of(plan, flow.trail), self._run(part, plan, flow.trail)
+        sizes = steps.sizes
         held = {
             value: _Factor(array, axes, True)
             for (value, axes), array in zip(steps.outputs, results, strict=True)
@@ -145,13 +150,15 @@ class _Solver:
     def _numbered(self, part: _Part, output: Sequence[int]) -> tuple[Problem, Sequence[Any]]:
         return number_indices([factor.indices for factor in part.factors], output, self.sizes)  # type: ignore[arg-type]
 
-    def _run(self, part: _Part, output: Sequence[int], job: Job) -> tuple[Flow, list[np.ndarray]]:
+    def _plan(self, part: _Part, output: Sequence[int]) -> BasePlan:
         problem, labels = self._numbered(part, output)
-        plan = BasePlan(problem, tuple(labels), measure(problem, part.pairs), self.memory, _DOUBLE)
+        return BasePlan(problem, tuple(labels), measure(problem, part.pairs), self.memory, _DOUBLE)
+
+    def _run(self, part: _Part, plan: BasePlan, job: Job) -> list[np.ndarray]:
         steps = flow_of(plan, job)
         logs = {at: _logarithm for at, factor in enumerate(part.factors) if not factor.is_logarithm}
         inputs = Inputs([factor.array for factor in part.factors], MAX_PLUS, _DOUBLE, logs)
-        return steps, run(plan, steps, inputs, reserved=self.reserved).arrays
+        return run(plan, steps, inputs, reserved=self.reserved).arrays
 
 
 def _middle(pairs: Pairs) -> int:

@@ -50,8 +50,11 @@ def execute(
     usage: Usage, inputs: Inputs, where: Where = HERE, bounds: dict[int, Bound] | None = None
 ) -> Totals:
     executable, checkpoint = usage.executable, where.checkpoint
+    totals, whole = Totals(executable, bounds), usage.launch
+    if whole is not None and not checkpoint:
+        totals.add(whole(inputs.arrays))
+        return totals
     seconds = _predicted_seconds(usage.plan, executable, where)
-    totals = Totals(executable, bounds)
     if checkpoint:
         checkpoint.restore(totals)
     if totals.done == executable.slices:

@@ -53,7 +53,11 @@ def readiness_to_anneal(avoidable_seconds: float, bounded: bool) -> Readiness | 
         return Readiness.UNCOMPILED
     if avoidable_seconds <= _LOADING_ANNEALER:
         return None
-    return Readiness.LOADED if bounded else Readiness.ON_DISK
+    return _without_compiling(bounded)
+
+
+def _without_compiling(bounded: bool) -> Readiness:
+    return Readiness.NUMBA_IMPORTED if bounded else Readiness.ON_DISK
 
 
 class Figures(NamedTuple):
@@ -94,12 +98,10 @@ def readiness_to_fuse(figures: Figures) -> Readiness | None:
     no_small_job = job_seconds > _SMALL_JOB or figures.eager_seconds > _LONG_EAGER
     if no_small_job and lost > _LOADING / 2:
         return Readiness.UNCOMPILED
-    if figures.bounded:
-        return Readiness.LOADED
-    if figures.earlier_seconds > _SMALL_JOB and figures.lost_seconds > _COMPILING / 2:
-        # Small jobs have added up to a long program.
+    long_program = figures.earlier_seconds > _SMALL_JOB and figures.lost_seconds > _COMPILING / 2
+    if long_program and not figures.bounded:  # small jobs have added up
         return Readiness.UNCOMPILED
-    return Readiness.ON_DISK if max(gain, lost) > _LOADING else Readiness.LOADED
+    return _without_compiling(figures.bounded) if max(gain, lost) > _LOADING else Readiness.LOADED
 
 
 def calls_until_reviewed(calls: int, seconds: float) -> int:

@@ -17,11 +17,12 @@ _lock = forks.lock()
 
 
 class Readiness(IntEnum):
-    """What the first use still costs: seconds of compiling, a part of a second, or nothing."""
+    """What the first use still costs: from seconds of compiling down to nothing."""
 
     UNCOMPILED = 0
     ON_DISK = 1
-    LOADED = 2
+    NUMBA_IMPORTED = 2  # and on disk
+    LOADED = 3
 
 
 def jit_disabled() -> bool:
@@ -59,7 +60,8 @@ class Compiled:
     def is_ready(self, least: Readiness) -> bool:
         if self._function is not None or least == Readiness.UNCOMPILED:
             return True
-        return least == Readiness.ON_DISK and os.path.isdir(self.folder)
+        most = Readiness.NUMBA_IMPORTED if "numba" in sys.modules else Readiness.ON_DISK
+        return least <= most and os.path.isdir(self.folder)
 
     def load(self) -> Callable[..., Any]:
         """The function, which is compiled or read on the calling thread the first time."""
