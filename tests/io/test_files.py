@@ -174,3 +174,9 @@ def test_the_command_line(tmp_path, capsys, monkeypatch):
     assert_close(tg.load("r.tng").contract(), values(3))
     assert "No such file" in run("plan missing.uai", 1)
     assert "overwrite" in run("contract n.tng --save n.tng", 1)
+
+
+def test_a_trees_splits_and_entropies_save_as_a_list_and_a_dict(tmp_path):
+    tree = tg.Tree.random([2] * 4, 2)
+    tg.save([tree.splits(), tree.entropies()], tmp_path / "found")
+    assert tg.load(tmp_path / "found") == [list(tree.splits()), dict(tree.entropies())]

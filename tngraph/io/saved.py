@@ -17,6 +17,7 @@ from tngraph.planner.paths import from_path
 from tngraph.planner.problem import number_indices
 from tngraph.runtime.plan import Plan
 from tngraph.support import archive
+from tngraph.trees.sides import BySplit, Sides, Splits
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
 
@@ -129,6 +130,10 @@ def _parts(value: object) -> tuple[str, Iterable[object]]:
             return "frozenset", _as_builtin(value, frozenset)
         case dict():
             return "dict", [part for item in _as_builtin(value, dict).items() for part in item]
+        case Splits():
+            return "list", value
+        case Sides() | BySplit():
+            return _parts(dict(value))
         case complex():
             return "complex", (value.real, value.imag)
         case bytes():
