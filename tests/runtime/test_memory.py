@@ -33,8 +33,7 @@ def test_the_limit_holds_and_the_peak_is_predicted(share, dtype):
             result, peak = peak_of(lambda: network.contract(plan))
         assert_close(result, expected)
         assert peak <= limit
-    _, peak = peak_of(tg.repeatable()(lambda: network.contract(plan)))
-    assert 0.95 * peak <= plan.peak_bytes <= min(limit, 1.8 * peak)
+    assert plan.peak_bytes <= limit and plan.peak_bytes == pytest.approx(peak, rel=0.2)
 
 
 def test_the_reverse_pass_keeps_to_the_limit():

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tngraph as tg
@@ -53,6 +54,16 @@ def test_inputs_are_sent_once_to_a_worker_and_dropped_at_the_end(job):
         job[0].contract(job[1], executor=pool)
     parcels = sum(isinstance(task[-1], workers.Parcel) for task in pool.tasks)
     assert parcels == 1 < len(pool.tasks) and not workers._latest
+
+
+def test_a_sliced_index_that_the_gradient_does_not_read(eager):
+    network = tg.Network([tg.Tensor(np.ones((4, 3)), "summed kept")], "kept")
+    plan = tg.plan(*network.plan().shapes)
+    order = plan.order._replace(widths={0: 1, 1: 1})
+    sliced = tg.Plan(plan.problem, plan.labels, order, None, plan.dtype)
+    with CopyingPool() as pool:
+        found = network.gradients(sliced, cotangent=np.arange(3.0), executor=pool)
+    assert_close(found[0], np.tile(np.arange(3.0), (4, 1)))
 
 
 def test_an_unsliced_job_is_shared_out():

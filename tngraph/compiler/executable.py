@@ -40,7 +40,7 @@ class Executable:
 
     def __init__(self, flow: Flow, target: Target, widths: Widths, chunked: bool = False) -> None:
         self.flow, self.target, self.chunked = flow, target, chunked
-        present = {index for _, axes in flow.inputs for index in axes} if widths else ()
+        present = _indices_read(flow) if widths else ()
         self.widths = {index: width for index, width in sorted(widths.items()) if index in present}
         self.slices = slice_count(flow.sizes, self.widths)
         self._bodies: dict[tuple[int, ...], Instructions] = {}
@@ -151,6 +151,12 @@ class Executable:
 
     def _bytes(self, ports: Sequence[Port], sizes: Sequence[int]) -> int:
         return self.target.dtype.itemsize * sum(volume(axes, sizes) for _, axes in ports)
+
+
+def _indices_read(flow: Flow) -> set[int]:
+    """A gradient's flow does not read the input whose gradient it is."""
+    read = {value for _, a, b in flow.steps for value in (a, b)}
+    return {index for value, axes in flow.inputs if value in read for index in axes}
 
 
 def _contiguous(axes: Axes, sizes: Sequence[int]) -> list[int]:

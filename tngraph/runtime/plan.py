@@ -14,7 +14,7 @@ from tngraph.planner import foreign, paths, search
 from tngraph.planner.cost import Objective, measure, slice_count
 from tngraph.planner.problem import Problem, number_indices, volume
 from tngraph.runtime import report, tiers
-from tngraph.runtime.base_plan import BasePlan, flow_of
+from tngraph.runtime.base_plan import BasePlan, flow_of, is_bounded
 from tngraph.runtime.history import History
 from tngraph.runtime.memory import SURELY_FREE, usable
 from tngraph.runtime.program import Program
@@ -173,9 +173,10 @@ def make_plan(
     seed: int = 0,
     largest: float = math.inf,
     runs: float = 1,
-    annealer_is: Callable[[Readiness | None], bool] = lambda needed: needed == Readiness.UNCOMPILED,
+    annealer_is: Callable[[Readiness | None], bool] | None = None,
 ) -> Plan:
     """By default the plan does not depend on how ready the annealer is."""
+    asks_for_search = runs > 1
     if minimize != "time" and minimize not in get_args(Objective):
         raise ValueError(f"minimize must be 'time', 'flops' or 'size', not {minimize!r}")
     if seconds is not None and not 0 <= seconds < math.inf:
@@ -202,7 +203,10 @@ def make_plan(
         bounded = limit is not None and limit < math.inf
 
         def worth_annealing(avoidable_seconds: float) -> bool:
-            return annealer_is(tiers.readiness_to_anneal(avoidable_seconds, bounded))
+            needed = tiers.readiness_to_anneal(avoidable_seconds, bounded)
+            if annealer_is is not None:
+                return annealer_is(needed)
+            return needed is not None and (asks_for_search or needed == Readiness.UNCOMPILED)
 
         order = search.improve(
             problem, order, settled, minimize, largest, left, seed, runs, worth_annealing
@@ -229,6 +233,15 @@ def fitted(plan: Plan, backend: Backend) -> Plan:
 
 
 def _first_executable(plan: BasePlan, backend: Backend) -> Executable:
-    """What a first call would run on a new machine, whatever this process has done."""
+    """What a first call would run, whatever this process has done.
+
+    A bounded or sliced plan is cut for the fused kernels, if they would pay once loaded. They need the
+    fewest slices, and an eager run adds its own.
+    """
     target, history = Target(backend, plan.dtype), History(repeatable=True)
-    return Usage(plan, flow_of(plan, flow.forward), target, history).fitting_executable()
+    usage = Usage(plan, flow_of(plan, flow.forward), target, history)
+    usage.calls = 1
+    if is_bounded(plan) or plan.order.widths:
+        history.paid_for.add(usage.kind)
+        usage.expected_calls = _EXPECTED_RUNS
+    return usage.fitting_executable()
