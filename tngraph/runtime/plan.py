@@ -235,7 +235,7 @@ def fitted(plan: Plan, backend: Backend) -> Plan:
 def _first_executable(plan: BasePlan, backend: Backend) -> Executable:
     """What a first call would run, whatever this process has done.
 
-    A bounded or sliced plan is cut for the fused kernels, if they would pay once loaded. They need the
+    A bounded or sliced plan is cut for the fused kernels, if they would pay. They need the
     fewest slices, and an eager run adds its own.
     """
     target, history = Target(backend, plan.dtype), History(repeatable=True)
