@@ -51,7 +51,8 @@ def execute(
 ) -> Totals:
     executable, checkpoint = usage.executable, where.checkpoint
     totals, whole = Totals(executable, bounds), usage.launch
-    if whole is not None and not checkpoint:
+    # Another thread may have just changed the tier, and the slices with it.
+    if whole is not None and not checkpoint and not executable.widths:
         totals.add(whole(inputs.arrays))
         return totals
     seconds = _predicted_seconds(usage.plan, executable, where)
