@@ -15,6 +15,7 @@ Strides = Mapping[int, int]
 Loop = tuple[int, int, int, int]
 """A length, and the strides along it of the two operands and of the result."""
 ALIGNMENT = 256
+REPORT_ROW_BYTES = 24  # the three doubles that a `Rescale` writes
 DRIFT = {4: 8, 8: 32}
 """By the bytes of a real: how many bits a tensor's largest entry may stray unrescaled."""
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tngraph.backends import DType
 from tngraph.backends.kernels import (
     ALIGNMENT,
+    REPORT_ROW_BYTES,
     Axes,
     Choice,
     Instruction,
@@ -28,7 +29,6 @@ from tngraph.planner.problem import volume
 from tngraph.support.units import as_float
 
 _ARENA = -1
-_REPORT_ROW_BYTES = 24
 
 
 @dataclass(eq=False)
@@ -88,7 +88,7 @@ def lower(
         threads=threads,
         scratch_bytes=scratch,
         arena_bytes=end + ALIGNMENT,
-        peak_bytes=end + ALIGNMENT + results + _REPORT_ROW_BYTES * len(flow.measured),
+        peak_bytes=end + ALIGNMENT + results + REPORT_ROW_BYTES * len(flow.measured),
         seconds=sum(step.seconds for step in steps),
     )
 

@@ -10,6 +10,7 @@ from tngraph.graph.direct import contract
 from tngraph.graph.graph import Graph, Name, Rewrite, outer_indices
 from tngraph.graph.rewrite import Rule
 from tngraph.graph.tensor import Index, Tensor
+from tngraph.linalg.scaling import shifted
 
 _MOST_PARTNERS = 8  # looked at on one hyperedge, so that a hub does not cost quadratic time
 _MOST_INSPECTED = 2**16  # entries of a tensor whose zeros are looked at
@@ -106,9 +107,7 @@ def _product(rule: str, network: Graph, names: list[Name], kept: list[Index]) ->
                 continue
             shift = 0 if whole or abs(math.log2(most)) < top / 8 else math.frexp(most)[1]
             if shift:
-                tensors[at] = Tensor(
-                    backend.scale(backend.copy(tensor.data), -shift), tensor.indices
-                )
+                tensors[at] = Tensor(shifted(tensor.data, -shift), tensor.indices)
             exponent += shift
             low += min(math.log2(least) - shift, 0)
             high += max(math.log2(most) - shift, 0)

@@ -13,7 +13,7 @@ def tracked(value: object) -> bool:
 
 
 def detached(array: Array) -> Array:
-    return array.detach() if tracked(array) else array
+    return backend_of(array).detached(array) if tracked(array) else array
 
 
 def refusal(call: str) -> GradientError:

@@ -12,7 +12,7 @@ from tngraph.backends import Array
 from tngraph.graph.direct import contract
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
-from tngraph.linalg.scaling import rounded
+from tngraph.linalg.scaling import rounded, shifted
 from tngraph.linalg.tracking import GradientError, tracked
 from tngraph.trees import gauge
 from tngraph.trees.axes import in_range
@@ -63,7 +63,7 @@ def add(first: T, second: Skeleton) -> T:
     backend, dtype = first.backend, np.result_type(first.dtype, second.dtype)
     terms: list[Skeleton] = [first, second]
     for tree, (centre, _, power) in zip(terms, scales, strict=True):
-        scaled = tree.backend.scale(tree.backend.copy(centre.data), power - exponent)
+        scaled = shifted(centre.data, power - exponent)
         tree.replace({tree.centre: trusted(scaled, centre.indices)}, tree.centre)
     others, legs = aligned(first, second)
     arrays = []

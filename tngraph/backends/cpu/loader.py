@@ -9,14 +9,22 @@ import numpy as np
 from tngraph.backends import blas
 from tngraph.backends.cpu.table import ARRAYS, RESCALE, STEP, Step, type_arguments
 from tngraph.backends.cpu.tiling import PANEL, REDUCED, Tiling
-from tngraph.backends.kernels import ALIGNMENT, DRIFT, Instruction, Loop, Place, Rescale, Tick
+from tngraph.backends.kernels import (
+    ALIGNMENT,
+    DRIFT,
+    REPORT_ROW_BYTES,
+    Instruction,
+    Loop,
+    Place,
+    Rescale,
+    Tick,
+)
 from tngraph.support import threads as shared
 
 _LEAST_TASK = 3e-6  # seconds; less is not worth handing to another thread
 _WORTH_WAKING = 1e-4  # seconds of work that can be shared
 _LONGEST = 0.1  # seconds between returns to Python, which alone can notice Ctrl-C
 _UNIT = Place(0, -1)  # the missing operand of a copy or a sum
-_REPORT_ROW_BYTES = 24
 
 
 class _Pause(NamedTuple):
@@ -94,7 +102,7 @@ def _rescaling(step: Instruction, dtype: np.dtype[Any]) -> Step:
         b_array=step.a.array,
         b_offset=step.a.offset,
         out_array=step.out.array,
-        out_offset=_REPORT_ROW_BYTES * step.method.row,
+        out_offset=REPORT_ROW_BYTES * step.method.row,
         lanes=step.method.elements * dtype.itemsize // real_bytes,
         depth=DRIFT[real_bytes],
     )

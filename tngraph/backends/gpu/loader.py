@@ -11,7 +11,16 @@ from cupy_backends.cuda.libs import cublas
 
 from tngraph.backends.blas import Gemm
 from tngraph.backends.gpu.kernels import THREADS, TYPES, GpuChooser, Launch
-from tngraph.backends.kernels import ALIGNMENT, DRIFT, Instruction, Launcher, Place, Rescale, Tick
+from tngraph.backends.kernels import (
+    ALIGNMENT,
+    DRIFT,
+    REPORT_ROW_BYTES,
+    Instruction,
+    Launcher,
+    Place,
+    Rescale,
+    Tick,
+)
 from tngraph.support.compiled import Readiness
 
 Call = Callable[[int, int, int], None]
@@ -89,7 +98,7 @@ class Loaded:
         measure, finish = (_kernel(name, self.dtype, self.device) for name in ("measure", "finish"))
         limits = np.finfo(self.dtype)
         reals = method.elements * self.dtype.itemsize // limits.dtype.itemsize
-        grid, row = (min(-(-reals // THREADS), 2048),), 24 * method.row
+        grid, row = (min(-(-reals // THREADS), 2048),), REPORT_ROW_BYTES * method.row
         bounds = DRIFT[limits.dtype.itemsize], int(limits.maxexp) - 2
 
         def call(a: int, _: int, out: int) -> None:
