@@ -6,25 +6,28 @@ from typing import TYPE_CHECKING, Any
 from tngraph import drawing, io, linalg  # noqa: F401  (it registers the pictures)
 from tngraph.backends import Array, Backend, backend_of, get_backend, register_backend
 from tngraph.graph import builders, rules
-from tngraph.graph.direct import Split, bind, contract, factor
+from tngraph.graph.direct import bind, contract
 from tngraph.graph.einsum import einsum
+from tngraph.graph.factoring import Factoriser, Split, Truncation, factor
 from tngraph.graph.graph import Rewrite
 from tngraph.graph.network import Network
 from tngraph.graph.rewrite import fuse, rewrite, split
-from tngraph.graph.tensor import Bond, Tensor
+from tngraph.graph.tensor import Bond, Tensor, primed
+from tngraph.graph.trace import Trace, Tracer, tracing
 from tngraph.io import load, save
+from tngraph.operators import models
+from tngraph.operators.opsum import OpSum
 from tngraph.runtime.history import repeatable, tier
 from tngraph.runtime.memory import TooLargeError
 from tngraph.runtime.plan import Plan, plan
 from tngraph.runtime.program import Program
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees import models, topologies
+from tngraph.trees import topologies
 from tngraph.trees.environments import Environments, Overlaps
 from tngraph.trees.inference import Distribution
 from tngraph.trees.iterations import Callback, Iterations, Plateau
 from tngraph.trees.measures import entropy
 from tngraph.trees.messages import Messages, fold
-from tngraph.trees.opsum import OpSum
 from tngraph.trees.samples import SAMPLE, Vectors, join, one_hot, sample_messages
 from tngraph.trees.sweep import Block, sweep, walk
 from tngraph.trees.topology import Topology
@@ -43,6 +46,7 @@ __all__ = [
     "get_backend", "io", "join", "linalg", "load", "models", "one_hot", "plan",
     "register_backend", "repeatable", "rewrite", "rules", "sample_messages", "save", "serial_blas",
     "split", "sweep", "tier", "topologies", "walk",
+    "Factoriser", "Trace", "Tracer", "Truncation", "primed", "tracing",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

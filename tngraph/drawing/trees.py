@@ -19,7 +19,12 @@ _MOST_NAMED = 600
 
 
 def draw_tree(
-    tree: Tree, axes: Axes | None, groups: Mapping[Any, Any], weights: Sequence[float], legend: str
+    tree: Tree,
+    axes: Axes | None,
+    groups: Mapping[Any, Any],
+    weights: Sequence[float] | None,
+    legend: str,
+    positions: Any,
 ) -> Figure:
     """The sites stand on a circle, and each node inside it, the deeper the more it joins."""
     topology, count = tree.topology, len(tree.sites)
@@ -30,7 +35,7 @@ def draw_tree(
     stems = [[nodes[topology.holders[site][0]], place] for site, place in sites.items()]
     axes.add_collection(LineCollection(_xy(stems), colors=canvas.FAINT, linewidths=0.7))
     if bonds:
-        values = np.asarray(weights, float)
+        values = np.asarray(tree.bond_sizes() if weights is None else weights, float)
         widths = (0.8 + 3 * values.clip(0) / (values.max() or 1)) * min(1, 12 / math.sqrt(count))
         lines = LineCollection(
             _xy([nodes[topology.holders[bond]] for bond in bonds]),

@@ -4,31 +4,19 @@ The open index of the node x is ("site", x), and an operator's second one is ("i
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tngraph.backends import DType
 from tngraph.graph.network import Network
+from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import Index, Tensor
 
 if TYPE_CHECKING:
     import networkx as nx
     from numpy.typing import DTypeLike
-
-Seed: TypeAlias = "int | np.random.Generator | None"
-
-
-def random_array(shape: Sequence[int], dtype: DType, random: "np.random.Generator") -> np.ndarray:
-    """Standard normal entries, real or complex."""
-    if dtype.kind not in "fc":
-        raise TypeError(f"random tensors must be real or complex, not {dtype}")
-    array = random.standard_normal(shape)
-    if dtype.kind == "c":
-        array = (array + 1j * random.standard_normal(shape)) / math.sqrt(2)
-    return np.asarray(array, dtype)
 
 
 def _require_positive(**counts: int) -> None:

@@ -1,20 +1,14 @@
-"""Contracts and factors a few tensors directly, with no network around them."""
+"""Contracts a few tensors directly, with no network around them."""
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 from itertools import count
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from tngraph.backends import Array, backend_of
 from tngraph.graph.graph import Graph
-from tngraph.graph.tensor import Bond, Index, Indices, Tensor, as_indices, trusted
-from tngraph.linalg import Factors, truncated_svd
+from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, trusted
 from tngraph.runtime.automatic import AutomaticProgram, automatic
 from tngraph.runtime.history import current
-
-Factoriser = Callable[[Array], Factors]
 
 
 def contract(*tensors: Tensor, output: Indices | None = None) -> Tensor:
@@ -64,39 +58,3 @@ def _program(
         found = history.add(whole, len(tensors), (program, places))
     program, places = found
     return program, kept or tuple(map(names.__getitem__, places))
-
-
-class Split(NamedTuple):
-    """A tensor as two, joined by the last index of `left`, which is the first of `right`."""
-
-    left: Tensor
-    right: Tensor
-    error: float
-    values: np.ndarray | None
-    isometric: bool = True
-
-
-def factor(
-    tensor: Tensor, left: Indices, factoriser: Factoriser = truncated_svd, bond: Index = None
-) -> Split:
-    """Factor a tensor as a matrix whose rows are the indices `left`, over a new or given bond."""
-    rows, indices, array = as_indices(left), tensor.indices, tensor.data
-    columns = indices[len(rows) :]
-    if rows != indices[: len(rows)]:
-        for index in rows:
-            if index not in indices:
-                raise ValueError(f"index {index!r} is not one of {indices}")
-        columns = tuple([index for index in indices if index not in rows])
-        array = tensor.transpose((*rows, *columns)).data
-    if 0 in array.shape:
-        raise ValueError(f"cannot factor {tensor!r}, which is empty")
-    above, below = array.shape[: len(rows)], array.shape[len(rows) :]
-    found = factoriser(array.reshape(math.prod(above), -1))
-    bond = Bond() if bond is None else bond
-    return Split(
-        trusted(found.left.reshape(*above, -1), (*rows, bond)),
-        trusted(found.right.reshape(-1, *below), (bond, *columns)),
-        found.error,
-        found.values,
-        found.isometric,
-    )

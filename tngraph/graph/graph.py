@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from operator import index as as_integer
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -29,17 +30,45 @@ class Rewrite(NamedTuple):
     """The power of two that was taken out of the new tensors."""
 
 
+class _Observer(Protocol):
+    def _copied(self, graph: "Graph", copy: "Graph") -> None: ...
+
+    def _editing(self, graph: "Graph", rewrite: Rewrite) -> None: ...
+
+
+OBSERVERS: ContextVar[tuple[_Observer, ...]] = ContextVar("observers", default=())
+"""Those who trace the rewrites."""
+_Holders = dict[Name, None]
+"""The names of the tensors that hold an index, as an ordered set."""
+
+
+class _Change(NamedTuple):
+    """What a checked rewrite does to a graph's tables. To do it twice is to do it once."""
+
+    rewrite: Rewrite
+    released: list[tuple[Index, Name]]
+    taken: list[tuple[Index, Name]]
+    sizes: dict[Index, int]
+    exponent: int
+
+
 class Graph(Mapping[Name, Tensor]):
-    """A network's structure. `Network` adds all that users do with it."""
+    """What a `Network` and a `Tree` both are. Only `_edit` changes one, and never a network that
+    a user holds."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # a mapping's would compare tensors
 
     def __init__(self, tensors: Tensors, output: Indices | None = None, exponent: int = 0) -> None:
-        self._tensors: dict[Name, Tensor] = {}
-        self._holders: dict[Index, dict[Name, None]] = {}
-        self._sizes: dict[Index, int] = {}
+        self._tensors: dict[Name, Tensor] = dict(
+            tensors if isinstance(tensors, Mapping) else enumerate(tensors)
+        )
+        self._sizes = _checked_sizes(self._tensors)
+        self._holders: dict[Index, _Holders] = {index: {} for index in self._sizes}
+        for name, tensor in self._tensors.items():
+            for index in tensor.indices:
+                self._holders[index][name] = None
+        self._unshared: set[Index] = set()  # the indices whose holders no copy can see
         self._exponent = as_integer(exponent)
-        self._add(tensors if isinstance(tensors, Mapping) else dict(enumerate(tensors)))
         if output is None:
             counts = Counter(index for tensor in self.values() for index in tensor.indices)
             output = [index for index, count in counts.items() if count == 1]
@@ -51,22 +80,6 @@ class Graph(Mapping[Name, Tensor]):
                 raise ValueError(f"output index {index!r} is listed twice")
         self._open = frozenset(self._output)
         self.backend  # noqa: B018  (it refuses mixed devices)
-
-    def _add(self, tensors: Mapping[Name, Tensor]) -> None:
-        sizes, holders = self._sizes, self._holders
-        for name, tensor in tensors.items():
-            if not isinstance(tensor, Tensor):
-                raise TypeError(f"{name!r} is of type {type(tensor).__name__}, not a Tensor")
-            if name in self._tensors:
-                raise ValueError(f"the network already has a tensor {name!r}")
-            for index, size in zip(tensor.indices, tensor.data.shape, strict=True):
-                if sizes.setdefault(index, size) != size:
-                    raise ValueError(
-                        f"index {index!r} has size {sizes[index]} on tensor "
-                        f"{next(iter(holders[index]))!r}, but {size} on tensor {name!r}"
-                    )
-                holders.setdefault(index, {})[name] = None
-            self._tensors[name] = tensor
 
     def __getitem__(self, name: Name) -> Tensor:
         return self._tensors[name]
@@ -89,6 +102,10 @@ class Graph(Mapping[Name, Tensor]):
     @property
     def sizes(self) -> Mapping[Index, int]:
         return MappingProxyType(self._sizes)
+
+    @cached_property
+    def _sizes(self) -> dict[Index, int]:
+        return _checked_sizes(self._tensors)
 
     @cached_property
     def arrays(self) -> tuple[Array, ...]:
@@ -122,38 +139,111 @@ class Graph(Mapping[Name, Tensor]):
         """The names of the tensors that hold an index, as the keys of a mapping."""
         return MappingProxyType(self._holders[index])
 
+    # The edit
+
+    def _copy(self) -> Self:
+        """One to edit. The two share all that neither has changed."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        copy._tensors, copy._holders = self._tensors.copy(), self._holders.copy()
+        if "_sizes" in vars(self):
+            copy._sizes = self._sizes.copy()
+        self._unshared, copy._unshared = set(), set()
+        for observer in OBSERVERS.get():
+            observer._copied(self, copy)
+        return copy
+
+    def _frozen(self) -> Self:
+        """An edited copy, which forgets the dtypes of the tensors that went."""
+        for known in ("dtype", "is_whole", "backend"):
+            vars(self).pop(known, None)
+        self.backend  # noqa: B018  (it refuses mixed devices)
+        return self
+
+    def _edit(self, rewrite: Rewrite) -> None:
+        """In place, at a cost that does not depend on the graph's size. A rewrite that does not
+        fit changes nothing, and one that does is done whole, even if Ctrl-C comes."""
+        change = self._checked(rewrite)
+        for observer in OBSERVERS.get():
+            observer._editing(self, rewrite)
+        try:
+            self._write(change)
+        except KeyboardInterrupt:
+            self._write(change)
+            raise
+
+    def _checked(self, rewrite: Rewrite) -> _Change:
+        tensors, holders, new = self._tensors, self._holders, rewrite.new
+        sizes, old = _checked_sizes(new), dict.fromkeys(rewrite.old)
+        released, taken = [], []
+        for name in old:
+            if name not in tensors:
+                raise ValueError(f"{rewrite.rule}: the network has no tensor {name!r}")
+            kept = new[name].indices if name in new else ()
+            released += [(index, name) for index in tensors[name].indices if index not in kept]
+        for name, tensor in new.items():
+            if name in tensors and name not in old:
+                raise ValueError(f"the network already has a tensor {name!r}")
+            held = tensors[name].indices if name in tensors else ()
+            taken += [(index, name) for index in tensor.indices if index not in held]
+        before = self._sizes
+        for index, size in sizes.items():
+            if before.get(index, size) != size:  # so no tensor that stays may hold it
+                staying = {name: tensors[name] for name in holders[index] if name not in old}
+                _checked_sizes({**staying, **new})
+        for index, _ in released:
+            if index in self._open and index not in sizes and holders[index].keys() <= old.keys():
+                raise ValueError(
+                    f"{rewrite.rule} would leave no tensor with output index {index!r}"
+                )
+        return _Change(rewrite, released, taken, sizes, self._exponent + rewrite.exponent)
+
+    def _write(self, change: _Change) -> None:
+        dtype, is_whole, rewrite = self.dtype, self.is_whole, change.rewrite
+        for index, name in change.taken:
+            self._own_holders(index)[name] = None
+        for index, name in change.released:
+            (holders := self._own_holders(index)).pop(name, None)
+            if not holders:
+                self._unshared.discard(index)
+                self._sizes.pop(index, None)
+                del self._holders[index]
+        for name in rewrite.old:
+            self._tensors.pop(name, None)
+        self._tensors.update(rewrite.new)
+        self._sizes.update(change.sizes)
+        self._exponent = change.exponent
+        known = vars(self)
+        for tensor in rewrite.new.values():
+            if (own := tensor.dtype) != dtype:
+                dtype = known["dtype"] = np.result_type(dtype, own)
+            is_whole = known["is_whole"] = is_whole and own.kind in "biu"
+        known.pop("arrays", None)
+        known.pop("numbered", None)
+
+    def _own_holders(self, index: Index) -> _Holders:
+        if index not in self._unshared:
+            self._holders[index] = dict(self._holders.get(index, ()))
+            self._unshared.add(index)
+        return self._holders[index]
+
 
 G = TypeVar("G", bound=Graph)
 
 
-def draft(graph: G) -> G:
-    """A private copy to `edit`, so that a rewrite costs no more than it touches."""
-    copy = object.__new__(type(graph))
-    Graph.__init__(copy, graph._tensors, graph.output, graph.exponent)
-    return copy
-
-
-def edit(graph: Graph, rewrite: Rewrite) -> None:
-    """Change a draft in place."""
-    dtype, is_whole, freed = graph.dtype, graph.is_whole, list[Index]()
-    for name in rewrite.old:
-        if name not in graph._tensors:
-            raise ValueError(f"{rewrite.rule}: the network has no tensor {name!r}")
-        for index in graph._tensors.pop(name).sizes:
-            del graph._holders[index][name]
-            if not graph._holders[index]:
-                del graph._holders[index], graph._sizes[index]
-                freed += [index] * (index in graph._open)
-    graph._add(rewrite.new)
-    for index in freed:
-        if index not in graph._sizes:
-            raise ValueError(f"{rewrite.rule} would leave no tensor with output index {index!r}")
-    graph._exponent += rewrite.exponent
-    added = {tensor.dtype for tensor in rewrite.new.values()}
-    graph.dtype = np.result_type(dtype, *added)
-    graph.is_whole = is_whole and all(own.kind in "biu" for own in added)
-    for stale in ("arrays", "numbered"):
-        vars(graph).pop(stale, None)
+def _checked_sizes(tensors: Mapping[Name, Tensor]) -> dict[Index, int]:
+    sizes: dict[Index, int] = {}
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name!r} is of type {type(tensor).__name__}, not a Tensor")
+        for index, size in zip(tensor.indices, tensor.data.shape, strict=True):
+            if sizes.setdefault(index, size) != size:
+                first = next(other for other in tensors if index in tensors[other].indices)
+                raise ValueError(
+                    f"index {index!r} has size {sizes[index]} on tensor {first!r}, "
+                    f"but {size} on tensor {name!r}"
+                )
+    return sizes
 
 
 def outer_indices(graph: Graph, names: Sequence[Name]) -> list[Index]:

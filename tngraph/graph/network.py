@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tngraph.backends import Array, Backend
 from tngraph.graph import evaluation, max_product, rules
-from tngraph.graph.graph import Graph, Name, Rewrite, draft, edit
+from tngraph.graph.graph import Graph, Name, Rewrite
 from tngraph.graph.rewrite import rewrite
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.planner.cost import Objective
@@ -58,10 +58,14 @@ class Network(Graph):
 
     def apply(self, *rewrites: Rewrite) -> "Network":
         """The network after these rewrites, such as those of `fuse` and `split`, or a trace."""
-        changed = draft(self)
+        changed = self._copy()
         for step in rewrites:
-            edit(changed, step)
-        return Network(changed, changed.output, changed.exponent)
+            if not isinstance(step, Rewrite):
+                raise TypeError(
+                    f"apply takes rewrites, not a {type(step).__name__}: for a trace, write *trace"
+                )
+            changed._edit(step)
+        return changed._frozen()
 
     def simplify(self, trace: list[Rewrite] | None = None) -> "Network":
         """An equal network with fewer or smaller tensors. Each rewrite is appended to `trace`."""

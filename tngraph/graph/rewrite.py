@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from tngraph.graph import evaluation, fusion
-from tngraph.graph.direct import factor
-from tngraph.graph.graph import G, Graph, Name, Rewrite, draft, edit, outer_indices
+from tngraph.graph.factoring import factor
+from tngraph.graph.graph import G, Graph, Name, Rewrite, outer_indices
 from tngraph.graph.tensor import Index, Indices
 from tngraph.linalg import qr, truncated_svd
 
@@ -66,7 +66,7 @@ def split(
 
 def rewrite(network: G, rules: Iterable[Rule], trace: list[Rewrite] | None = None) -> G:
     """Apply the rules until none has a rewrite for any tensor. Each is appended to `trace`."""
-    changed, rules = draft(network), list(rules)
+    changed, rules = network._copy(), list(rules)
     allowance = _MOST_REWRITES * (len(network) + len(network.sizes))
     settled = False
     while not settled:  # a rewrite can enable one far away, so a quiet pass must confirm the end
@@ -79,9 +79,9 @@ def rewrite(network: G, rules: Iterable[Rule], trace: list[Rewrite] | None = Non
                 continue
             if (allowance := allowance - 1) < 0:
                 raise RuntimeError(f"the rules reach no fixed point: {found.rule!r} keeps applying")
-            edit(changed, found)
+            changed._edit(found)
             waiting += found.new
             settled = False
             if trace is not None:
                 trace.append(found)
-    return draft(changed)  # which forgets the dtypes of the tensors that went
+    return changed._frozen()

@@ -1,7 +1,7 @@
 """An array with names for its axes."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Container, Hashable, Iterable, Mapping
 from itertools import count
 from numbers import Integral
 from operator import index as as_integer
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, as_array, backend_of, get_backend, move
+from tngraph.graph.randomness import Seed, random_array
 from tngraph.linalg import scaling
 from tngraph.linalg.tracking import require_untracked, tracked
 
@@ -32,6 +33,14 @@ class Bond:
 
     def __repr__(self) -> str:
         return f"bond{self.serial}"
+
+
+_BRA = Bond()
+
+
+def primed(index: Index) -> Index:
+    """An index's copy on the bra's side. An operator takes a leg to its primed copy."""
+    return _BRA, index
 
 
 def as_indices(indices: Indices) -> tuple[Index, ...]:
@@ -109,6 +118,12 @@ class Tensor:
         axes = ", ".join(f"{i!r}: {n}" for i, n in zip(self.indices, self.shape, strict=True))
         return f"Tensor({{{axes}}}, {self.dtype})" if axes else f"Tensor({self.item()!r})"
 
+    @staticmethod
+    def random(sizes: Mapping[Any, int], dtype: "DTypeLike" = float, seed: Seed = 0) -> "Tensor":
+        """Standard normal entries on these legs, on the host."""
+        generator = np.random.default_rng(seed)
+        return Tensor(random_array(list(sizes.values()), np.dtype(dtype), generator), list(sizes))
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.data.shape)
@@ -116,6 +131,16 @@ class Tensor:
     @property
     def sizes(self) -> dict[Index, int]:
         return dict(zip(self.indices, self.data.shape, strict=True))
+
+    def size(self, index: Index) -> int:
+        size: int = self.data.shape[self._axis(index)]
+        return size
+
+    def _axis(self, index: Index) -> int:
+        try:
+            return self.indices.index(index)
+        except ValueError:
+            raise ValueError(f"index {index!r} is not one of {self.indices}") from None
 
     @property
     def backend(self) -> Backend:
@@ -149,7 +174,9 @@ class Tensor:
         return Tensor(data if dtype is None else target.cast(data, np.dtype(dtype)), self.indices)
 
     def rename(self, names: Mapping[Any, Index]) -> "Tensor":
-        return Tensor(self.data, [names.get(index, index) for index in self.indices])
+        indices = tuple(map(names.get, self.indices, self.indices))
+        distinct = len({*indices}) == len(indices)
+        return trusted(self.data, indices) if distinct else Tensor(self.data, indices)
 
     def transpose(self, indices: Indices) -> "Tensor":
         """A view with the axes in this order."""
@@ -178,6 +205,61 @@ class Tensor:
         array = self.transpose((*first, *[i for i in self.indices if i not in first])).data
         return array.reshape(math.prod(array.shape[: len(first)]), -1)
 
+    def fuse(self, groups: Mapping[Any, Indices]) -> "Tensor":
+        """Each group of indices as one, named by its key, where the group's first index was.
+
+        The last of a group varies fastest, as in `numpy.kron`.
+        """
+        members = {name: as_indices(group) for name, group in groups.items()}
+        grouped = [index for group in members.values() for index in group]
+        if not all(members.values()) or len({*grouped} & {*self.indices}) < len(grouped):
+            raise ValueError(f"{members} must be groups of distinct indices among {self.indices}")
+        leaders = {group[0]: name for name, group in members.items()}
+        sizes, names, order, shape = self.sizes, [], list[Index](), []
+        for index in self.indices:
+            if index in leaders or index not in grouped:
+                group = members[leaders[index]] if index in leaders else (index,)
+                names.append(leaders.get(index, index))
+                order += group
+                shape.append(math.prod(map(sizes.__getitem__, group)))
+        return Tensor(self.transpose(order).data.reshape(shape), names)
+
+    def unfuse(self, index: Index, sizes: Mapping[Any, int]) -> "Tensor":
+        """The inverse: one index as several, of these names and sizes."""
+        axis, shape = self._axis(index), self.shape
+        if math.prod(sizes.values()) != shape[axis]:
+            raise ValueError(f"index {index!r} has size {shape[axis]}, unlike {dict(sizes)}")
+        array = self.data.reshape((*shape[:axis], *sizes.values(), *shape[axis + 1 :]))
+        return Tensor(array, (*self.indices[:axis], *sizes, *self.indices[axis + 1 :]))
+
+    def direct_sum(self, other: "Tensor", indices: Indices) -> "Tensor":
+        """The two as blocks along the diagonal of these indices. They share all others."""
+        stacked, second = as_indices(indices), other.transpose(self.indices).data
+        first, backend = self.data, self.backend
+        shape, upper, lower = [], [], []
+        for index, ours, theirs in zip(self.indices, first.shape, second.shape, strict=True):
+            if index not in stacked and ours != theirs:
+                raise ValueError(f"index {index!r} has the sizes {ours} and {theirs}")
+            start = ours if index in stacked else 0
+            shape.append(start + theirs)
+            upper.append(slice(ours))
+            lower.append(slice(start, None))
+        if not stacked:
+            return self + other
+        if not {*stacked} <= {*self.indices}:
+            raise ValueError(f"{stacked} are not all among {self.indices}")
+        array = backend.zeros(shape, np.promote_types(self.dtype, other.dtype))
+        array[tuple(upper)], array[tuple(lower)] = first, second
+        return trusted(array, self.indices)
+
+    def vector(self) -> Array:
+        """The entries as one flat array, for a solver."""
+        return self.data.reshape(-1)
+
+    def with_vector(self, vector: Array) -> "Tensor":
+        """The inverse: a tensor on the same legs, with these entries."""
+        return Tensor(vector.reshape(self.data.shape), self.indices)
+
     def norm(self) -> Any:
         """The Frobenius norm: a float, or an array of no axes if gradients are tracked."""
         return scaling.norm(self.data)
@@ -186,6 +268,11 @@ class Tensor:
         if self.dtype.kind != "c":
             return self
         return trusted(self.backend.conj(self.data), self.indices)
+
+    def adjoint(self, indices: Container[Index] | None = None) -> "Tensor":
+        """The conjugate, with these indices (by default, all) `primed`."""
+        names = [(_BRA, i) if indices is None or i in indices else i for i in self.indices]
+        return trusted(self.conj().data, tuple(names))
 
     def __mul__(self, number: complex | Array) -> "Tensor":
         if not is_scalar(number):

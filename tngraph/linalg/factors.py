@@ -118,30 +118,34 @@ def eigh(matrix: Array) -> tuple[np.ndarray, Array]:
     return values, _returned(vectors, solver, home)
 
 
-def truncated_svd(matrix: Array, max_bond: int | None = None, tol: float = 0.0) -> Factors:
-    """The best factors of least rank within `tol`. What is mere rounding is dropped, unless
+def truncated_svd(
+    matrix: Array, max_bond: int | None = None, tol: float = 0.0, floor: float = 0.0, spare: int = 0
+) -> Factors:
+    """The best factors of the rank that `truncate` gives. Mere rounding is not needed, unless
     gradients are tracked."""
-    check_limits(max_bond, tol)
+    check_limits(max_bond, tol, floor, spare)
     if tracked(matrix):
-        return _tracked_svd(floating(matrix), max_bond, tol)
+        return _tracked_svd(floating(matrix), max_bond, tol, floor, spare)
     side, length = sorted(matrix.shape)
     coarse = tol >= _GRAM_TOLERANCE or (max_bond or side) < side
     worth_trying = (coarse and side >= _GRAM_SIDE) or length >= max(8 * side, 128)
-    if worth_trying and (found := _by_gram(matrix, max_bond, tol)):
+    if worth_trying and (found := _by_gram(matrix, max_bond, tol, floor, spare)):
         return found
     u, values, vh = svd(matrix)
-    rank, error = truncate(values, max_bond, max(tol, _noise(values.dtype, side)))
+    rank, error = truncate(values, max_bond, max(tol, _noise(values.dtype, side)), floor, spare)
     backend = backend_of(u)
     with backend.active():
         right = backend.from_host(values[:rank, None]) * vh[:rank]
     return Factors(u if rank == side else backend.copy(u[:, :rank]), right, error, values)
 
 
-def _tracked_svd(matrix: Array, max_bond: int | None, tol: float) -> Factors:
+def _tracked_svd(
+    matrix: Array, max_bond: int | None, tol: float, floor: float, spare: int
+) -> Factors:
     u, values, vh = svd(detached(matrix))
     side = len(values)
-    if tol >= max(_EXACT_TOLERANCE, _noise(values.dtype, side)):
-        rank, error = truncate(values, max_bond, tol)
+    if floor or tol >= max(_EXACT_TOLERANCE, _noise(values.dtype, side)):
+        rank, error = truncate(values, max_bond, tol, floor, spare)
     else:  # a direction of weight zero still has a gradient
         rank, error = min(side, max_bond or side), truncate(values, max_bond, 0.0)[1]
     left = derivatives.leading_vectors(matrix, u, values, vh, rank)
@@ -153,7 +157,9 @@ def _noise(dtype: DType, side: int) -> float:
     return _ROUNDING * float(np.finfo(dtype).eps) * math.sqrt(side)
 
 
-def _by_gram(matrix: Array, max_bond: int | None, tol: float) -> Factors | None:
+def _by_gram(
+    matrix: Array, max_bond: int | None, tol: float, floor: float, spare: int
+) -> Factors | None:
     """From the eigenvectors of the smaller Gram matrix, at a third of an SVD's time.
 
     That squares the singular values, so it is done in double precision, and it declines where the
@@ -168,7 +174,7 @@ def _by_gram(matrix: Array, max_bond: int | None, tol: float) -> Factors | None:
             return None
         squares, vectors = (lapack.eigh if backend is HOST else eigh)(double @ double.conj().T)
         values, tol = np.sqrt(np.maximum(squares[::-1], 0)), max(tol, _noise(dtype, len(squares)))
-        rank, error = truncate(values, max_bond, tol)
+        rank, error = truncate(values, max_bond, tol, floor, spare)
         if tol < _GRAM_TOLERANCE and max(error, values[-1] / values[0]) < 100 * _GRAM_TOLERANCE:
             return None
         leading = vectors[:, -rank:]

@@ -9,24 +9,31 @@ import numpy as np
 from tngraph.linalg.tracking import require_untracked
 
 
-def check_limits(max_bond: int | None, tol: float) -> None:
+def check_limits(max_bond: int | None, tol: float, floor: float = 0.0, spare: int = 0) -> None:
     if max_bond is not None and not (hasattr(max_bond, "__index__") and max_bond >= 1):
         raise ValueError(f"max_bond must be an integer >= 1, not {max_bond!r}")
-    if not 0 <= tol < math.inf:
+    if not (hasattr(tol, "__float__") and 0 <= tol < math.inf):
         raise ValueError(f"tol must be a finite number >= 0, not {tol!r}")
+    if not (floor >= 0 and spare >= 0):
+        raise ValueError(f"floor and spare must be >= 0, not {floor!r} and {spare!r}")
 
 
-def truncate(values: np.ndarray, max_bond: int | None, tol: float) -> tuple[int, float]:
+def truncate(
+    values: np.ndarray, max_bond: int | None, tol: float, floor: float = 0.0, spare: int = 0
+) -> tuple[int, float]:
     """How many singular values to keep, and the error of that relative to their norm.
 
-    It is the fewest whose error is within `tol`, but at most `max_bond` and at least one.
+    It needs the fewest whose error is within `tol`, or all above `floor` if those are fewer, but
+    at least one. It keeps `spare` more, and at most `max_bond`.
     """
-    check_limits(max_bond, tol)
+    check_limits(max_bond, tol, floor, spare)
     require_untracked("truncate()", values)
     listed = values.tolist()  # for the usual few values, Python is quicker than NumPy
     if not (largest := listed[0]):
-        return 1, 0.0
+        return min(1 + spare, len(listed), max_bond or len(listed)), 0.0
     tails = list(accumulate([(value / largest) ** 2 for value in reversed(listed)]))
     rank = len(tails) - bisect_right(tails, tol * tol * tails[-1])
-    rank = max(min(rank, max_bond or rank), 1)
+    if floor:
+        rank = min(rank, int(np.count_nonzero(values > floor)))
+    rank = min(max(rank, 1) + spare, len(tails), max_bond or len(tails))
     return rank, math.sqrt(tails[-rank - 1] / tails[-1]) if rank < len(tails) else 0.0

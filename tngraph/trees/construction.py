@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import Array, DType, as_array, backend_of, common_backend
-from tngraph.graph.builders import Seed, random_array
-from tngraph.graph.direct import factor
+from tngraph.graph.factoring import factor
+from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg import truncated_svd
 from tngraph.linalg.truncation import check_limits

@@ -7,12 +7,11 @@ import numpy as np
 
 from tngraph.backends import HOST, Array
 from tngraph.graph.direct import bind, contract
-from tngraph.graph.tensor import Index, Tensor
+from tngraph.graph.tensor import Index, Tensor, primed
+from tngraph.operators.channels import Channels, Cut, channels_of
+from tngraph.operators.opsum import OpSum
 from tngraph.trees import algebra
-from tngraph.trees.channels import Channels, Cut, channels_of
-from tngraph.trees.measures import mirrored, primed
 from tngraph.trees.messages import Messages, fold
-from tngraph.trees.opsum import OpSum
 from tngraph.trees.samples import SAMPLE
 from tngraph.trees.skeleton import Skeleton
 from tngraph.trees.sweep import Block
@@ -30,7 +29,7 @@ class Environments:
     """The messages of <tree| operator |tree>, which follow sweeps and regrouping."""
 
     def __init__(self, tree: Skeleton, operator: OpSum) -> None:
-        self.tree, self.channels = tree, channels_of(operator, tree)
+        self.tree, self.channels = tree, channels_of(operator, tree.dims, tree.backend, tree.dtype)
         self.messages = Messages(tree, lambda site: _Side(self.channels.leaf(site)), self._combine)
 
     def _gathered(self, sides: Sequence[_Side], closing: bool = False) -> _Side:
@@ -40,7 +39,7 @@ class Environments:
     def _combine(self, node: int, incoming: list[_Side], bond: Any) -> _Side:
         ket, (cut, tensors) = self.tree.tensors[node], self._gathered(incoming, bond is None)
         legs = () if bond is None else (bond, cut.index, primed(bond))
-        return _Side(cut, (contract(ket, *tensors, mirrored(ket), output=legs),))
+        return _Side(cut, (contract(ket, *tensors, ket.adjoint(), output=legs),))
 
     def expectation(self) -> Tensor:
         """Without the tree's exponent, and not divided by its norm."""

@@ -8,13 +8,12 @@ import numpy as np
 
 from tngraph.backends import as_array
 from tngraph.graph.network import Network
-from tngraph.graph.tensor import Tensor
+from tngraph.graph.tensor import Tensor, primed
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
+from tngraph.operators.opsum import OpSum, rescaled
 from tngraph.trees import algebra, gauge
 from tngraph.trees.environments import Environments
-from tngraph.trees.measures import mirrored, primed
-from tngraph.trees.opsum import OpSum, rescaled
 from tngraph.trees.skeleton import Skeleton
 
 _MOST_BITS = 40  # of the scale of a compiled product
@@ -56,5 +55,5 @@ def _by_network(tree: Skeleton, matrices: Mapping[Any, Any]) -> Any:
             )
         factors.append(algebra.beside(tree, Tensor(matrix, (primed(site), site))))
     doubled = {*tree.below, *matrices}
-    bras = [mirrored(tensor, doubled) for tensor in tree.tensors]
+    bras = [tensor.adjoint(doubled) for tensor in tree.tensors]
     return algebra.number(Network([*tree.tensors, *factors, *bras], ()), "the expectation")

@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import Array
-from tngraph.graph.builders import Seed
 from tngraph.graph.direct import contract
-from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.graph.randomness import Seed
+from tngraph.graph.tensor import Index, Tensor, primed, trusted
 from tngraph.linalg.tracking import require_untracked
 from tngraph.support.recursion import Descent, descend
 from tngraph.trees import gauge
 from tngraph.trees.entries import amplitudes
-from tngraph.trees.measures import mirrored, primed
 from tngraph.trees.messages import fold
 from tngraph.trees.samples import SAMPLE, Vectors, as_points, chunks, join
 from tngraph.trees.sampling import draw, repeating, sample
@@ -163,7 +162,7 @@ class Distribution:
         tensor, bonds = self.tree.tensors[node], self.tree.below
         legs: list[Index] = [] if leg is None else [leg]
         if self.power == 2:
-            incoming = [Vectors(mirrored(tensor, bonds)), *incoming]
+            incoming = [Vectors(tensor.adjoint(bonds)), *incoming]
             legs += [primed(leg)] * (leg in bonds)
         if not any(SAMPLE in vectors.tensor.indices for vectors in incoming):  # a lone site
             incoming = [*incoming, Vectors(self._ones)]

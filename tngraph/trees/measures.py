@@ -1,6 +1,6 @@
 """Reduced density matrices, and what follows from them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -8,24 +8,11 @@ import numpy as np
 
 from tngraph.backends import HOST, Array, as_array, move
 from tngraph.graph.direct import contract
-from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.graph.tensor import Bond, Index, Tensor, primed, trusted
 from tngraph.linalg.scaling import working_dtype
 from tngraph.linalg.tracking import require_untracked
 from tngraph.trees.messages import fold
 from tngraph.trees.skeleton import Skeleton
-
-_BRA = Bond()
-
-
-def primed(leg: Index) -> Index:
-    """The conjugate side's copy of a leg."""
-    return _BRA, leg
-
-
-def mirrored(tensor: Tensor, legs: Collection[Index] | None = None) -> Tensor:
-    """The conjugate, with these legs (by default, all) renamed to be `primed`."""
-    names = [primed(leg) if legs is None or leg in legs else leg for leg in tensor.indices]
-    return trusted(tensor.conj().data, tuple(names))
 
 
 def densities(tree: Skeleton, sites: bool = True) -> dict[Index, Tensor]:
@@ -41,7 +28,7 @@ def densities(tree: Skeleton, sites: bool = True) -> dict[Index, Tensor]:
             )
         for leg in tensor.indices:
             if leg is not up and (sites or leg in tree.below):
-                bra = mirrored(tensor, [leg, up] if up else [leg])
+                bra = tensor.adjoint([leg, up] if up else [leg])
                 found[leg] = contract(ket, bra, output=(leg, primed(leg)))
     return found
 
@@ -55,7 +42,7 @@ def _densities_in_any_gauge(tree: Skeleton) -> dict[Index, Tensor]:
         ket, up = tree.tensors[node], tree.up[node]
         bonds = [i for i in ket.indices if i in tree.below and i is not leg]
         grams = [outside[bond] if bond is up else inside[bond] for bond in bonds]
-        return contract(ket, *grams, mirrored(ket, [leg, *bonds]), output=(leg, primed(leg)))
+        return contract(ket, *grams, ket.adjoint([leg, *bonds]), output=(leg, primed(leg)))
 
     visits = list(tree.downwards())
     for node, up in reversed(visits[1:]):
@@ -134,14 +121,14 @@ def correlations(tree: Skeleton, first: Any, second: Any) -> np.ndarray:
     def combine(node: int, incoming: Sequence[_Stacks], up: Any) -> _Stacks:
         ket, outside = tree.tensors[node], [] if up is None else [density[up]]
         for a, b in permutations(incoming, 2):
-            bra = mirrored(ket, [a.leg, b.leg, up])
+            bra = ket.adjoint([a.leg, b.leg, up])
             block = contract(ket, a.operators[0], b.operators[1], bra, *outside, output=rows)
             table[np.ix_(a.places, b.places)] = np.asarray(block)
         stacks = []
         for which, row in enumerate(rows if outside else ()):
             legs = row, primed(up), up
             parts: list[Array] = [
-                contract(ket, a.operators[which], mirrored(ket, [a.leg, up]), output=legs).data
+                contract(ket, a.operators[which], ket.adjoint([a.leg, up]), output=legs).data
                 for a in incoming
             ]
             stacks.append(trusted(backend.xp.concatenate(parts), legs))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import Array, Backend
-from tngraph.graph.builders import Seed
 from tngraph.graph.direct import contract
+from tngraph.graph.randomness import Seed
 from tngraph.graph.tensor import Index, Tensor, as_position, trusted
 from tngraph.runtime.history import repeatable
 from tngraph.support.recursion import Descent, descend

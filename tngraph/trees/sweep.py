@@ -4,7 +4,9 @@ from collections.abc import Container, Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from tngraph.graph.direct import Factoriser, Split, contract, factor
+from tngraph.graph.direct import contract
+from tngraph.graph.factoring import MatrixFactoriser as Factoriser
+from tngraph.graph.factoring import Split, factor
 from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.linalg import qr
 from tngraph.support.lazy import cached_property

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tngraph.graph.builders import Seed
+from tngraph.graph.randomness import Seed
 from tngraph.graph.tensor import Bond, Index
 from tngraph.trees.topology import Builder, Topology
 

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tngraph.backends import Array, Backend
-from tngraph.graph.builders import Seed
 from tngraph.graph.network import Network
-from tngraph.graph.tensor import Index, Tensor, is_scalar
+from tngraph.graph.randomness import Seed
+from tngraph.graph.tensor import Index, Tensor, is_scalar, primed
 from tngraph.linalg.scaling import rounded
-from tngraph.linalg.tracking import require_untracked, tracked
+from tngraph.linalg.tracking import tracked
+from tngraph.operators.opsum import OpSum, rescaled
 from tngraph.support import figures
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import (
@@ -20,15 +21,12 @@ from tngraph.trees import (
     construction,
     entries,
     environments,
-    expectation,
     gauge,
-    measures,
     sampling,
 )
 from tngraph.trees.construction import Dims
-from tngraph.trees.opsum import OpSum, rescaled
-from tngraph.trees.sides import BySplit
-from tngraph.trees.skeleton import Skeleton, in_one_precision
+from tngraph.trees.skeleton import in_one_precision
+from tngraph.trees.state import State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,7 +34,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class Tree(Skeleton):
+class Tree(State):
     """Its value is its tensors' contraction, times 2**exponent. Only `sweep` changes a tree.
 
     A `topology` is "chain" (the default), "balanced", "random", one of `tngraph.topologies`,
@@ -137,11 +135,11 @@ class Tree(Skeleton):
         groups: Mapping[Any, Any] | None = None,
         weights: Sequence[float] | None = None,
         legend: str = "bond size",
+        positions: Mapping[Any, Sequence[float]] | None = None,
     ) -> "Figure":
-        """Sites are coloured by `groups`, and bonds by `weights`, in the order of `splits`."""
-        return figures.draw(
-            self, axes, groups or {}, self.bond_sizes() if weights is None else weights, legend
-        )
+        """Sites are coloured by `groups`, and bonds by `weights`, in the order of `splits`.
+        `positions` maps sites to points, in place of the layout that suits the tree."""
+        return figures.draw(self, axes, groups or {}, weights, legend, positions)
 
     # Gauge and size
 
@@ -211,7 +209,7 @@ class Tree(Skeleton):
         """An `OpSum` on this topology. It takes each site ("input", x) to the site x."""
         names: dict[Index, Index] = {site: ("input", site) for site in self.sites}
         sites = (*names, *names.values())
-        names.update({measures.primed(site): site for site in self.sites})
+        names.update({primed(site): site for site in self.sites})
         terms, exponent = rescaled(terms)
         tensors = [tensor.rename(names) for tensor in environments.compiled(terms, self)]
         return Tree(tensors, sites, self.centre, exponent)
@@ -239,42 +237,6 @@ class Tree(Skeleton):
             bare = vector.data if isinstance(vector, Tensor) else vector
             ends.append(algebra.beside(self, Tensor(bare, [site])))
         return algebra.number(Network([*self.tensors, *ends], (), self.exponent), "the sum")
-
-    # As a quantum state. All of these are of the normalised tree.
-
-    @serial_blas
-    def expectation(self, operator: OpSum | Mapping[Any, Any]) -> Any:
-        """Of an `OpSum`, or of one product, as a mapping from sites to matrices."""
-        if isinstance(operator, OpSum):
-            return expectation.of_sum(self, operator)
-        return expectation.of_product(self, operator)
-
-    def expectations(self, matrix: Any) -> Array:
-        """Of one matrix on each site in turn."""
-        return measures.expectations(gauge.unit(self), matrix)
-
-    def correlations(self, first: Any, second: Any = None) -> np.ndarray:
-        """The table of <first_i second_j> over all pairs of sites."""
-        require_untracked("correlations()", *[tensor.data for tensor in self.tensors])
-        return measures.correlations(self.normalised(), first, first if second is None else second)
-
-    def densities(self) -> dict[Index, Array]:
-        """Each site's reduced density matrix."""
-        return measures.site_densities(gauge.unit(self))
-
-    def marginals(self, given: Mapping[Any, int] | None = None) -> dict[Index, Array]:
-        """Each site's probabilities under |psi|^2, given the values of any sites."""
-        found = measures.site_densities(sampling.conditioned(self, given or {}))
-        return {site: density.diagonal().real.clip(0) for site, density in found.items()}
-
-    @serial_blas
-    def entropies(self) -> Mapping[frozenset[Index], float]:
-        """The entanglement entropy, in nats, at each of `splits`."""
-        require_untracked("entropies()", *[tensor.data for tensor in self.tensors])
-        tree = self.normalised()
-        found, sides = measures.densities(tree, sites=False), tree.topology.sides()
-        spectra = {bond: np.linalg.eigvalsh(np.asarray(found[bond])) for bond in sides}
-        return BySplit(sides, {bond: measures.entropy(spectra[bond]) for bond in sides})
 
     def sample(
         self, count: int, given: Mapping[Any, int] | None = None, seed: Seed = None

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.trees.opsum import OpSum
+from tngraph.operators.opsum import OpSum
 
 
 def spin_matrices(spin: float = 0.5) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

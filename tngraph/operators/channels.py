@@ -14,11 +14,9 @@ import numpy as np
 
 from tngraph.backends import Backend, DType
 from tngraph.graph.direct import contract
-from tngraph.graph.tensor import Bond, Index, Tensor
+from tngraph.graph.tensor import Bond, Index, Tensor, primed
+from tngraph.operators.opsum import OpSum
 from tngraph.support.cache import Cache
-from tngraph.trees.measures import primed
-from tngraph.trees.opsum import OpSum
-from tngraph.trees.skeleton import Skeleton
 
 _RANK_TOLERANCE = 1e-14
 _FEW_GROUPS = 64  # up to which a product sums them faster than scattering does
@@ -47,10 +45,11 @@ class Cut:
         self.width = 2 + inside.shape[1]
 
 
-def channels_of(operator: OpSum, tree: Skeleton) -> "Channels":
+def channels_of(
+    operator: OpSum, dims: dict[Index, int], backend: Backend, dtype: DType
+) -> "Channels":
     """Those of the operator's last use, with all that they have compiled, if they still fit."""
     # Lists, since the order of the terms and the sites decides the rounding.
-    dims, backend, dtype = tree.dims, tree.backend, tree.dtype
     terms = list(operator.terms), list(operator.terms.values()), len(operator.dims)
     key = terms, list(dims), list(dims.values()), backend, dtype
     if (last := operator._compiled) is None or last[0] != key:

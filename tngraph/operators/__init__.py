@@ -1,0 +1,1 @@
+"""Operators as sums of products, ready models, and their channels across a cut."""
