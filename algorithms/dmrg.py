@@ -1,7 +1,7 @@
 """Ground and excited states by the density-matrix renormalisation group, on any tree."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
+from tngraph.algorithms.starts import require_trees
 
 _FIRST_BOND = 16  # up to which two nodes at a time are faster than one
 _DISCARD = 2e-7  # singular values under this share change an energy by less than its rounding
@@ -61,6 +62,12 @@ def dmrg(
         tol: it has converged when a sweep changes the energy by this share of H's size, or by
             far less than truncation does.
     """
+    if not isinstance(H, tg.OpSum):
+        raise TypeError(f"H must be an OpSum, not a {type(H).__name__}")
+    if isinstance(orthogonal_to, Mapping):  # as a tree is
+        raise TypeError("orthogonal_to must be a list of trees")
+    require_trees("start", *[start] * (start is not None))
+    require_trees("each of orthogonal_to", *orthogonal_to)
     refuse_gradients("dmrg", start, *orthogonal_to)
     H.require_hermitian()
     tg.linalg.check_limits(max_bond, tol)
@@ -207,43 +214,30 @@ class _Solver:
     def sweep(self, nodes: int, bond: int, kept: int) -> float:
         """Returns the last block's energy."""
         self.moves, cutting = 0, kept or nodes == 2
-        if cutting:
-            self.discarded, self.rank = 0.0, 0
+        truncation = tg.Truncation(kept or bond, _DISCARD)
+        expansion = tg.Expansion(self.environments, bond, truncation, self.random)
         steps = 8 if bond <= 2 * _FIRST_BOND else 5 - nodes  # more gain less than a further sweep
         for block in tg.sweep(self.state, nodes):
-            guess = block.tensor.transpose(block.legs).data
+            guess = block.tensor.data
             rough = None if self.lower else self.environments.rough(block)
             energy, array = tg.linalg.lanczos(self._operator(block), guess, steps, 0.0, 0.1, rough)
             tensor = tg.Tensor(array, block.legs)
             behind = self._least_entangled(block, tensor) if self.regroup else block.behind
-            cut = partial(self._cut_and_widen, tensor, behind, kept or bond, bond)
-            block.commit(tensor, cut if cutting else tg.linalg.qr, behind)
+            block.commit(tensor, expansion if cutting else tg.linalg.qr, behind)
+            if cutting:
+                self.discarded, self.rank = expansion.error**2, expansion.rank
         return energy
-
-    def _cut_and_widen(
-        self, tensor: tg.Tensor, behind: Sequence[Any], kept: int, bond: int, matrix: tg.Array
-    ) -> tg.linalg.Factors:
-        """Subspace expansion. The new directions start at weight zero, so they cost no energy."""
-        found = tg.linalg.truncated_svd(matrix, kept, _DISCARD)
-        rank = found.left.shape[1]
-        self.discarded, self.rank = max(self.discarded, found.error**2), max(self.rank, rank)
-        wanted = 2 + rank + (rank if rank == min(matrix.shape) else rank // 7)
-        if (count := min(wanted, bond, len(matrix)) - rank) <= 0:
-            return found
-        return tg.linalg.widened(
-            found, self.environments.lacking(tensor, behind, count, self.random)
-        )
 
     def _operator(self, block: tg.Block) -> Callable[[tg.Array], tg.Array]:
         """H on the block, with the lower states raised above all of its spectrum."""
-        apply, xp = self.environments.effective(block), self.state.backend.xp
+        apply = self.environments.effective(block)
         if not self.lower:
             return apply
-        lower = xp.stack([overlaps.projection(block).data.reshape(-1) for overlaps in self.lower])
-        raised = 5 * self.scale * lower.conj()
-        return lambda array: (
-            apply(array) + ((raised @ array.reshape(-1)) @ lower).reshape(array.shape)
-        )
+        vectors = [overlaps.projection(block).data for overlaps in self.lower]
+        lower = tg.Tensor(self.state.backend.xp.stack(vectors), (tg.SAMPLE, *block.legs))
+        weights = tg.bind(block.tensor, 5 * self.scale * lower.conj(), output=[tg.SAMPLE])
+        mixture = tg.bind(tg.Tensor(weights(block.tensor.data), [tg.SAMPLE]), lower)
+        return lambda array: apply(array) + mixture(weights(array))
 
     def _least_entangled(self, block: tg.Block, tensor: tg.Tensor) -> tuple[Any, ...]:
         groupings = block.groupings()

@@ -23,13 +23,15 @@ from tngraph.runtime.plan import Plan, plan
 from tngraph.runtime.program import Program
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import topologies
+from tngraph.trees.blocks import Block
 from tngraph.trees.environments import Environments, Overlaps
+from tngraph.trees.expansion import Expansion
 from tngraph.trees.inference import Distribution
 from tngraph.trees.iterations import Callback, Iterations, Plateau
 from tngraph.trees.measures import entropy
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.samples import SAMPLE, Vectors, join, one_hot, sample_messages
-from tngraph.trees.sweep import Block, sweep, walk
+from tngraph.trees.sweep import Sweep, sweep, walk
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
 
@@ -46,7 +48,7 @@ __all__ = [
     "get_backend", "io", "join", "linalg", "load", "models", "one_hot", "plan",
     "register_backend", "repeatable", "rewrite", "rules", "sample_messages", "save", "serial_blas",
     "split", "sweep", "tier", "topologies", "walk",
-    "Factoriser", "Trace", "Tracer", "Truncation", "primed", "tracing",
+    "Expansion", "Sweep", "Factoriser", "Trace", "Tracer", "Truncation", "primed", "tracing",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -5,7 +5,7 @@ smoothly. A link carries that number, as weights on Chebyshev nodes (Chen and Li
 """
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts2, chebvander
@@ -32,19 +32,23 @@ def transformed(tree: tg.Tree, sites: Sequence[int], shift: int, sign: int, tol:
     That variable's bits, the highest first, are the bit `shift` of each of these sites.
     The result has the lowest bit of k where the highest of j was.
     """
-    tree, size = tree.canonical(sites[0]), tree.size(sites[0])
+    size, outputs, node = tree.size(sites[0]), tree.sites, tree.above[sites[0]]
     above, below = np.eye(size >> shift + 1), np.eye(1 << shift)
     core = np.kron(np.kron(above, _core(sign).transpose(0, 3, 1, 2)), below)
-    cut = partial(tg.linalg.truncated_svd, tol=tol / len(tree.tensors))
+    # For a while the link is a site, which moves with the centre. At its ends it has one value.
+    tensors = tree.tensors.copy()
+    tensors[node] = tensors[node].unfuse(sites[0], {sites[0]: size, _LINK: 1})
+    tree = tg.Tree(tensors, (*outputs, _LINK), node, tree.exponent).canonical()
+    cut = tg.Truncation(tol=tol / len(tree))
     for site in sites:
         for block in tg.walk(tree, site):
             behind = [leg for leg in block.behind if leg is not _LINK]
             block.commit(block.tensor, cut, behind)
-        step = tg.Tensor(core, [_LINK, _NEXT, site, _OUT])
-        if site == sites[0]:
-            step = step.select({_LINK: 0})
-        if site == sites[-1]:
-            step = tg.contract(step, output=[leg for leg in step.indices if leg is not _NEXT])
-        centre = tg.contract(tree.tensors[tree.centre], step.to(tree.backend))
-        tree.replace({tree.centre: centre.rename({_NEXT: _LINK, _OUT: site})}, tree.centre)
-    return tree.compress(tol=tol)[0]
+        step = core[:1] if site == sites[0] else core
+        step = step.sum(1, keepdims=True) if site == sites[-1] else step
+        gate = tg.Tensor(step, [_LINK, _NEXT, site, _OUT]).to(tree.backend)
+        centre = tg.contract(tree[tree.centre], gate)
+        tree.replace({tree.centre: centre.rename({_NEXT: _LINK, _OUT: site})})
+    tree = tree.compress(tol=tol)[0]
+    tensors = [tensor.select({_LINK: 0}) for tensor in tree.tensors]
+    return tg.Tree(tensors, outputs, tree.centre, tree.exponent)

@@ -1,7 +1,7 @@
 """Tensor cross interpolation, on any tree."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
@@ -123,6 +123,11 @@ def _first_tree(
         if list(tree.dims.items()) != list(enumerate(box.dims)):
             raise ValueError(f"the start has the sites {tree.dims}, but dims are {box.dims}")
         return tree.to("numpy"), corners
+    if isinstance(start, Mapping | str):
+        raise TypeError(
+            f"start must be points, a Cross or a Tree, not a {type(start).__name__}"
+            + ": Tree.from_network converts an acyclic network" * isinstance(start, tg.Network)
+        )
     shape = tg.topologies.resolve(topology, range(len(box.dims)), random)
     tree = _one_entry(box, corners[0], shape) * 0
     if start is None:
@@ -150,8 +155,8 @@ class _Sweeper:
         self, box: BlackBox, start: tg.Tree, max_bond: int, tol: float, random: np.random.Generator
     ) -> None:
         self.box, self.max_bond, self.tol, self.random = box, max_bond, tol, random
-        self.tree, self.capped = start.canonical(), False
-        self.tree.exponent = 0
+        start = start.canonical()
+        self.tree, self.capped = start.with_arrays(start.arrays, exponent=0), False
         leaf = cache(partial(Pivots.leaf, box))
         # Pivots that were chosen before are favoured, since their entries are known.
         self.chosen: dict[bytes, set[int]] = {}

@@ -159,15 +159,15 @@ def _greatest(tree: tg.Tree, beam: int) -> np.ndarray:
 
     for block in tg.sweep(tree, 1):
         if block.final and block.splits:
-            (ahead,) = means.messages[block.ahead]
+            (ahead,) = means.messages[block.ahead].tensors
             split = block.commit(block.tensor)
             parts, vectors = candidates(split.left, block.behind)
             values = vectors @ split.right.data
-            mean = values @ ahead.matrix([block.ahead])[:, 0]
+            mean = values @ ahead.matrix([tg.primed(block.ahead)])[:, 0]
             spread = np.sqrt(np.maximum((values**2).sum(1) - mean**2, 0))
             kept = np.argsort(-mean - _DEVIATIONS * spread)[:beam]
             vectors = vectors[kept] / (abs(vectors[kept]).max() or 1)
-            beams[split.left.indices[-1]] = joined(parts, kept), vectors
+            beams[split.bond] = joined(parts, kept), vectors
     centre = tree.tensors[tree.centre]
     parts, values = candidates(centre, centre.indices)
     return np.asarray(joined(parts, values.argmax()))

@@ -3,7 +3,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -47,7 +46,7 @@ class BornMachine(SweptDensity):
         bond = min(max(bond, tree.max_bond), self.max_bond) if fresh else tree.max_bond
         nodes = 2 if fresh or bond < self.max_bond else 1
         while True:
-            cut = partial(_significant, int(bond), noise) if nodes == 2 else tg.linalg.qr
+            cut: Any = _Significant(int(bond), noise) if nodes == 2 else tg.linalg.qr
             moved = False
             for block in tg.sweep(tree, nodes):
                 incoming = messages.into(block.legs)
@@ -65,15 +64,29 @@ class BornMachine(SweptDensity):
             bond = min(bond * _GROWTH, self.max_bond)
 
 
-def _significant(bond: int, noise: float, matrix: tg.Array) -> tg.linalg.Factors:
+@dataclass(frozen=True)
+class _Significant(tg.Factoriser):
     """Each entry is uncertain by `noise`, which sets a floor under which singular values mean
     nothing. Directions of weight zero stay, since the neighbouring bonds grow through them."""
-    left, values, right = tg.linalg.svd(matrix)
-    floor = noise * (math.sqrt(matrix.shape[0]) + math.sqrt(matrix.shape[1]))
-    values[1:] = np.sqrt(np.maximum(values[1:] ** 2 - floor**2, 0))
-    rank = min(bond, int(np.count_nonzero(values)) + 1) if noise else bond
-    weights = tg.backend_of(left).from_host(values[:rank, None])
-    return tg.linalg.Factors(left[:, :rank], weights * right[:rank])
+
+    bond: int
+    noise: float
+
+    def split(self, tensor: tg.Tensor, left: Any, bond: Any = None) -> tg.Split:
+        if not self.noise:
+            return tg.Truncation(self.bond, spare=self.bond).split(tensor, left, bond)
+        rows = math.prod(map(tensor.size, left))
+        floor = self.noise * (math.sqrt(rows) + math.sqrt(math.prod(tensor.shape) / rows))
+        kept = tg.Truncation(self.bond, floor=floor, spare=1).split(tensor, left, bond)
+        assert kept.values is not None
+        # The noise is part of every value, and is taken out of all but the largest.
+        values = kept.values[: kept.rank]
+        shares = np.sqrt(1 - (floor / np.maximum(values, floor)) ** 2)
+        shares[0] = 1
+        weights = tg.Tensor(shares, [kept.bond]).to(tensor.backend, tensor.dtype)
+        right = tg.contract(kept.right, weights, output=kept.right.indices)
+        shrinkage = np.linalg.norm(values * (1 - shares)) / np.linalg.norm(kept.values)
+        return kept._replace(right=right, error=math.hypot(kept.error, shrinkage))
 
 
 @dataclass(eq=False, repr=False)

@@ -12,6 +12,7 @@ import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.estimator import atomic, checked_weights, held_out
 from tngraph.algorithms.generative.density import LEAST_SMOOTHING, Density
+from tngraph.algorithms.starts import require_trees
 
 _ENOUGH_ROWS = 1000  # above which some can be spared for validation
 _PATIENCE = 3
@@ -135,7 +136,8 @@ class SweptDensity(Density):
 
     def _adopted(self, start: Any, rows: Rows, random: np.random.Generator) -> tg.Tree:
         """Amplitudes from a tree or a fitted model."""
-        tree = start if isinstance(start, tg.Tree) else start.tree_
+        tree: tg.Tree = getattr(start, "tree_", start)
+        require_trees("start, unless it is a fitted model,", tree)
         refuse_gradients("fit", tree)
         if tree.dims != (dims := {site: c.size for site, c in enumerate(self._columns)}):
             raise ValueError(f"the start has the sites {tree.dims}, but the columns are {dims}")

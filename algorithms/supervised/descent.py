@@ -65,14 +65,7 @@ def epochs(
 
 def _turned(tree: tg.Tree, axes: np.ndarray) -> tg.Tree:
     """With each site's leg multiplied by its matrix."""
-    tensors = tree.tensors.copy()
-    for site, matrix in enumerate(axes):
-        old = tensors[tree.above[site]]
-        turn = tg.Tensor(matrix, ((site,), site)).to(tree.backend)
-        tensors[tree.above[site]] = tg.contract(
-            old.rename({site: (site,)}), turn, output=old.indices
-        )
-    return tg.Tree(tensors, tree.sites, tree.centre, tree.exponent)
+    return tree.apply(dict(enumerate(axes.mT)))
 
 
 def _rates(tree: tg.Tree, powers: np.ndarray) -> list[Any]:

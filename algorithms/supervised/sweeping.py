@@ -5,7 +5,7 @@ At first the label moves with the centre, and the bonds adapt. Then it rests in 
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial, reduce
+from functools import reduce
 from itertools import count
 from typing import Any
 
@@ -120,8 +120,9 @@ class _Local:
         whiten = [self._tensor(turn * roots[i], [i, (i,)]) for i, (_, turn) in self.axes.items()]
         undo = [self._tensor(self.axes[i][1] / roots[i], [i, (i,)]) for i in behind]
         white, rows = tg.contract(tensor, *whiten), [(leg,) for leg in behind]
-        kept = tg.factor(white, rows, partial(_leading, max_bond))
-        bond = kept.left.indices[-1]
+        # Directions of weight zero stay, up to the limit, since later steps grow through them.
+        kept = tg.factor(white, rows, tg.Truncation(max_bond, spare=max_bond))
+        bond = kept.bond
         basis = tg.factor(
             tg.contract(kept.left, *undo, output=(*behind, bond)), behind, tg.linalg.qr
         )
@@ -132,16 +133,9 @@ class _Local:
             kept.left,
             tensor,
             *[w for w in whiten if w.indices[0] in behind],
-            output=(basis.left.indices[-1], *ahead),
+            output=(basis.bond, *ahead),
         )
         return tg.Split(basis.left, rest, kept.error, None)
 
     def _tensor(self, array: np.ndarray, legs: Sequence[Any]) -> tg.Tensor:
         return tg.Tensor(self.backend.from_host(array.astype(self.dtype)), legs)
-
-
-def _leading(max_bond: int, matrix: tg.Array) -> tg.linalg.Factors:
-    """Directions of weight zero stay, up to the limit, since later steps grow through them."""
-    values, vectors = tg.linalg.eigh(matrix @ matrix.T)
-    left = tg.backend_of(matrix).copy(vectors[:, -min(max_bond, len(values)) :])
-    return tg.linalg.Factors(left, left.T @ matrix)

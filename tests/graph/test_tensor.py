@@ -61,3 +61,52 @@ def test_a_selection_takes_integers_and_booleans(backend, value):
 def test_a_bad_selection_names_its_index(value, error):
     with pytest.raises(error, match="index 'j'"):
         tg.Tensor([[1, 2], [3, 4]], "i j").select({"j": value})
+
+
+def test_leg_operations(backend):
+    tensor = tg.Tensor.random({"a": 2, "b": 3, "c": 4}, complex)
+    x, tensor = tensor.data, tensor.to(backend)
+    fused = tensor.fuse({"n": "c a"})
+    assert fused.indices == ("b", "n")
+    np.testing.assert_array_equal(fused, x.transpose(1, 2, 0).reshape(3, 8))
+    np.testing.assert_array_equal(fused.unfuse("n", {"c": 4, "a": 2}).transpose("a b c"), x)
+    np.testing.assert_array_equal(tensor.with_vector(2 * tensor.vector()), 2 * x)
+    gram = tg.contract(tensor.adjoint(["b"]), tensor, output=[tg.primed("b"), "b"])
+    np.testing.assert_allclose(gram, np.einsum("abc,adc->bd", x.conj(), x))
+    other = tg.Tensor.random({"c": 1, "b": 3, "a": 5})
+    blocks = np.zeros((7, 3, 5), complex)
+    blocks[:2, :, :4], blocks[2:, :, 4:] = x, other.data.T
+    np.testing.assert_array_equal(tensor.direct_sum(other.to(backend), "a c"), blocks)
+    for call in (
+        lambda: tensor.fuse({"n": "a a"}),
+        lambda: tensor.fuse({"n": "a", "m": "a b"}),
+        lambda: tensor.fuse({"n": "a z"}),
+        lambda: tensor.fuse({"c": "a b"}),
+        lambda: tensor.unfuse("c", {"p": 3}),
+        lambda: tensor.direct_sum(other.to(backend), "a"),
+    ):
+        with pytest.raises(ValueError):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("rule", "rank"),
+    [
+        ({}, 4),
+        ({"max_bond": 3}, 3),
+        ({"tol": 0.05}, 2),
+        ({"floor": 0.5}, 2),
+        ({"floor": 99}, 1),
+        ({"floor": 0.5, "spare": 1}, 3),
+        ({"max_bond": 5, "spare": 5}, 5),
+    ],
+)
+def test_the_truncation_rule_reports_its_error(backend, rule, rank):
+    spectrum, random = np.array([8, 2, 0.1, 0.01, 0, 0]), np.random.default_rng(0)
+    u, v = (np.linalg.qr(random.standard_normal((side, 6)))[0] for side in (6, 9))
+    tensor = tg.Tensor(u * spectrum @ v.T, "i j").to(backend)
+    split = tg.factor(tensor, "i", tg.Truncation(**rule))
+    lost = (tg.contract(split.left, split.right) - tensor).norm()
+    assert split.rank == rank
+    assert lost == pytest.approx(np.linalg.norm(spectrum[rank:]), abs=1e-12)
+    assert split.error == pytest.approx(lost / tensor.norm(), abs=1e-12)

@@ -115,4 +115,4 @@ def test_a_compiled_operator_does_not_depend_on_its_earlier_uses():
     bonds = list(tree.below)
     fresh, again = (tg.Environments(tree, H).messages.into(bonds) for H in (operator(), used))
     for first, second in zip(fresh, again, strict=True):
-        assert first.cut.tensor.data.tobytes() == second.cut.tensor.data.tobytes()
+        assert first.cut.tensors[0].data.tobytes() == second.cut.tensors[0].data.tobytes()

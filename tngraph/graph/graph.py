@@ -1,7 +1,16 @@
 """Named tensors, joined wherever they share an index, and the one edit that changes them."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import (
+    Callable,
+    Hashable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    ValuesView,
+)
 from contextvars import ContextVar
 from operator import index as as_integer
 from types import MappingProxyType
@@ -60,7 +69,7 @@ class Graph(Mapping[Name, Tensor]):
 
     def __init__(self, tensors: Tensors, output: Indices | None = None, exponent: int = 0) -> None:
         self._tensors: dict[Name, Tensor] = dict(
-            tensors if isinstance(tensors, Mapping) else enumerate(tensors)
+            tensors.items() if isinstance(tensors, Mapping) else enumerate(tensors)
         )
         self._sizes = _checked_sizes(self._tensors)
         self._holders: dict[Index, _Holders] = {index: {} for index in self._sizes}
@@ -89,6 +98,15 @@ class Graph(Mapping[Name, Tensor]):
 
     def __len__(self) -> int:
         return len(self._tensors)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tensors
+
+    def values(self) -> ValuesView[Tensor]:
+        return self._tensors.values()
+
+    def items(self) -> ItemsView[Name, Tensor]:
+        return self._tensors.items()
 
     @property
     def output(self) -> tuple[Index, ...]:
@@ -160,17 +178,32 @@ class Graph(Mapping[Name, Tensor]):
         self.backend  # noqa: B018  (it refuses mixed devices)
         return self
 
-    def _edit(self, rewrite: Rewrite) -> None:
+    def _edit(self, rewrite: Rewrite, then: Callable[[], None] = lambda: None) -> None:
         """In place, at a cost that does not depend on the graph's size. A rewrite that does not
-        fit changes nothing, and one that does is done whole, even if Ctrl-C comes."""
+        fit changes nothing, and one that does is done whole, even if Ctrl-C comes. So is `then`,
+        which may be called twice."""
         change = self._checked(rewrite)
         for observer in OBSERVERS.get():
             observer._editing(self, rewrite)
         try:
             self._write(change)
+            then()
         except KeyboardInterrupt:
             self._write(change)
+            then()
             raise
+
+    def _with_tensors(self, rewrite: Rewrite) -> Self:
+        """A copy after a rewrite that puts a tensor on the same indices in every place. That
+        needs no checks, and changes no index's holders."""
+        copy = self._copy()
+        for observer in OBSERVERS.get():
+            observer._editing(copy, rewrite)
+        copy._tensors.update(rewrite.new)
+        copy._exponent += rewrite.exponent
+        for known in ("_sizes", "arrays", "numbered", "dtype", "is_whole", "backend"):
+            vars(copy).pop(known, None)
+        return copy
 
     def _checked(self, rewrite: Rewrite) -> _Change:
         tensors, holders, new = self._tensors, self._holders, rewrite.new
@@ -209,7 +242,8 @@ class Graph(Mapping[Name, Tensor]):
                 self._sizes.pop(index, None)
                 del self._holders[index]
         for name in rewrite.old:
-            self._tensors.pop(name, None)
+            if name not in rewrite.new:
+                self._tensors.pop(name, None)
         self._tensors.update(rewrite.new)
         self._sizes.update(change.sizes)
         self._exponent = change.exponent

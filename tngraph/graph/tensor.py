@@ -11,7 +11,7 @@ import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, DType, as_array, backend_of, get_backend, move
 from tngraph.graph.randomness import Seed, random_array
-from tngraph.linalg import scaling
+from tngraph.linalg import pairing, scaling
 from tngraph.linalg.tracking import require_untracked, tracked
 
 if TYPE_CHECKING:
@@ -234,23 +234,16 @@ class Tensor:
 
     def direct_sum(self, other: "Tensor", indices: Indices) -> "Tensor":
         """The two as blocks along the diagonal of these indices. They share all others."""
-        stacked, second = as_indices(indices), other.transpose(self.indices).data
-        first, backend = self.data, self.backend
-        shape, upper, lower = [], [], []
-        for index, ours, theirs in zip(self.indices, first.shape, second.shape, strict=True):
+        stacked, other = as_indices(indices), other.transpose(self.indices)
+        for index in stacked:
+            self._axis(index)
+        for index, ours, theirs in zip(self.indices, self.shape, other.shape, strict=True):
             if index not in stacked and ours != theirs:
                 raise ValueError(f"index {index!r} has the sizes {ours} and {theirs}")
-            start = ours if index in stacked else 0
-            shape.append(start + theirs)
-            upper.append(slice(ours))
-            lower.append(slice(start, None))
         if not stacked:
             return self + other
-        if not {*stacked} <= {*self.indices}:
-            raise ValueError(f"{stacked} are not all among {self.indices}")
-        array = backend.zeros(shape, np.promote_types(self.dtype, other.dtype))
-        array[tuple(upper)], array[tuple(lower)] = first, second
-        return trusted(array, self.indices)
+        axes = tuple([index in stacked for index in self.indices])
+        return trusted(pairing.direct_sum(self.data, other.data, axes), self.indices)
 
     def vector(self) -> Array:
         """The entries as one flat array, for a solver."""

@@ -18,8 +18,10 @@ from tngraph.planner.problem import number_indices
 from tngraph.runtime.plan import Plan
 from tngraph.support import archive
 from tngraph.trees.sides import BySplit, Sides, Splits
+from tngraph.trees.skeleton import as_canonical
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
+from tngraph.trees.views import ByNode
 
 _Json: TypeAlias = "bool | int | float | str | list[_Json] | None"
 _Collection = TypeVar("_Collection")
@@ -130,7 +132,7 @@ def _parts(value: object) -> tuple[str, Iterable[object]]:
             return "frozenset", _as_builtin(value, frozenset)
         case dict():
             return "dict", [part for item in _as_builtin(value, dict).items() for part in item]
-        case Splits():
+        case Splits() | ByNode():
             return "list", value
         case Sides() | BySplit():
             return _parts(dict(value))
@@ -146,7 +148,7 @@ def _parts(value: object) -> tuple[str, Iterable[object]]:
             return "network", (dict(value), value.output, value.exponent)
         case Tree():
             gauge = value.centre, value.exponent, value.is_canonical
-            return "tree", (value.tensors, value.sites, *gauge)
+            return "tree", (list(value.tensors), value.sites, *gauge)
         case Topology():
             return "topology", (value.nodes, value.sites)
         case Plan():
@@ -239,8 +241,7 @@ def _tree(
     if type(exponent) is not int or type(orthogonal) is not bool:
         raise ValueError("a tree's exponent or gauge has the wrong type")
     tree = Tree(tensors, sites, _position(centre, len(tensors), "node"), exponent)
-    tree.orthogonal = orthogonal
-    return tree
+    return as_canonical(tree) if orthogonal else tree
 
 
 _MAKERS: dict[str, Callable[..., object]] = {

@@ -75,6 +75,11 @@ def qr(matrix: Array) -> Factors:
     return Factors(_returned(q, solver, home), _returned(r, solver, home))
 
 
+def basis(matrix: Array) -> tuple[Array, Array]:
+    """The two factors of `qr`, of a finite floating matrix."""
+    return lapack.qr(matrix) if HOST.owns(matrix) else qr(matrix)[:2]
+
+
 def triangle(matrix: Array) -> Array:
     """The right factor of `qr` alone, of a finite floating matrix."""
     if HOST.owns(matrix):

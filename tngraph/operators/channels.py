@@ -19,6 +19,7 @@ from tngraph.operators.opsum import OpSum
 from tngraph.support.cache import Cache
 
 _RANK_TOLERANCE = 1e-14
+_MOST_PARTS = 3  # that one tensor joins: its size is the product of their widths
 _FEW_GROUPS = 64  # up to which a product sums them faster than scattering does
 
 
@@ -29,20 +30,25 @@ def _digest(factor: tuple[int, int]) -> int:
 
 
 class Cut:
-    """The channels of a subtree or a site, and the tensor that makes them from its parts'."""
+    """The channels of a subtree or a site, and the tensors that make them from its parts'."""
 
-    tensor: Tensor
+    tensors: tuple[Tensor, ...]
 
     first: float = math.inf
     """The least position of a site inside, by which cuts are put in order."""
+    site = False
 
-    def __init__(self, outside: dict[int, int], inside: np.ndarray, site: bool = False) -> None:
-        self.index, self.site = Bond(), site
+    def __init__(self, outside: dict[int, int], inside: np.ndarray) -> None:
+        self.index = Bond()
         self.outside = outside
         """For each crossing term, the sum of the digests of its factors beyond the cut."""
         self.inside = inside
         """A row for each of those terms: its inner part, in channels."""
         self.width = 2 + inside.shape[1]
+        self.whole = 0
+        """How many terms lie wholly inside."""
+        self.used = list(range(self.width))
+        """The channels that `index` runs over. The first two are left out if no term takes them."""
 
 
 def channels_of(
@@ -85,6 +91,11 @@ class Channels:
         self._sites: dict[Index, Cut] = {}
         self._joined: Cache[Cut] = Cache(12 * len(dims) + 100)
 
+    @property
+    def support(self) -> list[Index]:
+        """The sites on which some term is not the identity."""
+        return [site for site, number in self.operator.numbers.items() if number in self.on_site]
+
     def leaf(self, site: Index) -> Cut:
         if site not in self._sites:
             size, number = self.dims[site], self.operator.numbers.get(site, -1)
@@ -93,20 +104,29 @@ class Channels:
             rows = np.array([self.operator.matrices[matrix] for _, matrix in held], self.exact)
             identity = np.eye(size, dtype=self.exact).ravel()
             cut, basis = self._reduced(outside, rows.reshape(-1, size**2), identity, 0 * identity)
-            cut.tensor = self._tensor(
-                basis.reshape(size, size, -1), (primed(site), site, cut.index)
-            )
+            legs = primed(site), site, cut.index
+            cut.tensors = (self._tensor(basis.reshape(size, size, -1), legs),)
             cut.site, cut.first = True, self._positions[site]
             self._sites.setdefault(site, cut)
         return self._sites[site]
 
     def join(self, parts: Sequence[Cut], closing: bool = False) -> Cut:
-        """The cut around several. Its tensor has the channels of each that is not a site, the
+        """The cut around several. Its tensors have the channels of each that is not a site, the
         legs of each that is, and its own channels, unless it is `closing` the whole tree."""
         if (found := self._joined.get(key := (closing, frozenset(parts)))) is not None:
             return found
         # In one order, or the rounding would depend on which caller came first.
         parts = sorted(parts, key=lambda part: part.first)
+        if len(parts) <= _MOST_PARTS:
+            return self._joined.put(key, self._at_once(parts, closing))
+        cut, tensors = parts[0], list[Tensor]()
+        for part in parts[1:]:
+            cut = self._at_once([cut, part], closing and part is parts[-1])
+            tensors += cut.tensors
+        cut.tensors = tuple(tensors)
+        return self._joined.put(key, cut)
+
+    def _at_once(self, parts: Sequence[Cut], closing: bool) -> Cut:
         outside: dict[int, int] = {}
         for part in parts:
             for term, beyond in part.outside.items():
@@ -129,13 +149,22 @@ class Channels:
             whole += (
                 self.constant * identity + ((rows.T * self.weights[list(outside)]) @ own).ravel()
             )
-            cut, core = Cut({}, rows[:0, :0]), self._tensor(self.unit * whole.reshape(shape), legs)
+            cut, core = Cut({}, rows[:0, :0]), self.unit * whole.reshape(shape)
         else:
             cut, basis = self._reduced(outside, rows, identity, whole)
-            core = self._tensor(basis.reshape(*shape, -1), (*legs, cut.index))
-        cut.tensor = contract(core, *[part.tensor for part in parts if part.site])
+            cut.whole += sum(part.whole for part in parts)
+            any_outside = cut.whole + len(cut.outside) < len(self.products)
+            unused = {0} if not any_outside else set()
+            unused |= {1} if not cut.whole else set()
+            cut.used = [channel for channel in cut.used if channel not in unused] or [0]
+            core, legs = basis.reshape(*shape, -1), [*legs, cut.index]
+        for axis, own_cut in enumerate([*parts, cut][: core.ndim]):
+            if len(own_cut.used) < own_cut.width:
+                core = core.take(own_cut.used, axis)
+        on_sites = [tensor for part in parts if part.site for tensor in part.tensors]
+        cut.tensors = (contract(self._tensor(core, legs), *on_sites),)
         cut.first = parts[0].first if parts else math.inf
-        return self._joined.put(key, cut)
+        return cut
 
     def _reduced(
         self, outside: dict[int, int], rows: np.ndarray, identity: np.ndarray, whole: np.ndarray
@@ -154,6 +183,7 @@ class Channels:
         basis = basis[values > _RANK_TOLERANCE * values.max(initial=0)]
         crossing = {term: rest for term, rest in outside.items() if rest}
         cut = Cut(crossing, rows[group > 0] @ basis.conj().T)
+        cut.whole = len(outside) - len(crossing)
         return cut, np.vstack([identity, whole + sums[0], basis]).T
 
     def _tensor(self, array: np.ndarray, legs: Sequence[Any]) -> Tensor:

@@ -1,79 +1,84 @@
 """Sums and products of trees."""
 
 import math
-import operator
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from tngraph.backends import Array
-from tngraph.graph.direct import contract
+from tngraph.backends import Array, ranges
+from tngraph.graph import gauging
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
-from tngraph.linalg.scaling import rounded, shifted
-from tngraph.linalg.tracking import GradientError, tracked
+from tngraph.linalg import pairing
+from tngraph.linalg.scaling import rounded
+from tngraph.linalg.tracking import tracked
 from tngraph.trees import gauge
-from tngraph.trees.axes import in_range
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.partners import beside, partners, renamed, require_alike
+from tngraph.trees.passes import in_range
+from tngraph.trees.skeleton import Skeleton, T, branches, rebuilt
 
-T = TypeVar("T", bound=Skeleton)
-
-
-def _require_alike(tree: Skeleton, other: Skeleton, inputs: Mapping[Index, Index]) -> None:
-    if tree.backend is not other.backend:
-        raise ValueError(
-            f"mixed devices: one tree is on {tree.backend}, the other on {other.backend}"
-        )
-    ours, theirs = tree.dims, other.dims
-    for site, name in inputs.items():  # an operator may change a site's size
-        ours[name], ours[site] = ours[site], theirs.get(site, ours[site])
-    for site in () if ours == theirs else (*ours, *theirs):
-        if ours.get(site) != theirs.get(site):
-            raise ValueError(
-                f"site {site!r} has size {ours.get(site)} in one tree, "
-                f"and {theirs.get(site)} in the other"
-            )
-
-
-def aligned(
-    tree: Skeleton, other: Skeleton, inputs: Mapping[Index, Index] | None = None
-) -> tuple[list[Tensor], dict[Index, Index]]:
-    """The other's tensor for each node of this tree, and its leg for each leg, under new names.
-
-    If the other is an operator, `inputs` are its further sites.
-    """
-    _require_alike(tree, other, inputs or {})
-    nodes, legs = tree.topology.matching(other.topology, set((inputs or {}).values()))
-    new: dict[Index, Index] = {bond: Bond() for bond in other.below}
-    tensors = [_renamed(other.tensors[node], new) for node in nodes]
-    return tensors, {ours: new.get(theirs, theirs) for ours, theirs in legs.items()}
-
-
-def _renamed(tensor: Tensor, new: Mapping[Index, Index]) -> Tensor:
-    return trusted(tensor.data, tuple(map(new.get, tensor.indices, tensor.indices)))
+_DRIFT = 0.25  # of a dtype's range of exponents: how far the scales of two terms may part
 
 
 def add(first: T, second: Skeleton) -> T:
-    # All of each term's scale goes to its centre, where the two can be compared.
+    """The direct sum on every bond."""
+    others = partners(first, second)
+    if not _run_alike(first, others, second.exponent):
+        first, second = _at_one_scale(first, second)
+        others = partners(first, second)
+    elif shift := second.exponent - first.exponent:
+        others[0] = gauging.shifted(others[0], shift)
+    theirs, shape = [tensor.data for tensor in others], first.topology
+    arrays = map(pairing.direct_sum, first.arrays, theirs, shape.bond_axes)
+    return rebuilt(first, "add", map(trusted, arrays, shape.nodes))
+
+
+def _run_alike(tree: Skeleton, others: list[Tensor], exponent: int) -> bool:
+    """Whether the two terms' scales keep close on every bond, as far as their nodes' norms tell.
+
+    A sum has one scale on each bond. A term that is out of its range there would be lost.
+    """
+    backend, shift = tree.backend, exponent - tree.exponent
+    arrays = [*tree.arrays, *[tensor.data for tensor in others]]
+    room = _DRIFT * min(np.finfo(dtype).maxexp for dtype in (tree.dtype, others[0].dtype))
+    with np.errstate(all="ignore"):
+        norms = np.log2(ranges.squared_norms(arrays, backend)) / 2
+        # A bond's size is shared by its two ends: an isometry's squared norm is that size.
+        growths = norms - np.log2([math.prod(array.shape) for array in arrays]) / 4
+        gaps = growths[len(tree) :] - growths[: len(tree)]
+        gaps[0] += shift
+        # Depth first, the sum over any subtree is a difference of two running sums.
+        running = gaps[[node for node, _, _ in branches(tree, tree.centre)]].cumsum()
+        drift = max(running.max(), 0) - min(running.min(), 0)
+    if not (drift < room and abs(norms).max() < room and abs(shift) < room):
+        return False
+    least = ranges.extremes(others[0].data, backend)[0] if shift < 0 else 1.0
+    return bool(least * 2.0**shift > np.finfo(others[0].dtype).tiny)
+
+
+def _at_one_scale(first: T, second: Skeleton) -> tuple[T, Skeleton]:
+    """All of each term's scale goes to its centre, where the two can be compared."""
     first, second = gauge.centred(first), gauge.centred(second)
     scales = [gauge.centre_norm(tree) for tree in (first, second)]
     exponent = max((power for _, norm, power in scales if norm), default=0)
-    backend, dtype = first.backend, np.result_type(first.dtype, second.dtype)
-    terms: list[Skeleton] = [first, second]
-    for tree, (centre, _, power) in zip(terms, scales, strict=True):
-        scaled = shifted(centre.data, power - exponent)
-        tree.replace({tree.centre: trusted(scaled, centre.indices)}, tree.centre)
-    others, legs = aligned(first, second)
-    arrays = []
-    for ours, theirs in zip(first.tensors, others, strict=True):
-        other = theirs.transpose([legs[leg] for leg in ours.indices]).data
-        starts = [size * (leg in first.below) for leg, size in ours.sizes.items()]
-        arrays.append(array := backend.zeros(list(map(operator.add, starts, other.shape)), dtype))
-        array[tuple(map(slice, ours.shape))] = ours.data
-        array[tuple([slice(start, None) for start in starts])] += other
-    return first.with_arrays(arrays, exponent)
+    ours, theirs = (gauging.shifted(centre, power - exponent) for centre, _, power in scales)
+    return (
+        gauge.with_centre(first, "scale", ours, exponent),
+        gauge.with_centre(second, "scale", theirs, exponent),
+    )
+
+
+def multiply(first: T, second: Skeleton) -> T:
+    """Entry by entry: the Kronecker product on every bond."""
+    tensors, exponent = [], second.exponent
+    nodes = zip(first.values(), partners(first, second), first.topology.bond_axes, strict=True)
+    with first.backend.active():
+        for node, (ours, theirs, bonds) in enumerate(nodes):
+            (ours, shift), (theirs, more) = in_range(ours, node), in_range(theirs, node)
+            tensors.append(trusted(pairing.kronecker(ours.data, theirs.data, bonds), ours.indices))
+            exponent += shift + more
+    return rebuilt(first, "multiply", tensors, exponent)
 
 
 def scaled(tree: T, factor: Any, divide: bool = False) -> T:
@@ -84,53 +89,15 @@ def scaled(tree: T, factor: Any, divide: bool = False) -> T:
     mantissa = factor / 2.0**shift
     if divide:
         mantissa, shift = 1 / mantissa, -shift
-    tree = tree.copy()
-    tree.replace({tree.centre: tree.tensors[tree.centre] * mantissa}, tree.centre)
-    tree.exponent += shift
-    return tree
-
-
-def beside(tree: Skeleton, tensor: Tensor) -> Tensor:
-    """The tensor on the tree's back end."""
-    moved = tensor.to(tree.backend)
-    if tracked(tensor.data) and not tracked(moved.data):
-        raise GradientError(
-            f"autograd cannot follow a tensor into a tree on {tree.backend}: detach() the tensor, "
-            f"or move the tree to {tensor.backend}"
-        )
-    return moved
-
-
-def zipped(
-    tree: T,
-    others: Sequence[Tensor],
-    legs: Mapping[Index, Index],
-    exponent: int,
-    into: Mapping[Index, Index] | None = None,
-) -> T:
-    """Each tensor times its partner, with each bond and its partner fused into one.
-
-    With `into`, the tree's sites are renamed so, and summed against the partners'.
-    """
-    arrays, exponent = [], tree.exponent + exponent
-    for node, (ours, theirs) in enumerate(zip(tree.tensors, others, strict=True)):
-        (first, shift), (second, more) = in_range(ours.data, node), in_range(theirs.data, node)
-        output, shape, sizes = list[Index](), [], theirs.sizes
-        for leg, size in zip(ours.indices, first.shape, strict=True):
-            output += (leg, legs[leg]) if leg in tree.below else (leg,)
-            shape.append(sizes[legs[leg]] * (size if leg in tree.below else 1))
-        pair = _renamed(trusted(first, ours.indices), into or {}), trusted(second, theirs.indices)
-        arrays.append(contract(*pair, output=output).data.reshape(shape))
-        exponent += shift + more
-    return tree.with_arrays(arrays, exponent)
+    return gauge.with_centre(tree, "scale", tree[tree.centre] * mantissa, tree.exponent + shift)
 
 
 def inner(bra: Skeleton, ket: Skeleton) -> Network:
     """The planner finds the order, so the two need not have one topology."""
-    _require_alike(bra, ket, {})
+    require_alike(bra, ket)
     new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
-    tensors = [_renamed(tensor.conj(), new) for tensor in bra.tensors]
-    return Network([*tensors, *ket.tensors], (), bra.exponent + ket.exponent)
+    tensors = [renamed(tensor.conj(), new) for tensor in bra.values()]
+    return Network([*tensors, *ket.values()], (), bra.exponent + ket.exponent)
 
 
 def dense(network: Network) -> Array:

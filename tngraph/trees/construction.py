@@ -2,20 +2,18 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from tngraph.backends import Array, DType, as_array, backend_of, common_backend
-from tngraph.graph.factoring import factor
-from tngraph.graph.randomness import Seed, random_array
+from tngraph.graph.randomness import Seed
 from tngraph.graph.tensor import Index, Tensor
-from tngraph.linalg import truncated_svd
 from tngraph.linalg.truncation import check_limits
 from tngraph.trees import topologies, wide
-from tngraph.trees.skeleton import Skeleton, in_one_precision
+from tngraph.trees.passes import shared, taken_apart
+from tngraph.trees.skeleton import Branch, Skeleton, in_one_precision
 from tngraph.trees.topology import Topology
 
 Dims = Sequence[int] | Mapping[Any, int]
@@ -47,8 +45,8 @@ def random(
     sizes, generator = as_dims(dims), np.random.default_rng(seed)
     shape = topologies.resolve(topology, list(sizes), generator)
     sizes = shape.bond_limits(sizes, bond)
-    arrays = (random_array([sizes[leg] for leg in legs], dtype, generator) for legs in shape.nodes)
-    return list(map(Tensor, arrays, shape.nodes)), shape
+    nodes = ({leg: sizes[leg] for leg in legs} for legs in shape.nodes)
+    return [Tensor.random(legs, dtype, generator) for legs in nodes], shape
 
 
 def product(vectors: Iterable[Any], topology: Any) -> tuple[list[Tensor], Topology, int]:
@@ -115,21 +113,21 @@ def from_dense(
     array: Any, topology: Any, max_bond: int | None, tol: float
 ) -> tuple[list[Tensor], Topology]:
     """Split off one leaf of the tree after another. The centre is node 0."""
-    check_limits(max_bond, tol)
+    if isinstance(array, Mapping):
+        raise TypeError(
+            f"from_dense needs an array or a Tensor, not a {type(array).__name__}: "
+            "for a Network use Tree.from_network"
+        )
     sites = array.indices if isinstance(array, Tensor) else range(np.ndim(array))
     rest = Tensor(floating(array.data if isinstance(array, Tensor) else array), sites)
     shape = topologies.resolve(topology, rest.indices)
-    cut = partial(
-        truncated_svd, max_bond=max_bond, tol=tol / math.sqrt(max(len(shape.nodes) - 1, 1))
-    )
-    tensors = [rest] * len(shape.nodes)
-    for node, up in reversed(shape.downwards(0)[1:]):
-        rows = [leg for leg in shape.nodes[node] if leg is not up]
-        try:
-            tensors[node], rest, *_ = factor(rest, rows, cut, up)
-        except FloatingPointError as error:
-            raise ValueError("the array holds NaN or infinity") from error
-    return [rest, *tensors[1:]], shape
+    truncation, bonds = shared(max_bond, tol, len(shape.nodes) - 1), shape.holders
+    way = [Branch(n, up, n if up is None else sum(bonds[up]) - n) for n, up in shape.downwards(0)]
+    try:
+        tensors = taken_apart(rest, dict(enumerate(shape.nodes)), way, truncation)[0]
+    except FloatingPointError as error:
+        raise ValueError("the array holds NaN or infinity") from error
+    return [tensors[node] for node in range(len(tensors))], shape
 
 
 def from_cores(
@@ -166,7 +164,7 @@ def to_cores(tree: Skeleton) -> list[Array]:
         tensor, (site,) = tree.tensors[node], held[node]
         legs = sorted(tensor.indices, key=lambda leg: (leg is not up, leg not in position))
         core = backend.copy(tensor.transpose(legs).data)
-        core = core.reshape(tensor.sizes.get(up, 1) if at else 1, tree.size(site), -1)
+        core = core.reshape(tensor.size(up) if at else 1, tree.size(site), -1)
         # The exponent is spread over all the cores, so that none overflows.
         cores.append(backend.scale(core, (tree.exponent + at) // len(visits)))
     return cores

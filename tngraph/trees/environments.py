@@ -1,4 +1,4 @@
-"""An operator as the centre of a tree sees it."""
+"""A bra, an operator and a ket, as the centre of a tree sees them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -7,110 +7,186 @@ import numpy as np
 
 from tngraph.backends import HOST, Array
 from tngraph.graph.direct import bind, contract
-from tngraph.graph.tensor import Index, Tensor, primed
-from tngraph.operators.channels import Channels, Cut, channels_of
+from tngraph.graph.tensor import Index, Tensor, primed, trusted
+from tngraph.linalg.scaling import rounded
+from tngraph.operators.channels import Cut, channels_of
 from tngraph.operators.opsum import OpSum
-from tngraph.trees import algebra
-from tngraph.trees.messages import Messages, fold
+from tngraph.trees import operators
+from tngraph.trees.blocks import Block
+from tngraph.trees.messages import Messages
+from tngraph.trees.partners import Layer, layer, require_alike, require_tree
 from tngraph.trees.samples import SAMPLE
 from tngraph.trees.skeleton import Skeleton
-from tngraph.trees.sweep import Block
 
 _SINGLE = {"d": np.float32, "D": np.complex64}
 _WORTH_CASTING = 2**14  # entries of a block
+_NONE = Layer({}, {})
 
 
 class _Side(NamedTuple):
-    cut: Cut
+    """What lies behind a leg."""
+
+    cut: Cut | None  # the channels of an OpSum
     tensors: tuple[Tensor, ...] = ()  # the bra, operator and ket behind a bond, contracted
 
 
 class Environments:
-    """The messages of <tree| operator |tree>, which follow sweeps and regrouping."""
+    """The messages of <bra| operator |ket>, which follow sweeps and regrouping of `tree`.
 
-    def __init__(self, tree: Skeleton, operator: OpSum) -> None:
-        self.tree, self.channels = tree, channels_of(operator, tree.dims, tree.backend, tree.dtype)
-        self.messages = Messages(tree, lambda site: _Side(self.channels.leaf(site)), self._combine)
+    The tree is both the bra and the ket, unless a fixed tree of its topology is given for one.
+    The operator is an `OpSum`, a tree as `Tree.operator` makes, or None for the identity.
+    All results leave out the exponent of `tree`, and take in those of the others.
+    """
+
+    def __init__(
+        self,
+        tree: Skeleton,
+        operator: OpSum | Skeleton | None = None,
+        *,
+        bra: Skeleton | None = None,
+        ket: Skeleton | None = None,
+    ) -> None:
+        _check_types(tree, operator, bra, ket)
+        self.tree, self._is_bra, self._is_ket = tree, bra is None, ket is None
+        fixed = ket if bra is None else bra
+        self._channels, self._operator, self._fixed = None, _NONE, _NONE
+        if isinstance(operator, OpSum):
+            self._channels = channels_of(operator, tree.dims, tree.backend, tree.dtype)
+        elif operator is not None:
+            self._operator = operators.of_tree(tree, operator, None if ket is None else ket.dims)
+        # With no operator between them, the bra's sites are the ket's.
+        self._primed = tree.below if operator is None else None
+        if isinstance(operator, Skeleton):
+            outputs = {site: operator.size(site) for site in tree.sites}
+            require_alike(tree, tree if bra is None else bra, outputs)
+        if fixed is not None:
+            require_alike(tree, fixed, fixed.dims if isinstance(operator, Skeleton) else None)
+            self._fixed = layer(tree, fixed, {})
+        if bra is not None:
+            for node, (tensor,) in self._fixed.tensors.items():
+                self._fixed.tensors[node] = (tensor.adjoint(self._primed),)
+        self._exponent = self._operator.exponent + self._fixed.exponent
+        self.messages = Messages(tree, self._leaf, self._combine)
+
+    def _leaf(self, site: Index) -> _Side:
+        return _Side(self._channels.leaf(site) if self._channels else None)
 
     def _gathered(self, sides: Sequence[_Side], closing: bool = False) -> _Side:
-        cut = self.channels.join([side.cut for side in sides], closing)
-        return _Side(cut, (*[tensor for side in sides for tensor in side.tensors], cut.tensor))
+        tensors = [tensor for side in sides for tensor in side.tensors]
+        if self._channels is None:
+            return _Side(None, tuple(tensors))
+        cut = self._channels.join([side.cut for side in sides if side.cut], closing)
+        return _Side(cut, (*tensors, *cut.tensors))
+
+    def _layers(self, nodes: Sequence[int]) -> list[Tensor]:
+        """The tensors of the fixed trees on these nodes."""
+        layers = self._operator.tensors, self._fixed.tensors
+        return [tensor for own in layers if own for node in nodes for tensor in own.get(node, ())]
 
     def _combine(self, node: int, incoming: list[_Side], bond: Any) -> _Side:
-        ket, (cut, tensors) = self.tree.tensors[node], self._gathered(incoming, bond is None)
-        legs = () if bond is None else (bond, cut.index, primed(bond))
-        return _Side(cut, (contract(ket, *tensors, ket.adjoint(), output=legs),))
-
-    def expectation(self) -> Tensor:
-        """Without the tree's exponent, and not divided by its norm."""
-        centre = self.tree.centre
-        return self._combine(
-            centre, self.messages.into(self.tree.tensors[centre].indices), None
-        ).tensors[0]
-
-    def effective(self, block: Block) -> Callable[[Array], Array]:
-        """The operator on the block, as a function of arrays with the axes of `block.legs`."""
-        return bind(block.tensor, *self._around(block), output=map(primed, block.legs))
-
-    def rough(self, block: Block) -> Callable[[Array], Array] | None:
-        """The same in single precision, if that would be faster, and is in range."""
-        tensor, single = block.tensor, _SINGLE.get(block.tensor.dtype.char)
-        if single is None or tensor.backend is not HOST or tensor.data.size < _WORTH_CASTING:
-            return None
-        if not 1e-12 < self.channels.unit < 1e12:
-            return None
-        fixed = (part.to(dtype=single) for part in self._around(block))
-        apply = bind(tensor.to(dtype=single), *fixed, output=map(primed, block.legs))
-        return lambda array: apply(array.astype(single))
+        own, (cut, around) = self.tree[node], self._gathered(incoming, closing=bond is None)
+        kets = [own] if self._is_ket else []
+        bras = [own.adjoint(self._primed)] if self._is_bra else []
+        return _Side(cut, (contract(*kets, *around, *self._layers([node]), *bras),))
 
     def _around(self, block: Block) -> tuple[Tensor, ...]:
         sides = self.messages.into(block.legs)
         if len(block.nodes) == 2:
             sides = [self._gathered(sides[: len(block.behind)]), *sides[len(block.behind) :]]
-        return self._gathered(sides, True).tensors
+        return *self._gathered(sides, closing=True).tensors, *self._layers(block.nodes)
+
+    def _bra_legs(self, legs: Sequence[Index]) -> list[Index]:
+        return [primed(i) if self._primed is None or i in self._primed else i for i in legs]
+
+    def _scaled(self, array: Array) -> Array:
+        return rounded(array, self._exponent, "the product of the trees' scales")
+
+    def expectation(self) -> Tensor:
+        """The whole product. It is not divided by any norm."""
+        centre = self.tree.centre
+        (value,) = self._combine(
+            centre, self.messages.into(self.tree[centre].indices), None
+        ).tensors
+        return trusted(self._scaled(value.data), ())
+
+    def effective(self, block: Block) -> Callable[[Array], Array]:
+        """The operator on the block, as a function of arrays with the axes of `block.legs`."""
+        if not (self._is_bra and self._is_ket):
+            raise ValueError("with a fixed bra or ket there is no operator: use projection()")
+        apply = bind(block.tensor, *self._around(block), output=self._bra_legs(block.legs))
+        return (lambda array: self._scaled(apply(array))) if self._exponent else apply
+
+    def projection(self, block: Block) -> Tensor:
+        """In the block's basis, the operator times the ket; or its adjoint times a fixed bra."""
+        around = self._around(block)
+        if self._is_bra:
+            kets = [block.tensor] if self._is_ket else []
+            found = contract(*kets, *around, output=self._bra_legs(block.legs))
+        else:
+            found = contract(*around, output=block.legs).conj()
+        return trusted(self._scaled(found.data), block.legs)
+
+    def rough(self, block: Block) -> Callable[[Array], Array] | None:
+        """`effective` in single precision, if that would be faster, and is in range."""
+        tensor, single = block.tensor, _SINGLE.get(block.tensor.dtype.char)
+        if single is None or tensor.backend is not HOST or tensor.data.size < _WORTH_CASTING:
+            return None
+        if self._fixed.tensors or not (self._channels and 1e-12 < self._channels.unit < 1e12):
+            return None
+        fixed = (part.to(dtype=single) for part in self._around(block))
+        apply = bind(tensor.to(dtype=single), *fixed, output=map(primed, block.legs))
+        return lambda array: apply(array.astype(single))
 
     def lacking(
         self, tensor: Tensor, behind: Sequence[Index], count: int, random: "np.random.Generator"
     ) -> Array:
         """Directions that the bond around the legs `behind` may lack, as columns: random
-        mixtures of the operator's channels there, applied to a block's tensor."""
-        cut, tensors = self._gathered(self.messages.into(behind))
-        rest = {leg: size for leg, size in tensor.sizes.items() if leg not in behind}
-        # A product of two random factors costs far less to draw and to apply than a full one.
-        first, second = (
-            Tensor(random.random((*sizes.values(), count), "f") - 0.5, (*sizes, SAMPLE))
-            for sizes in ({cut.index: cut.width}, rest)
+        mixtures of all that crosses there. A block's `tensor` is the ket, unless that is fixed."""
+        return self._directions(tensor, behind, count, random).matrix(behind)
+
+    def _directions(
+        self,
+        tensor: Tensor,
+        behind: Sequence[Index],
+        count: int,
+        random: "np.random.Generator",
+    ) -> Tensor:
+        """The same, on the legs `behind` and `SAMPLE`."""
+        nodes = list(dict.fromkeys(map(self.tree.above.__getitem__, behind)))
+        parts = [*self._gathered(self.messages.into(behind)).tensors, *self._layers(nodes)]
+        parts += [tensor] if self._is_bra and self._is_ket else []
+        rows = self._bra_legs(behind) if self._is_bra else list(behind)
+        held = [index for part in parts for index in part.indices]
+        # A product of random factors costs far less to draw and to apply than a full one.
+        mixing: list[Tensor] = []
+        for part in parts:
+            sizes = {i: n for i, n in part.sizes.items() if held.count(i) == 1 and i not in rows}
+            if sizes or not mixing and part is parts[-1]:
+                noise = Tensor(random.random((*sizes.values(), count), "f") - 0.5, (*sizes, SAMPLE))
+                mixing.append(noise.to(tensor.backend, tensor.dtype))
+        found = contract(*reversed(parts), *mixing, output=(*rows, SAMPLE))
+        return trusted((found if self._is_bra else found.conj()).data, (*behind, SAMPLE))
+
+
+def _check_types(tree: object, operator: object, bra: object, ket: object) -> None:
+    require_tree(tree, "the first argument")
+    if not isinstance(operator, OpSum | Skeleton | None):
+        raise TypeError(
+            f"the operator must be an OpSum, a Tree or None, not a {type(operator).__name__}"
         )
-        mixing = (factor.to(tensor.backend, tensor.dtype) for factor in (first, second))
-        applied = contract(tensor, *mixing, *tensors, output=(*map(primed, behind), SAMPLE))
-        return applied.data.reshape(-1, count)
+    if bra is not None and ket is not None:
+        raise ValueError("give a fixed bra or a fixed ket, not both: the tree is the other")
+    for what, fixed in (("bra", bra), ("ket", ket)):
+        if fixed is not None:
+            require_tree(fixed, what)
 
 
-def compiled(operator: OpSum, tree: Skeleton) -> list[Tensor]:
-    """The operator's tensor for each node of a tree. It takes each site to the `primed` one."""
-    channels = Channels(operator, tree.dims, tree.backend, tree.dtype)
-    tensors = tree.tensors.copy()
+class Overlaps(Environments):
+    """The messages of <tree|other>, for a fixed other tree of the same topology.
 
-    def combine(node: int, incoming: list[Cut], up: Any) -> Cut:
-        cut = channels.join(incoming, closing=up is None)
-        tensors[node] = cut.tensor
-        return cut
-
-    fold(tree, channels.leaf, combine)
-    return tensors
-
-
-class Overlaps:
-    """The messages of <tree|other>, for a fixed other tree of the same topology."""
+    Its results leave out the other's exponent too.
+    """
 
     def __init__(self, tree: Skeleton, other: Skeleton) -> None:
-        self.tree, self.others = tree, algebra.aligned(tree, other)[0]
-        self.messages: Messages[tuple[Tensor, ...]] = Messages(tree, lambda _: (), self._combine)
-
-    def _combine(self, node: int, incoming: list[tuple[Tensor, ...]], _: Any) -> tuple[Tensor]:
-        return (contract(self.tree.tensors[node].conj(), *sum(incoming, ()), self.others[node]),)
-
-    def projection(self, block: Block) -> Tensor:
-        """The other tree in the block's basis, without its exponent."""
-        around = sum(self.messages.into(block.legs), ())
-        return contract(*around, *[self.others[node] for node in block.nodes], output=block.legs)
+        super().__init__(tree, ket=other)
+        self._exponent = 0

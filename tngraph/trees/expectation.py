@@ -14,6 +14,7 @@ from tngraph.linalg.tracking import tracked
 from tngraph.operators.opsum import OpSum, rescaled
 from tngraph.trees import algebra, gauge
 from tngraph.trees.environments import Environments
+from tngraph.trees.partners import beside
 from tngraph.trees.skeleton import Skeleton
 
 _MOST_BITS = 40  # of the scale of a compiled product
@@ -53,7 +54,7 @@ def _by_network(tree: Skeleton, matrices: Mapping[Any, Any]) -> Any:
             raise ValueError(
                 f"site {site!r} has size {tree.size(site)}, but its matrix {tuple(matrix.shape)}"
             )
-        factors.append(algebra.beside(tree, Tensor(matrix, (primed(site), site))))
+        factors.append(beside(tree, Tensor(matrix, (primed(site), site))))
     doubled = {*tree.below, *matrices}
     bras = [tensor.adjoint(doubled) for tensor in tree.tensors]
     return algebra.number(Network([*tree.tensors, *factors, *bras], ()), "the expectation")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from tngraph.graph.tensor import Bond, Index
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.skeleton import Skeleton, branches
 
 M = TypeVar("M")
 
@@ -27,6 +27,7 @@ class Messages(Generic[M]):
         most: int | None = None,
     ) -> None:
         self.tree, self.leaf, self.combine = tree, leaf, combine
+        self._below = tree.below
         self._known: dict[Index, M] = {}
         self._spacing = 1
         if most is not None and most < len(tree.below):
@@ -39,10 +40,10 @@ class Messages(Generic[M]):
     def __getitem__(self, leg: Index) -> M:
         if leg in self._known:
             return self._known[leg]
-        if leg not in self.tree.below:
+        if leg not in self._below:
             return self.leaf(leg)
         for node, bond in self._missing(leg):
-            legs = [i for i in self.tree.tensors[node].indices if i is not bond]
+            legs = [i for i in self.tree[node].indices if i is not bond]
             self._known[bond] = self.combine(node, [self[i] for i in legs], bond)
             if self._spacing > 1:
                 self._thin_out(bond, legs)
@@ -57,11 +58,11 @@ class Messages(Generic[M]):
 
     def _missing(self, bond: Index) -> list[tuple[int, Any]]:
         """The nodes whose messages this one needs and lacks, the deepest first."""
-        tree, found, waiting = self.tree, [], [bond]
+        below, found, waiting = self._below, [], [bond]
         while waiting:
-            found.append((node := tree.below[up := waiting.pop()], up))
-            legs = tree.tensors[node].indices
-            waiting += [i for i in legs if i is not up and i in tree.below and i not in self._known]
+            found.append((node := below[up := waiting.pop()], up))
+            legs = self.tree[node].indices
+            waiting += [i for i in legs if i is not up and i not in self._known and i in below]
         return found[::-1]
 
     def _thin_out(self, bond: Bond, legs: list[Index]) -> None:
@@ -83,7 +84,7 @@ class Messages(Generic[M]):
 def fold(tree: Skeleton, leaf: Callable[[Any], M], combine: Callable[[int, list[M], Any], M]) -> M:
     """The same fold, once, to the centre, whose bond is None. Each message is freed when used."""
     waiting: dict[Index, M] = {}
-    for node, up in reversed(list(tree.downwards())):
-        legs = [leg for leg in tree.tensors[node].indices if leg is not up]
+    for node, up, _ in reversed(branches(tree, tree.centre)):
+        legs = [leg for leg in tree[node].indices if leg is not up]
         waiting[up] = combine(node, [waiting.pop(i) if i in waiting else leaf(i) for i in legs], up)
     return waiting[None]

@@ -1,17 +1,34 @@
-"""A tree's tensors, all pointing at a centre, and the one primitive that changes them."""
+"""An acyclic graph whose nodes all point at a centre, and what keeps it so under rewrites."""
 
-import copy
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from functools import partial
+from numbers import Integral
+from operator import index as as_integer
+from typing import Any, NamedTuple, Self, TypeVar
 from weakref import WeakMethod
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, Backend, DType, common_backend
+from tngraph.backends import HOST, Array, Backend, common_backend
+from tngraph.graph.graph import Graph, Rewrite
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.linalg.scaling import working_dtype
 from tngraph.linalg.tracking import detached
+from tngraph.support.lazy import cached_property
 from tngraph.trees.topology import Topology, Visit
+from tngraph.trees.views import READ_ONLY, Above, Below, ByNode
+
+T = TypeVar("T", bound="Skeleton")
+Ups = Mapping[int, Any]
+"""For some nodes, the bond towards the centre; None for the centre."""
+
+
+class Branch(NamedTuple):
+    """A node as seen from a root, which has None for its bond and itself for its parent."""
+
+    node: int
+    up: Any
+    parent: int
 
 
 def in_one_precision(arrays: list[Array], backend: Backend) -> list[Array]:
@@ -25,150 +42,306 @@ def in_one_precision(arrays: list[Array], backend: Backend) -> list[Array]:
     return [backend.cast(array, wanted[dtype]) for array, dtype in zip(arrays, dtypes, strict=True)]
 
 
-class Skeleton:
-    """Nodes are numbered. A bond's name stands for all that lies behind it, seen from the centre:
-    whenever that changes, the bond is replaced by a new one. So what is cached by bond stays true.
+def _as_nodes(tensors: Mapping[Any, Any]) -> dict[Any, Tensor]:
+    """Checked to be tensors on one back end, and brought to one precision."""
+    for node, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(
+                f"node {node} must be a Tensor, not a {type(tensor).__name__}: "
+                "for a chain's bare arrays use Tree.from_cores"
+            )
+        if 0 in tensor.data.shape:
+            raise ValueError(f"node {node} is empty: {tensor!r}")
+    nodes, arrays = list(tensors), [tensor.data for tensor in tensors.values()]
+    promoted = in_one_precision(arrays, common_backend(arrays, lambda at: f"node {nodes[at]}"))
+    if promoted is arrays:
+        return dict(tensors)
+    return {n: trusted(array, tensors[n].indices) for n, array in zip(nodes, promoted, strict=True)}
+
+
+class Skeleton(Graph):
+    """A mapping from the nodes' numbers to their tensors. Its outputs are the sites.
+
+    Whenever what lies behind a bond changes, as seen from the centre, those who watch the tree
+    are told to forget that bond. So what is cached by bond stays true.
     """
+
+    _tensors: dict[Any, Tensor]
 
     def __init__(
         self, tensors: Iterable[Tensor], sites: Iterable[Index], centre: int = 0, exponent: int = 0
     ) -> None:
-        self.tensors = list(tensors)
-        self._topology: Topology | None = Topology([t.indices for t in self.tensors], sites)
-        self.sites, self.centre, self.exponent = self._topology.sites, centre, exponent
-        self.orthogonal = len(self.tensors) == 1
-        """Whether every tensor but the centre's is known to be an isometry towards it."""
-        arrays = [tensor.data for tensor in self.tensors]
-        self.backend: Backend = common_backend(arrays, "node {}".format)
-        if (promoted := in_one_precision(arrays, self.backend)) is not arrays:
-            self.tensors = list(map(trusted, promoted, self._topology.nodes))
-        self.up: list[Any] = [None] * len(self.tensors)
-        """Each node's bond towards the centre."""
-        self.below: dict[Index, int] = {}
-        """For each bond, the node on its far side from the centre."""
-        self.above: dict[Index, int] = {}
-        """For each site and bond, the node on its near side."""
-        self._watchers: list[WeakMethod[Callable[[Bond], None]]] = []
-        for node, up in self._topology.downwards(centre):
-            self._write(node, self.tensors[node], up)
-        for bond, node in self.below.items():
-            if self.tensors[node].sizes[bond] != self.size(bond):
-                raise ValueError(
-                    f"the bond between nodes {self.above[bond]} and {node} has the sizes "
-                    f"{self.size(bond)} and {self.tensors[node].sizes[bond]}"
-                )
+        if isinstance(tensors, Mapping):
+            raise TypeError("a Tree takes a list of tensors: for a Network use Tree.from_network")
+        if not (given := dict(enumerate(tensors))):
+            raise ValueError("a tree needs at least one site")
+        nodes = _as_nodes(given)
+        self._topology = Topology([tensor.indices for tensor in nodes.values()], sites)
+        super().__init__(nodes, self._topology.sites, exponent)
+        self._centre = self._node(centre)
+        self._up: dict[int, Any] = dict.fromkeys(nodes)
+        self._up.update(self._topology.downwards(self._centre))
+        self._orthogonal = len(nodes) == 1  # all but the centre are known to be isometries
+        self._watchers: tuple[WeakMethod[Callable[[Bond], None]], ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_watchers": []}
+        return {**vars(self), "_watchers": ()}
+
+    def _copy(self) -> Self:
+        other = super()._copy()
+        other._up, other._watchers = self._up.copy(), ()
+        return other
 
     def copy(self) -> Self:
         """A tree that can be swept without changing this one. It shares the arrays."""
-        other = copy.copy(self)
-        other.tensors, other.up = self.tensors.copy(), self.up.copy()
-        other.below, other.above = self.below.copy(), self.above.copy()
-        return other
+        return self._copy()
+
+    __copy__ = copy
 
     def with_arrays(self, arrays: Iterable[Array], exponent: int) -> Self:
         """A tree with the same legs on every node, and these arrays, which are not checked."""
-        other = self.copy()
-        other.tensors = list(map(trusted, arrays, [tensor.indices for tensor in self.tensors]))
-        other.exponent, other.orthogonal = exponent, len(self.tensors) == 1
-        return other
+        pairs = zip(arrays, self._tensors.values(), strict=True)
+        tensors = [trusted(array, tensor.indices) for array, tensor in pairs]
+        return rebuilt(self, "with_arrays", tensors, exponent - self._exponent)
 
     def detached(self) -> Self:
         """The same value, which autograd does not follow."""
         if not self.tracks_gradient:
             return self
-        return self.with_arrays([detached(tensor.data) for tensor in self.tensors], self.exponent)
-
-    @property
-    def tracks_gradient(self) -> bool:
-        if self.backend is HOST:
-            return False
-        return any(self.backend.tracks_gradient(tensor.data) for tensor in self.tensors)
-
-    @property
-    def is_canonical(self) -> bool:
-        """Whether `orthogonal` can be relied on. A tensor that requires a gradient does not stay
-        an isometry, under a derivative or an optimiser's step."""
-        if not self.orthogonal or self.backend is HOST:
-            return self.orthogonal
-        return not any(getattr(tensor.data, "requires_grad", False) for tensor in self.tensors)
+        return self.with_arrays(map(detached, self.arrays), self.exponent)
 
     def rooted(self, node: int) -> Self:
         """The same tensors, pointing at another centre, so no longer known to be isometries."""
-        other, towards = self.copy(), None
-        other.centre, other.orthogonal = node, self.orthogonal and node == self.centre
-        while True:
-            other._write(node, self.tensors[node], towards)
-            if (towards := self.up[node]) is None:
-                return other
-            node = self.above[towards]
+        other = self._copy()
+        if self._node(node) != self._centre:
+            way = branches(self, node, spanned(self, [node, self._centre]))
+            other._point({branch.node: branch.up for branch in way}, (), False)
+        return other
+
+    # What can be read
+
+    @property
+    def tensors(self) -> ByNode[Tensor]:
+        """Reads as a list. To change one, use `replace`."""
+        return ByNode(self._tensors)
+
+    @tensors.setter
+    def tensors(self, _: object) -> None:
+        raise AttributeError(READ_ONLY.format("tensors"))
+
+    @property
+    def sites(self) -> tuple[Index, ...]:
+        return self._output
+
+    @property
+    def centre(self) -> int:
+        return self._centre
+
+    @property
+    def up(self) -> ByNode[Any]:
+        """Each node's bond towards the centre."""
+        return ByNode(self._up)
+
+    @property
+    def below(self) -> Mapping[Index, int]:
+        """For each bond, the node on its far side from the centre."""
+        return Below(self._holders, self._up)
+
+    @property
+    def above(self) -> Mapping[Index, int]:
+        """For each site and bond, the node on its near side."""
+        return Above(self._holders, self._up)
 
     @property
     def topology(self) -> Topology:
-        if self._topology is None:
-            self._topology = Topology([tensor.indices for tensor in self.tensors], self.sites)
         return self._topology
 
+    @cached_property
+    def _topology(self) -> Topology:
+        return Topology([tensor.indices for tensor in self._tensors.values()], self._output)
+
+    @cached_property
+    def _branches(self) -> list[Branch]:
+        return branches(self, self._centre, self._tensors)
+
     @property
-    def dtype(self) -> DType:
-        return np.result_type(*{self.backend.dtype(tensor.data) for tensor in self.tensors})
+    def tracks_gradient(self) -> bool:
+        return self.backend is not HOST and any(map(self.backend.tracks_gradient, self.arrays))
+
+    @property
+    def is_canonical(self) -> bool:
+        """Whether every tensor but the centre's is known to be an isometry towards it.
+
+        One that requires a gradient does not stay so, under a derivative or an optimiser's step.
+        """
+        if not self._orthogonal or self.backend is HOST:
+            return self._orthogonal
+        return not any(getattr(array, "requires_grad", False) for array in self.arrays)
 
     def size(self, leg: Index) -> int:
-        if leg not in self.above:
-            raise ValueError(f"the tree has no site {leg!r}")
-        tensor = self.tensors[self.above[leg]]
-        return int(tensor.data.shape[tensor.indices.index(leg)])
+        try:
+            return self._sizes[leg]
+        except (KeyError, TypeError):
+            raise ValueError(f"the tree has no site {leg!r}") from None
 
     @property
     def dims(self) -> dict[Index, int]:
         """The size of each site."""
-        return {site: self.size(site) for site in self.sites}
+        return dict(zip(self._output, map(self._sizes.__getitem__, self._output), strict=True))
 
     @property
     def max_bond(self) -> int:
-        return max(map(self.size, self.below), default=1)
+        return max(map(self._sizes.__getitem__, self.below), default=1)
 
     def downwards(self, start: int | None = None) -> Iterator[Visit]:
         """The nodes from the centre (or `start`) outwards, depth first, each with its bond up."""
-        waiting, below = [self.centre if start is None else start], self.below
-        while waiting:
-            up = self.up[node := waiting.pop()]
-            waiting += [below[i] for i in self.tensors[node].indices if i is not up and i in below]
-            yield node, up
+        found = self._branches if start is None else _outwards(self, start, self._up[start], self)
+        return iter([(node, up) for node, up, _ in found])
+
+    def _node(self, node: object) -> int:
+        if not (isinstance(node, Integral) and node in self._tensors):
+            raise ValueError(f"the tree's nodes are 0 to {len(self) - 1}, so it has no {node!r}")
+        return as_integer(node)
+
+    # Changes
 
     def watch(self, forget: Callable[[Bond], None]) -> None:
         """Call this bound method with each bond that goes, for as long as its object lives."""
-        self._watchers = [*(w for w in self._watchers if w() is not None), WeakMethod(forget)]
+        self._watchers = (*(w for w in self._watchers if w() is not None), WeakMethod(forget))
 
-    def replace(self, new: Mapping[int, Tensor], centre: int) -> None:
-        """Put new tensors on the centre and perhaps one neighbour, with a new bond between two.
+    def replace(self, new: Mapping[int, Tensor], centre: int | None = None) -> None:
+        """Put new tensors on any nodes, in place, and point the tree at `centre`.
 
-        The sweep calls this. It is done whole, even if Ctrl-C comes in the middle.
+        They may have new bonds among themselves. The tree stays canonical only if nothing but
+        its centre's tensor changes.
         """
-        other = next((node for node in new if node != centre), None)
-        gone = None if other is None else self.up[centre] or self.up[other]
+        centre = self._centre if centre is None else self._node(centre)
+        given = {self._node(node): tensor for node, tensor in new.items()}
+        region = list(spanned(self, [*given, self._centre, centre]))
+        model = self._tensors[self._centre]  # whose back end and precision all must share
+        checked = _as_nodes({"at the centre": model, **given})
+        tensors = {node: in_precision_of(self, checked[node]) for node in given}
+        shape = self._local_topology(region, tensors)
+        ups = {region[at]: up for at, up in shape.downwards(region.index(centre))}
+        commit(self, Rewrite("replace", tuple(tensors), tensors), ups, isometric=len(region) == 1)
+
+    def _local_topology(self, region: list[int], new: Mapping[int, Tensor]) -> Topology:
+        """Of a connected region with these new tensors. Its outer legs must stay, as its sites."""
+        inside = set(region)
+        legs = {leg: None for node in region for leg in self._tensors[node].indices}
+        inner = {leg for leg in legs if len(self._holders[leg].keys() & inside) == 2}
+        outer = [leg for leg in legs if leg not in inner]
+        nodes = [new.get(node, self._tensors[node]).indices for node in region]
         try:
-            self._replace(new, centre, other, gone)
-        except KeyboardInterrupt:
-            self._replace(new, centre, other, gone)
-            raise
+            for leg in {leg for own in nodes for leg in own}.difference(legs):
+                if leg in self._holders:
+                    raise ValueError(f"{leg!r} is in use elsewhere")
+            return Topology(nodes, outer)
+        except ValueError as error:
+            raise ValueError(
+                f"the new tensors must keep the legs {outer}, and be joined as a tree: {error}"
+            ) from None
 
-    def _replace(
-        self, new: Mapping[int, Tensor], centre: int, other: int | None, gone: Any
-    ) -> None:
-        self.centre, self._topology = centre, None
-        self._write(centre, new[centre], None)
-        if other is not None:
-            self._write(other, new[other], new[other].indices[-1])
-            self.below.pop(gone, None)
-            self.above.pop(gone, None)
-            for watcher in self._watchers:
-                if forget := watcher():
-                    forget(gone)
+    def _point(self, ups: Ups, stale: Iterable[Any], orthogonal: bool) -> None:
+        """To do it twice is to do it once."""
+        self._up.update(ups)
+        if len(self._up) > len(self._tensors):
+            self._up.popitem()  # a bond's own node, which was the last, has gone
+        for node, up in ups.items():
+            if up is None:
+                self._centre = node
+        self._orthogonal = orthogonal
+        vars(self).pop("_branches", None)
+        for watcher in self._watchers:
+            if forget := watcher():
+                for bond in stale:
+                    forget(bond)
 
-    def _write(self, node: int, tensor: Tensor, up: Any) -> None:
-        self.tensors[node], self.up[node] = tensor, up
-        for leg in tensor.indices:
-            (self.below if leg is up else self.above)[leg] = node
+
+def in_precision_of(tree: Skeleton, tensor: Tensor) -> Tensor:
+    """Real or complex as it is."""
+    real = np.finfo(tree.dtype).dtype
+    dtype = np.promote_types(real, np.complex64) if tensor.dtype.kind == "c" else real
+    return tensor if tensor.dtype == dtype else tensor.to(dtype=dtype)
+
+
+def commit(tree: Skeleton, rewrite: Rewrite, ups: Ups, isometric: bool) -> None:
+    """Rewrite a connected region that holds the centre, in place, and point its nodes anew.
+
+    With `isometric`, the caller vouches that all its nodes but the new centre are isometries.
+    """
+    stale = list(map(tree._up.get, ups))
+    orthogonal = tree._orthogonal and isometric
+    if orthogonal:
+        _protect([tensor for node, tensor in rewrite.new.items() if ups.get(node) is not None])
+    vars(tree).pop("_topology", None)
+    tree._edit(rewrite, partial(tree._point, ups, stale, orthogonal))
+
+
+def rebuilt(
+    tree: T,
+    rule: str,
+    tensors: Iterable[Tensor],
+    exponent: int = 0,
+    canonical: bool = False,
+    error: float = 0.0,
+) -> T:
+    """A copy after a rewrite of every node, which keeps their legs in their order."""
+    new = dict(enumerate(tensors))
+    other = tree._with_tensors(Rewrite(rule, tuple(new), new, error, exponent))
+    other._orthogonal = len(new) == 1
+    return as_canonical(other) if canonical else other
+
+
+def as_canonical(tree: T) -> T:
+    """Take it on trust that every node but the centre is an isometry."""
+    tree._orthogonal = True
+    _protect([tensor for node, tensor in tree._tensors.items() if node != tree._centre])
+    return tree
+
+
+def _protect(isometries: list[Tensor]) -> None:
+    """A write to an isometry's array would go unseen, and falsify the norm."""
+    for tensor in isometries:
+        if type(tensor.data) is np.ndarray:
+            tensor.data.setflags(write=False)
+
+
+def branches(tree: Skeleton, root: int, within: Container[int] | None = None) -> list[Branch]:
+    """The nodes, or a connected region of them, depth first from a root."""
+    if within is None and root == tree._centre:
+        return tree._branches
+    return _outwards(tree, root, None, tree._tensors if within is None else within)
+
+
+def _outwards(tree: Skeleton, root: int, up: Any, within: Container[Any]) -> list[Branch]:
+    tensors, holders = tree._tensors, tree._holders
+    found, waiting = [], [Branch(root, up, root)]
+    while waiting:
+        found.append(branch := waiting.pop())
+        node, up, _ = branch
+        for leg in tensors[node].indices:
+            if leg is not up:
+                for other in holders[leg]:
+                    if other != node and other in within:
+                        waiting.append(Branch(other, leg, node))  # type: ignore[arg-type]
+    return found
+
+
+def spanned(tree: Skeleton, nodes: Iterable[int]) -> dict[int, None]:
+    """The least connected region that holds these nodes, as an ordered set. The one that is
+    nearest to the centre comes first."""
+    ends, above = dict.fromkeys(nodes), tree.above
+    if len(ends) == 1:
+        return ends
+    children: dict[int, list[int]] = {tree._centre: []}
+    for node in ends:
+        climbed: list[int] = []
+        while node not in children:
+            children[node] = climbed
+            climbed, node = [node], above[tree._up[node]]
+        children[node] += climbed
+    top = tree._centre
+    while top not in ends and len(children[top]) == 1:
+        (top,) = children.pop(top)
+    return {top: None} | dict.fromkeys(children)

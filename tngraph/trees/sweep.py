@@ -1,168 +1,190 @@
-"""The sweep: a walk of the centre over every bond, one block at a time."""
+"""The sweep: a tour of the centre over every bond, one block at a time."""
 
 from collections.abc import Container, Iterator, Sequence
-from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
-from tngraph.graph.direct import contract
-from tngraph.graph.factoring import MatrixFactoriser as Factoriser
-from tngraph.graph.factoring import Split, factor
-from tngraph.graph.tensor import Bond, Index, Tensor
-from tngraph.linalg import qr
-from tngraph.support.lazy import cached_property
-from tngraph.trees.skeleton import Skeleton
+from tngraph.graph.tensor import Bond, Index
+from tngraph.trees.blocks import BeforeBond, Block, OnBond
+from tngraph.trees.partners import require_tree
+from tngraph.trees.skeleton import Skeleton, branches
 
 
-class Block:
-    """The centre, alone or with a neighbour. Solve for a new `tensor`, then `commit` it."""
+class _Stop(NamedTuple):
+    """One node or two, as a block takes them."""
 
-    def __init__(
-        self, tree: Skeleton, nodes: tuple[int, ...], ahead: Index, final: bool = True
-    ) -> None:
-        self.tree, self.nodes = tree, nodes
-        """The node that will be left behind comes first."""
-        self.ahead = ahead
-        """The leg through which the sweep goes on, or None."""
-        self.final = final
-        """Whether a sweep of single nodes is done with all that it leaves behind."""
-        self.tensors = [tree.tensors[node] for node in nodes]
-        inner = tree.up[nodes[0]] or tree.up[nodes[-1]]
-        self.legs = tuple([i for tensor in self.tensors for i in tensor.indices if i is not inner])
-        """The sites and bonds that join the block to the rest: the indices of `tensor`."""
-        self.behind = tuple(
-            [i for i in self.tensors[0].indices if i is not inner and i is not ahead]
-        )
-        """The legs of the node that will be left behind."""
-        self.committed = False
+    nodes: tuple[int, ...]
+    ahead: Any
+    first: bool
+    final: bool
+    next_is_first: bool
+    arrival: int  # the centre before the stop
 
-    @cached_property
-    def tensor(self) -> Tensor:
-        return contract(*self.tensors, output=self.legs) if self.nodes[1:] else self.tensors[0]
 
-    @property
-    def splits(self) -> bool:
-        """Whether a commit makes a new bond, as it does unless the tree is one node."""
-        return len(self.behind) < len(self.legs)
+class Sweep(Iterator[Block]):
+    """What `sweep` gives: an iterator of blocks."""
 
-    def groupings(self) -> list[tuple[Index, ...]]:
-        """Each choice of `behind` that keeps the nodes' numbers of legs, the present first."""
-        movable = [leg for leg in self.legs if leg is not self.ahead]
-        if len(self.nodes) == 1:
-            return [self.behind]
-        if self.ahead is None and 2 * len(self.behind) == len(self.legs):
-            movable.pop()  # or each would come twice, mirrored
-        return list(combinations(movable, len(self.behind)))
+    def __init__(self, tree: Skeleton, stops: Iterator[_Stop], nodes: int, between: bool) -> None:
+        self._tree, self._nodes, self._between = tree, nodes, between
+        self._visited: list[_Stop] = []
+        self._end: int | None = None
+        self._stops = stops
+        self._open: Block | None = None  # the block that the caller has
 
-    def split(
-        self, tensor: Tensor, factoriser: Factoriser = qr, behind: Sequence[Index] | None = None
-    ) -> Split:
-        """Factor a tensor on the block's legs, without committing it."""
+    def __iter__(self) -> Iterator[Block]:
         try:
-            return factor(tensor, self.behind if behind is None else behind, factoriser)
-        except FloatingPointError as error:
-            raise ValueError(f"the tensor of node {self.nodes[0]} holds NaN or infinity") from error
+            yield from iter(self.__next__, None)
+        finally:  # a loop that is left early leaves no node on a bond
+            while self._open is not None and _holds_a_bond(self._open):
+                self._close()
 
-    def commit(
-        self,
-        new: Tensor | Split,
-        factoriser: Factoriser = qr,
-        behind: Sequence[Index] | None = None,
-    ) -> Split:
-        """Split the new tensor, unless it is a split already, and put it in the tree."""
-        tree, first = self.tree, self.nodes[0]
-        if self.committed:
-            raise RuntimeError("the block has been committed already")
-        if isinstance(new, Tensor) and not self.splits:
-            tree.replace({first: new}, first)
-            self.committed = True
-            return Split(new, new, 0.0, None)
-        split = self.split(new, factoriser, behind) if isinstance(new, Tensor) else new
-        *left, bond = split.left.indices
-        if self.ahead in left or {*left, *split.right.indices} != {*self.legs, bond}:
-            raise ValueError(
-                f"the new tensor must have the legs {self.legs}, and keep the one ahead"
-            )
-        tree.orthogonal &= split.isometric
-        if len(self.nodes) == 2:
-            second, centre = self.nodes[1], split.right
+    def __next__(self) -> Block:
+        while True:
+            self._close()
+            block = self._open = self._open or self._next_stop()
+            if self._nodes or not block.nodes:
+                return block
+
+    def _close(self) -> None:
+        """Pass the open block unless it was committed, and open what it shares with the next."""
+        if (block := self._open) is None:
+            return
+        if not block.committed:
+            block._pass()
+        self._open, tree = None, self._tree
+        if block.between or block.ahead is None or not (self._between or not self._nodes):
+            return
+        if self._nodes == 2:
+            self._open = Block(tree, (tree.centre,), None, block.final)
         else:
-            neighbour = tree.tensors[second := tree.below[self.ahead]]
-            legs = [bond if i is self.ahead else i for i in neighbour.indices]
-            legs += [i for i in split.right.indices[1:] if i is not self.ahead]
-            centre = contract(split.right, neighbour, output=legs)
-        tree.replace({first: split.left, second: centre}, second)
-        self.committed = True
-        return split
+            self._open = OnBond(tree, block.ahead, block.final)
+        self._open.first, self._open.between = self._visited[-1].next_is_first, True
+
+    def _next_stop(self) -> Block:
+        tree = self._tree
+        for stop in self._stops:
+            self._visited.append(stop)
+            closing = self._nodes < 2 and stop.ahead is None
+            if closing and not self._between and len(tree) > 1:
+                continue  # the next sweep begins with that node
+            before_bond = not closing and (not self._nodes or (self._nodes == 1 and self._between))
+            block = (BeforeBond if before_bond else Block)(tree, stop.nodes, stop.ahead, stop.final)
+            block.first = stop.first
+            return block
+        if self._end is None:
+            self._end = tree.centre
+        raise StopIteration
+
+    def backwards(self) -> "Sweep":
+        """The same blocks in reverse, once this sweep has ended. It ends where this one began."""
+        if self._end != self._tree.centre:
+            raise RuntimeError(
+                "a sweep can go backwards only from its end: finish it, and leave the centre there"
+            )
+        return Sweep(self._tree, _retraced(self._tree, self._visited), self._nodes, self._between)
 
 
-def sweep(tree: Skeleton, nodes: int = 2) -> Iterator[Block]:
-    """Blocks of one or two nodes, such that every bond is crossed. This changes the tree.
+def _holds_a_bond(block: Block) -> bool:
+    """Whether the tree has a node on a bond, which closing this block leads to the end of."""
+    return (
+        block.committed if isinstance(block, BeforeBond) else not (block.nodes or block.committed)
+    )
+
+
+def sweep(tree: Skeleton, nodes: int = 2, between: bool = False) -> Sweep:
+    """Blocks of two nodes, of one, or with 0 the bonds, such that every bond is crossed. This
+    changes the tree.
 
     From an end of a chain it is one pass to the other end. On a branching tree it also yields the
     blocks on the way back. A block that the caller does not commit is passed by QR.
+
+    With `between`, it also yields what each block shares with the next: the node between two
+    pairs, or the bond between two nodes. A sweep of single nodes then has the last node too.
     """
-    if nodes not in (1, 2):
-        raise ValueError(f"a block has 1 or 2 nodes, not {nodes!r}")
-    if not tree.below:
-        yield Block(tree, (tree.centre,), None)
-        return
-    targets = _tour(tree)
-    # The sweep comes back over the bonds that it started with, except those to its last target.
-    again = set(targets).difference(route(tree, targets[0], [tree.centre]))
-
-    def onward(ends: list[int], crossing: Any = None) -> list[Bond]:
-        while targets:
-            if (target := targets.pop()) is not crossing and target in tree.below:
-                return route(tree, target, ends)
-        return []
-
-    path: list[Bond] = []
-    while path := path or onward([tree.centre]):
-        bond, here = path.pop(), tree.centre
-        if nodes == 1:
-            block = Block(tree, (here,), bond, bond not in again)
-        else:
-            there = tree.below[bond]
-            path = path or onward([here, there], bond)
-            ahead = path[-1] if path else None
-            turning = ahead is not None and tree.above[ahead] == here
-            block = Block(tree, (there, here) if turning else (here, there), ahead)
-        yield block
-        if not block.committed:
-            _pass(block)
+    require_tree(tree, "what is swept")
+    if nodes not in (0, 1, 2) or (between and not nodes):
+        raise ValueError(f"a block has 1 or 2 nodes, or 0 with nothing between, not {nodes!r}")
+    return Sweep(tree, _tour(tree, pairs=nodes == 2), nodes, between)
 
 
 def walk(tree: Skeleton, site: Index) -> Iterator[Block]:
     """Blocks of one node, until the centre holds this site. They are passed as in a sweep."""
+    require_tree(tree, "what is swept")
     tree.size(site)
-    for bond in route(tree, site, [tree.centre])[:0:-1]:
+    for bond in _route(tree, site, [tree.centre])[:0:-1]:
         yield (block := Block(tree, (tree.centre,), bond))
         if not block.committed:
-            _pass(block)
+            block._pass()
 
 
-def _pass(block: Block) -> None:
-    tree = block.tree
-    if len(block.nodes) == 2 and block.nodes[0] == tree.centre:
-        block = Block(tree, block.nodes[:1], tree.up[block.nodes[1]])
-    if len(block.nodes) == 1:
-        block.commit(block.tensor)
+def _tour(tree: Skeleton, pairs: bool) -> Iterator[_Stop]:
+    """Each stop is found when it is reached, since a regrouping moves bonds between nodes."""
+    if len(tree) == 1:
+        yield _Stop((tree.centre,), None, True, True, False, tree.centre)
+        return
+    targets, below, above = _bonds_in_order(tree), tree.below, tree.above
+    # A bond gets a new name when it is crossed. All but those to the last target are crossed back.
+    uncrossed = set(targets)
+    again = uncrossed.difference(_route(tree, targets[0], [tree.centre]))
+
+    def onward(ends: list[int], crossing: Any = None) -> list[Bond]:
+        while targets:
+            if (target := targets.pop()) is not crossing and target in below:
+                return _route(tree, target, ends)
+        return []
+
+    path: list[Bond] = []
+    new_node = True
+    while path := path or onward([tree.centre]):
+        bond, here = path.pop(), tree.centre
+        first, final = bond in uncrossed, bond not in again
+        uncrossed.discard(bond)
+        if not pairs:
+            yield _Stop((here,), bond, new_node, final, first, here)
+            new_node = first
+            continue
+        there = below[bond]
+        path = path or onward([here, there], bond)
+        ahead = path[-1] if path else None
+        turning = ahead is not None and above[ahead] == here
+        nodes = (there, here) if turning else (here, there)
+        yield _Stop(nodes, ahead, first, final or turning, ahead in uncrossed, here)
+    if not pairs:
+        yield _Stop((tree.centre,), None, new_node, True, False, tree.centre)
 
 
-def route(tree: Skeleton, bond: Any, ends: Container[int]) -> list[Bond]:
-    """The bonds from this one towards the centre, until one of these nodes."""
-    path = [bond]
-    while (node := tree.above[path[-1]]) not in ends:
+def _retraced(tree: Skeleton, stops: Sequence[_Stop]) -> Iterator[_Stop]:
+    for at in reversed(range(len(stops))):
+        stop, here, ahead = stops[at], tree.centre, None
+        nodes = (*[node for node in stop.nodes if node != stop.arrival], stop.arrival)
+        if len(nodes) == 2:
+            _bond_between(tree, *nodes)
+        if at:
+            following = stops[at - 1].nodes
+            ahead = _bond_between(tree, *(following if following[1:] else (here, *following)))
+        yield _Stop(nodes, ahead, stop.final, stop.first, at > 0 and stops[at - 1].final, here)
+
+
+def _bond_between(tree: Skeleton, first: int, second: int) -> Index:
+    for leg in tree[first].indices:
+        if second in tree.holders(leg):
+            return leg
+    raise RuntimeError("the tree has been regrouped, so the sweep cannot go back the same way")
+
+
+def _route(tree: Skeleton, leg: Any, ends: Container[int]) -> list[Bond]:
+    """This leg, and the bonds from it towards the centre, until one of these nodes."""
+    path, above = [leg], tree.above
+    while (node := above[path[-1]]) not in ends:
         path.append(tree.up[node])
     return path
 
 
-def _tour(tree: Skeleton) -> list[Any]:
-    """The bonds depth first, with the deepest branch last, in reverse."""
+def _bonds_in_order(tree: Skeleton) -> list[Any]:
+    """Depth first, with the deepest branch last, in reverse."""
     heights: dict[Any, int] = {}
     children: dict[Any, list[Any]] = {}
-    for node, up in reversed(list(tree.downwards())):
-        children[up] = [leg for leg in tree.tensors[node].indices if leg in heights]
+    for node, up, _ in reversed(branches(tree, tree.centre)):
+        children[up] = [leg for leg in tree[node].indices if leg in heights]
         children[up].sort(key=heights.__getitem__, reverse=True)
         heights[up] = 1 + heights[children[up][0]] if children[up] else 0
     order, waiting = [], children[None]

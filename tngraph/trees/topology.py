@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from tngraph.graph.tensor import Bond, Index
+from tngraph.support.lazy import cached_property
 from tngraph.trees.sides import Sides, Splits
 
 Visit = tuple[int, Any]
@@ -42,6 +43,19 @@ class Topology:
 
     def __repr__(self) -> str:
         return f"Topology of {len(self.sites)} sites on {len(self.nodes)} nodes"
+
+    @cached_property
+    def layout(self) -> list[list[object]]:
+        """For each leg of each node, its site in a list, or the node at its other end."""
+        return [
+            [sum(ends) - node if len(ends := self.holders[leg]) == 2 else [leg] for leg in legs]
+            for node, legs in enumerate(self.nodes)
+        ]
+
+    @cached_property
+    def bond_axes(self) -> list[tuple[bool, ...]]:
+        """For each leg of each node, whether it is a bond."""
+        return [tuple([type(end) is int for end in ends]) for ends in self.layout]
 
     def rename(self, sites: Mapping[Any, Index]) -> "Topology":
         renamed = [[sites.get(leg, leg) for leg in legs] for legs in (self.sites, *self.nodes)]

@@ -10,22 +10,16 @@ import numpy as np
 from tngraph.backends import Array, Backend
 from tngraph.graph.network import Network
 from tngraph.graph.randomness import Seed
-from tngraph.graph.tensor import Index, Tensor, is_scalar, primed
+from tngraph.graph.tensor import Index, Tensor, is_scalar, trusted
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
-from tngraph.operators.opsum import OpSum, rescaled
+from tngraph.operators.opsum import OpSum
 from tngraph.support import figures
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees import (
-    algebra,
-    construction,
-    entries,
-    environments,
-    gauge,
-    sampling,
-)
+from tngraph.trees import acyclic, algebra, construction, entries, gates, gauge, operators, sampling
 from tngraph.trees.construction import Dims
-from tngraph.trees.skeleton import in_one_precision
+from tngraph.trees.partners import beside, input_of
+from tngraph.trees.skeleton import as_canonical, in_one_precision, rebuilt
 from tngraph.trees.state import State
 
 if TYPE_CHECKING:
@@ -35,7 +29,8 @@ if TYPE_CHECKING:
 
 
 class Tree(State):
-    """Its value is its tensors' contraction, times 2**exponent. Only `sweep` changes a tree.
+    """Its value is its tensors' contraction, times 2**exponent. Only a sweep and `replace` change a
+    tree.
 
     A `topology` is "chain" (the default), "balanced", "random", one of `tngraph.topologies`,
     a networkx tree, or the sites in the order of a chain.
@@ -43,7 +38,7 @@ class Tree(State):
     Where autograd tracks its tensors, the methods that give numbers give arrays of no axes.
     """
 
-    __array_priority__ = 100
+    __array_ufunc__ = None  # so that a NumPy number leaves `*` to the tree
 
     # Making one
 
@@ -67,9 +62,16 @@ class Tree(State):
     ) -> "Tree":
         """From an array or a `Tensor`, within the relative error `tol` (TT-SVD, on any tree)."""
         tensors, shape = construction.from_dense(array, topology, max_bond, tol)
-        tree = cls(tensors, shape.sites)
-        tree.orthogonal = True
-        return tree
+        return as_canonical(cls(tensors, shape.sites))
+
+    @classmethod
+    def from_network(cls, network: Network) -> "Tree":
+        """Of any acyclic network, whose outputs become the sites.
+
+        Hyperedges become nodes of their own, and branches that lead to no site are summed.
+        """
+        tensors, exponent = acyclic.as_nodes(network)
+        return cls(tensors, network.output, exponent=exponent)
 
     @classmethod
     def from_cores(cls, cores: Sequence[Any], sites: Iterable[Index] | None = None) -> "Tree":
@@ -84,7 +86,7 @@ class Tree(State):
         return construction.to_cores(self)
 
     def to_network(self) -> Network:
-        return Network(self.tensors, self.sites, self.exponent)
+        return Network(self, self.sites, self.exponent)
 
     def to_dense(self) -> Array:
         """With an axis for each of `sites`."""
@@ -94,19 +96,18 @@ class Tree(State):
         """On another back end, or in another dtype."""
         moved = [tensor.to(backend, dtype) for tensor in self.tensors]
         arrays = in_one_precision([tensor.data for tensor in moved], moved[0].backend)
-        tree = self.with_arrays(arrays, self.exponent)
-        tree.backend = moved[0].backend
+        tensors = list(map(trusted, arrays, [tensor.indices for tensor in moved]))
         # Isometries of single precision are not isometries to double, nor are rounded ones.
-        unrounded = moved[0].dtype == tree.tensors[0].dtype
-        coarser = np.finfo(tree.dtype).eps >= np.finfo(self.dtype).eps
-        tree.orthogonal = self.is_canonical and unrounded and bool(coarser)
-        return tree
+        unrounded = moved[0].dtype == tensors[0].dtype
+        coarser = np.finfo(tensors[0].dtype).eps >= np.finfo(self.dtype).eps
+        real_part = self.dtype.kind == "c" and dtype is not None and np.dtype(dtype).kind != "c"
+        canonical = self.is_canonical and unrounded and bool(coarser) and not real_part
+        return rebuilt(self, "convert", tensors, canonical=canonical)
 
     def rename(self, sites: Mapping[Any, Index]) -> "Tree":
-        tensors = [tensor.rename(sites) for tensor in self.tensors]
+        tensors = [tensor.rename(sites) for tensor in self.values()]
         tree = Tree(tensors, [sites.get(s, s) for s in self.sites], self.centre, self.exponent)
-        tree.orthogonal = self.is_canonical
-        return tree
+        return as_canonical(tree) if self.is_canonical else tree
 
     def splits(self) -> Sequence[frozenset[Index]]:
         """For each bond, the sites on the side that lacks the first site."""
@@ -173,7 +174,7 @@ class Tree(State):
     def __mul__(self, other: "Tree | complex") -> "Tree":
         """By a number, or entry by entry."""
         if isinstance(other, Tree):
-            return algebra.zipped(self, *algebra.aligned(self, other), other.exponent)
+            return algebra.multiply(self, other)
         return algebra.scaled(self, other) if is_scalar(other) else NotImplemented
 
     __rmul__ = __mul__
@@ -185,34 +186,52 @@ class Tree(State):
         return self * -1
 
     def __sub__(self, other: "Tree") -> "Tree":
-        return self + -other
+        return self + -other if isinstance(other, Tree) else NotImplemented
 
     def conj(self) -> "Tree":
-        tree = self.with_arrays([tensor.conj().data for tensor in self.tensors], self.exponent)
-        tree.orthogonal = self.is_canonical
-        return tree
+        tensors = [tensor.conj() for tensor in self.values()]
+        return rebuilt(self, "conjugate", tensors, canonical=self.is_canonical)
 
     def inner(self, other: "Tree") -> Any:
         """<self|other>, as a number. The topologies may differ."""
         return algebra.number(algebra.inner(self, other), "the inner product")
 
-    def apply(self, operator: "OpSum | Tree") -> "Tree":
-        """An `OpSum` times this tree, or an operator of this topology, as `Tree.operator` makes."""
-        inputs: dict[Index, Index] = {site: ("input", site) for site in self.sites}
-        operator = self.operator(operator) if isinstance(operator, OpSum) else operator
-        return algebra.zipped(
-            self, *algebra.aligned(self, operator, inputs), operator.exponent, inputs
+    def apply(self, operator: "OpSum | Tree | Mapping[Any, Any]") -> "Tree":
+        """An operator times this tree, exactly. It widens only the bonds that it crosses.
+
+        It is an `OpSum`; a tree of this topology, as `operator` makes; or one product, as a
+        mapping from sites to matrices.
+        """
+        if isinstance(operator, Tree):
+            return operators.applied(self, operators.of_tree(self, operator, None))
+        if isinstance(operator, OpSum):
+            with serial_blas:
+                layer = operators.of_sum(self, operator)
+            return operators.applied(self, layer)
+        if isinstance(operator, Mapping) and not isinstance(operator, Network):
+            return gates.apply_product(self, operator)
+        raise TypeError(
+            "apply takes an OpSum, a Tree, or a mapping from sites to matrices, not a "
+            f"{type(operator).__name__}: for a matrix on several sites use apply_gate"
         )
+
+    def apply_gate(
+        self, matrix: Any, sites: Sequence[Index], max_bond: int | None = None, tol: float = 0.0
+    ) -> tuple["Tree", float]:
+        """A matrix on any sites times this tree, and the error relative to the exact result.
+
+        The matrix is in `numpy.kron`'s order of those sites. Only the bonds between them change,
+        and they are cut as by `compress`. The result is not normalised.
+        """
+        return gates.apply_gate(self, matrix, sites, max_bond, tol)
 
     @serial_blas
     def operator(self, terms: OpSum) -> "Tree":
         """An `OpSum` on this topology. It takes each site ("input", x) to the site x."""
-        names: dict[Index, Index] = {site: ("input", site) for site in self.sites}
-        sites = (*names, *names.values())
-        names.update({primed(site): site for site in self.sites})
-        terms, exponent = rescaled(terms)
-        tensors = [tensor.rename(names) for tensor in environments.compiled(terms, self)]
-        return Tree(tensors, sites, self.centre, exponent)
+        if not isinstance(terms, OpSum):
+            raise TypeError(f"operator needs an OpSum, not a {type(terms).__name__}")
+        tensors, exponent = operators.as_nodes(self, terms)
+        return Tree(tensors, (*self.sites, *map(input_of, self.sites)), self.centre, exponent)
 
     # Entries
 
@@ -235,7 +254,7 @@ class Tree(State):
         for site, vector in (weights or {}).items():
             self.size(site)
             bare = vector.data if isinstance(vector, Tensor) else vector
-            ends.append(algebra.beside(self, Tensor(bare, [site])))
+            ends.append(beside(self, Tensor(bare, [site])))
         return algebra.number(Network([*self.tensors, *ends], (), self.exponent), "the sum")
 
     def sample(

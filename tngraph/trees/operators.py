@@ -1,0 +1,122 @@
+"""An operator as a layer over a tree, and its product with the tree."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tngraph.graph.direct import contract
+from tngraph.graph.graph import Rewrite
+from tngraph.graph.tensor import Bond, Index, Tensor, primed
+from tngraph.operators.channels import Channels, Cut
+from tngraph.operators.opsum import OpSum, rescaled
+from tngraph.trees.partners import Layer, input_of, layer, renamed, require_alike
+from tngraph.trees.passes import in_range
+from tngraph.trees.skeleton import Branch, Skeleton, T, branches, commit, rebuilt, spanned
+
+_HUB = 3  # a node with more bonds than this
+
+
+def of_tree(tree: Skeleton, operator: Skeleton, inputs: Mapping[Index, int] | None) -> Layer:
+    """It takes each site, of its size in the tree or in `inputs`, to the `primed` one."""
+    if not all(input_of(site) in operator.sizes for site in tree.sites):
+        raise ValueError(
+            'an operator needs the sites x and ("input", x) for each site x, as Tree.operator '
+            f"gives it; this one has {list(operator.sites[:4])}"
+        )
+    outputs = tree.dims if inputs else {site: operator.sizes.get(site, 0) for site in tree.sites}
+    wanted = {input_of(site): size for site, size in (inputs or tree.dims).items()}
+    require_alike(tree, operator, outputs | wanted)
+    names = {site: primed(site) for site in tree.sites}
+    return layer(tree, operator, names | {input_of(site): site for site in tree.sites})
+
+
+def of_sum(tree: Skeleton, terms: OpSum, everywhere: bool = False) -> Layer:
+    """On the nodes that join its terms, or else on all. Its bonds have only the channels in use."""
+    terms, exponent = rescaled(terms)
+    channels = Channels(terms, tree.dims, tree.backend, tree.dtype)
+    ends = [tree.above[site] for site in channels.support] or [tree.centre]
+    # With a term's site at the root, a constant never has to cross a bond of its own.
+    region = branches(tree, ends[-1], None if everywhere else spanned(tree, ends))
+    found, cuts, sites = Layer({}, {}, exponent), dict[Index, Cut](), set(tree.sites)
+    for node, up, _ in reversed(region):
+        legs = [leg for leg in tree[node].indices if leg in sites or leg in cuts]
+        parts = [channels.leaf(leg) if leg in sites else cuts.pop(leg) for leg in legs]
+        cuts[up] = cut = channels.join(parts, closing=up is None)
+        found.tensors[node] = cut.tensors
+        if up is not None:
+            found.bonds[up] = cut.index
+    return found
+
+
+def as_nodes(tree: Skeleton, terms: OpSum) -> tuple[list[Tensor], int]:
+    """The tensors and exponent of an operator tree of this topology."""
+    found = of_sum(tree, terms, everywhere=True)
+    names: dict[Index, Index] = {site: input_of(site) for site in tree.sites}
+    names.update({primed(site): site for site in tree.sites})
+    nodes = (found.tensors[node] for node in range(len(tree)))
+    whole = (contract(*parts) if parts[1:] else parts[0] for parts in nodes)
+    return [renamed(tensor, names) for tensor in whole], found.exponent
+
+
+def applied(tree: T, operator: Layer) -> T:
+    """Each bond is fused with the operator's beside it. Nodes that it does not reach stay."""
+    hub = max(operator.tensors, key=lambda node: len(tree[node].indices))
+    tensors, exponent = zipped(tree, operator, branches(tree, hub, operator.tensors))
+    if len(tensors) == len(tree):
+        return rebuilt(tree, "apply", map(tensors.__getitem__, range(len(tree))), exponent)
+    tree = tree.copy()
+    ups = {node: tree.up[node] for node in spanned(tree, [*tensors, tree.centre])}
+    commit(tree, Rewrite("apply", tuple(tensors), tensors, 0.0, exponent), ups, len(ups) == 1)
+    return tree
+
+
+def zipped(
+    tree: Mapping[Any, Tensor], operator: Layer, region: list[Branch]
+) -> tuple[dict[int, Tensor], int]:
+    """The region's tensors times the operator's, with their legs as they were, and an exponent."""
+    tensors, exponent = {}, operator.exponent
+    carried: dict[int, dict[Index, Tensor]] = {node: {} for node, _, _ in region}
+    for node, up, parent in reversed(region):
+        factors = []
+        for factor in (tree[node], *operator.tensors[node], *carried[node].values()):
+            factor, shift = in_range(factor, node)
+            factors.append(factor)
+            exponent += shift
+        tensor = _fused_product(factors, operator.bonds, carried[node])
+        is_hub = sum(leg in operator.bonds for leg in tree[parent].indices) > _HUB
+        if is_hub and up is not None and tensor.size(up) ** 2 > math.prod(tensor.shape):
+            before = tree[node].size(up)
+            sizes = {up: before, operator.bonds[up]: tensor.size(up) // before}
+            tensor, carried[parent][up] = _handed_on(tensor, up, sizes)
+        tensors[node] = tensor
+    return tensors, exponent
+
+
+def _fused_product(
+    factors: list[Tensor], bonds: Mapping[Index, Index], narrowed: Mapping[Index, Tensor]
+) -> Tensor:
+    """The first factor is the node's own tensor."""
+    legs, output = factors[0].indices, list[Index]()
+    groups: dict[Index, tuple[Index, ...]] = {}
+    acted = {leg for factor in factors[1:] for leg in factor.indices}
+    for leg in legs:
+        if leg in bonds and leg not in narrowed:
+            groups[leg] = leg, bonds[leg]
+        else:
+            groups[leg] = (primed(leg) if leg in acted else leg,)
+        output += groups[leg]
+    return contract(*factors, output=output).fuse(groups)
+
+
+def _handed_on(tensor: Tensor, bond: Index, sizes: Mapping[Index, int]) -> tuple[Tensor, Tensor]:
+    """A tensor as the identity, times itself as a matrix on its bond, which has these parts.
+
+    A hub's tensor is the product of its bonds' sizes, so none may be wider than its branch needs.
+    """
+    others = {leg: size for leg, size in tensor.sizes.items() if leg is not bond}
+    rows, side = Bond(), math.prod(others.values())
+    identity = Tensor(np.eye(side, dtype=tensor.dtype), (rows, bond)).to(tensor.backend)
+    matrix = tensor.fuse({primed(bond): tuple(others)}).unfuse(bond, sizes)
+    return identity.unfuse(rows, others).transpose(tensor.indices), matrix
