@@ -101,7 +101,7 @@ def test_a_sum_of_unlike_operators_is_refused_at_once():
         total + tg.OpSum([(1, {2: np.eye(3), 1: np.eye(3)})])
     assert (total + tg.OpSum([(1, {2: B})])).dims == {0: 2, 1: 2, 2: 2}
     with pytest.raises(TypeError):
-        1 + total
+        "1" + total
 
 
 def test_a_compiled_operator_does_not_depend_on_its_earlier_uses():

@@ -159,7 +159,7 @@ def test_a_wrong_type_says_what_was_wanted(call, message):
 def test_sums_and_products_whatever_the_order_of_legs(backend, pair):
     a, b = (tree.to(backend) for tree in pair)
     x, y = map(tree_array, pair)
-    assert_close(tree_array(a - b), x - y)
+    assert_close(tree_array(a - 2 * b), x - 2 * y)
     assert_close(tree_array(a * b), x * y)
     assert a.sum() == pytest.approx(x.sum())
 

@@ -129,7 +129,7 @@ def test_environments_of_any_bra_operator_and_ket(backend, pair, form, fixed, ki
     x, y = tree_array(tree).ravel(), tree_array(other).ravel()
     terms = random_terms(list(tree.dims.values()), random, 3) if form else [(1, {})]
     matrix, operator = sparse_operator(terms, tree.dims), form and tg.OpSum(terms)
-    operator = tree.operator(operator / 1000) * 1000 if form == "tree" else operator
+    operator = tree.operator(operator * 1e-3) * 1000 if form == "tree" else operator
     expected = np.vdot(y if fixed == "bra" else x, matrix @ (y if fixed == "ket" else x))
     found = tg.Environments(tree, operator, **({fixed: other} if fixed else {}))
     for block in tg.sweep(tree, *kind):

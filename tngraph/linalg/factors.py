@@ -194,7 +194,8 @@ def widened(found: Factors, more: Array) -> Factors:
     what the product does not need yet."""
     backend, rank = backend_of(more), found.left.shape[1]
     basis, triangle = qr(backend.xp.concatenate([found.left, more], 1))[:2]
-    return found._replace(left=basis, right=triangle[:, :rank] @ found.right, isometric=True)
+    right = triangle[:, :rank] @ backend.cast(found.right, backend.dtype(triangle))
+    return found._replace(left=basis, right=right, isometric=True)
 
 
 def leading_svd(matrix: Array, rank: int) -> tuple[Array, np.ndarray, Array]:
