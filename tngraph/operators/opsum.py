@@ -3,180 +3,209 @@
 import cmath
 import math
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from tngraph.backends import DType
 from tngraph.graph.tensor import Index, Tensor, is_scalar
-from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import refusal, require_untracked, tracked
+from tngraph.operators import dense, products
+from tngraph.operators.sums import PartialSum, added
+from tngraph.operators.table import Factors, Table
 
-Factors = frozenset[tuple[int, int]]
-"""A product, as pairs of a site's number and a matrix's."""
 Term = tuple[complex, Mapping[Any, Any]]
 _PROBES, _ASYMMETRY = 12, 1e-10
 _MOST_BITS = 60  # of the scale of coefficients that single precision takes as they are
 _lock = threading.RLock()
 
 
-class _Summands:
-    """The terms of a run of additions. It only grows, so each partial sum is a prefix of it."""
-
-    def __init__(self) -> None:
-        self.terms: list[Term] = []
-        self.dims: dict[Index, int] = {}
-
-    def extend(self, operator: "OpSum") -> None:
-        for site, size in operator.dims.items():
-            if self.dims.get(site, size) != size:
-                raise ValueError(
-                    f"site {site!r} has size {self.dims[site]} in one operator, "
-                    f"and {size} in the other"
-                )
-        self.terms += list(operator)
-        self.dims.update(operator.dims)
-
-
-def _product(weight: complex, scales: list[complex]) -> complex:
-    """Whatever the magnitudes on the way."""
-    product = weight
-    for scale in scales:
-        product *= scale
-        if not 1e-300 < abs(product.real) + abs(product.imag) < 1e300:
-            break
-    else:
-        return product
-    if not (weight and all(scales)):
-        return 0j
-    mantissa, exponent = complex(1), 0
-    for number in (weight, *scales):
-        shift = math.frexp(max(abs(number.real), abs(number.imag)))[1]
-        mantissa *= complex(math.ldexp(number.real, -shift), math.ldexp(number.imag, -shift))
-        more = math.frexp(abs(mantissa))[1]
-        mantissa, exponent = mantissa * 2.0**-more, exponent + shift + more
-    return complex(rounded(mantissa, exponent, "a coefficient times its matrices' scales"))
-
-
 class OpSum:
-    """`H.add(1.0, {0: Sz, 1: Sz})` adds a term. Sites are any hashable names, of any sizes."""
+    """`H.add(1.0, {0: Sz, 1: Sz})` adds a term. Sites are any hashable names, of any sizes.
 
-    _pending: tuple[_Summands, int]
+    `+`, `-`, `@` (or `*`), `/` and `**` give new operators. A number is a multiple of the identity.
+    """
+
+    __array_ufunc__ = None  # so that NumPy leaves arithmetic to the operator
 
     def __init__(self, terms: Iterable[Term] = ()) -> None:
-        self.dims: dict[Index, int] = {}
-        self.numbers: dict[Index, int] = {}
-        self.matrices: list[np.ndarray] = []
-        self.terms: dict[Factors, complex] = {}
-        """Equal products are one term, and identities are left out of them."""
-        self._known: dict[Any, tuple[complex, int | None]] = {}
+        self._content: Table | PartialSum = Table()
         self._compiled: Any = None
         for coefficient, matrices in terms:
             self.add(coefficient, matrices)
 
     def __getstate__(self) -> dict[str, Any]:
-        self._gather()
-        return {**vars(self), "_compiled": None}
+        return {"_content": self._table.copy(), "_compiled": None}
 
-    if not TYPE_CHECKING:  # which would take any name for an attribute
+    # Its terms
 
-        def __getattr__(self, name: str) -> Any:
-            """A sum has no tables until they are read, so that `sum` takes linear time."""
-            self._gather()
-            return object.__getattribute__(self, name)
-
-    def _gather(self) -> None:
+    @property
+    def _table(self) -> Table:
+        """A sum has none until it is read, so that many additions take linear time."""
+        if isinstance(self._content, Table):
+            return self._content
         with _lock:
-            if "_pending" in vars(self):
-                summands, count = self._pending
-                vars(self).update(vars(OpSum(summands.terms[:count])))
-                del self._pending
+            if isinstance(self._content, PartialSum):
+                self._content = self._content.table()
+            return self._content
+
+    @property
+    def dims(self) -> dict[Index, int]:
+        """The size of each site."""
+        return self._table.dims
+
+    @property
+    def numbers(self) -> dict[Index, int]:
+        """The number of each site, as `terms` has it."""
+        return self._table.numbers
+
+    @property
+    def matrices(self) -> list[np.ndarray]:
+        """The distinct matrices, each scaled so that its largest entry is 1."""
+        return self._table.matrices
+
+    @property
+    def terms(self) -> dict[Factors, complex]:
+        """The coefficient of each product: a set of pairs of a site's number and a matrix's."""
+        return self._table.terms
+
+    def __iter__(self) -> Iterator[Term]:
+        """The terms, as `add` takes them."""
+        sites, matrices = list(self.numbers), self.matrices
+        yield from ((0.0, {site: np.eye(size)}) for site, size in self.dims.items())
+        for product, weight in self.terms.items():
+            yield weight, {sites[site]: matrices[matrix] for site, matrix in sorted(product)}
 
     def add(self, coefficient: complex, matrices: Mapping[Any, Any]) -> "OpSum":
         """Add the coefficient times each matrix on its site. With no matrices, it is a constant."""
         if not isinstance(matrices, Mapping):
-            raise TypeError("a term is a coefficient, and a mapping from sites to matrices")
-        for given in (coefficient, *matrices.values()):
-            if tracked(given.data if isinstance(given, Tensor) else given):
-                raise refusal("the coefficients and matrices of an OpSum")
+            raise TypeError(
+                "a term is a coefficient, and a mapping from sites to matrices; "
+                "for one matrix on several sites, use add_matrix"
+            )
+        _refuse_gradients(coefficient, *matrices.values())
         if not cmath.isfinite(weight := complex(coefficient)):
             raise ValueError(f"the coefficient on the sites {list(matrices)} is {coefficient}")
         arrays = {site: np.asarray(matrix) for site, matrix in matrices.items()}
+        table, dims = self._open_table()
         for site, array in arrays.items():
             if (
                 array.ndim != 2
                 or not array.size
-                or array.shape != (self.dims.get(site, len(array)),) * 2
+                or array.shape != (dims.get(site, len(array)),) * 2
             ):
-                wanted = f"of the site's size, {self.dims[site]}" if site in self.dims else "square"
+                wanted = f"of the site's size, {dims[site]}" if site in dims else "square"
                 raise ValueError(
                     f"the matrix on site {site!r} has shape {array.shape}; it must be {wanted}"
                 )
-            if (array.dtype, array.tobytes()) in self._known:
-                continue
-            if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
-                raise ValueError(f"the matrix on site {site!r} must hold finite numbers")
-        standard = list(map(self._standard, arrays.values()))
-        weight, factors = _product(weight, [scale for scale, _ in standard]), []
-        for (site, array), (_, matrix) in zip(arrays.items(), standard, strict=True):
-            self.dims[site] = len(array)
-            number = self.numbers.setdefault(site, len(self.numbers))
-            factors += [] if matrix is None else [(number, matrix)]
-        product = frozenset(factors)
-        self.terms[product] = self.terms.get(product, 0) + weight
-        if not self.terms[product]:
-            del self.terms[product]
+            if not table.knows(array):
+                _require_finite(array, f"site {site!r}")
+        table.add(weight, arrays)
+        return self._including(table)
+
+    def add_matrix(
+        self,
+        matrix: Any,
+        sites: Iterable[Index],
+        dims: Sequence[int] | Mapping[Any, int] | None = None,
+    ) -> "OpSum":
+        """Add a matrix on several sites, in `numpy.kron`'s order of them.
+
+        `dims` gives their sizes. Without it, those that are new here are taken to be of one size.
+        """
+        _refuse_gradients(matrix)
+        array, order = np.asarray(matrix), dense.ordered_sites(sites)
+        if array.ndim != 2 or not array.size or array.shape[0] != array.shape[1]:
+            raise ValueError(
+                f"the matrix on the sites {order} has shape {array.shape}; it must be square"
+            )
+        _require_finite(array, f"the sites {order}")
+        table, known = self._open_table()
+        sizes = dense.sizes_for_matrix(len(array), order, dims, known)
+        table.extend(dense.decomposed(array, sizes), order)
+        return self._including(table)
+
+    def _open_table(self) -> tuple[Table, Mapping[Index, int]]:
+        """A table to write new terms in, which `_including` then takes, and the sites' sizes."""
+        content = self._content
+        if isinstance(content, PartialSum) and content.is_latest:
+            return Table(), content.dims
+        table = self._table
+        return table, table.dims
+
+    def _including(self, table: Table) -> "OpSum":
+        if table is not self._content:
+            with _lock:
+                self._content = added(self._content, table)
         return self
 
-    def _standard(self, array: np.ndarray) -> tuple[complex, int | None]:
-        """A matrix as a scale times one whose largest entry is 1. So Sy Sy becomes real."""
-        if (key := (array.dtype, array.tobytes())) not in self._known:
-            array = array.astype(complex)
-            scale = complex(array.flat[abs(array).argmax()])
-            unit = array / scale + 0.0 if scale else np.eye(len(array), dtype=complex)
-            if unit.tobytes() not in self._known:
-                self._known[unit.tobytes()] = 1, len(self.matrices)
-                self.matrices.append(unit if unit.imag.any() else unit.real.copy())
-            identity = np.array_equal(unit, np.eye(len(unit)))
-            self._known[key] = scale, None if identity else self._known[unit.tobytes()][1]
-        return self._known[key]
+    # Algebra
 
-    def __iter__(self) -> Any:
-        """The terms, as `add` takes them."""
-        sites = list(self.numbers)
-        yield from ((0.0, {site: np.eye(size)}) for site, size in self.dims.items())
-        for product, weight in self.terms.items():
-            yield weight, {sites[site]: self.matrices[matrix] for site, matrix in sorted(product)}
+    def __add__(self, other: "OpSum | complex") -> "OpSum":
+        return _sum(self, other)
 
-    def __add__(self, other: "OpSum") -> "OpSum":
-        if not isinstance(other, OpSum):
+    def __radd__(self, other: complex) -> "OpSum":
+        return _sum(other, self)
+
+    def __neg__(self) -> "OpSum":
+        return self * -1
+
+    def __sub__(self, other: "OpSum | complex") -> "OpSum":
+        operand = _as_operator(other)
+        return NotImplemented if operand is None else self + -operand
+
+    def __rsub__(self, other: complex) -> "OpSum":
+        return _sum(other, -self)
+
+    def __mul__(self, other: "OpSum | complex") -> "OpSum":
+        if isinstance(other, OpSum):
+            return self @ other
+        if (number := _as_number(other)) is None:
             return NotImplemented
-        with _lock:
-            summands, count = vars(self).get("_pending", (None, 0))
-            if summands is None or count < len(summands.terms):  # another sum has gone on from it
-                summands = _Summands()
-                summands.extend(self)
-            summands.extend(other)
-            total = object.__new__(OpSum)
-            total._pending = summands, len(summands.terms)
-        return total
-
-    def __radd__(self, zero: int) -> "OpSum":
-        """For `sum`, which starts from 0."""
-        return self + OpSum() if isinstance(zero, int) and zero == 0 else NotImplemented
-
-    def __mul__(self, number: complex) -> "OpSum":
-        if not is_scalar(number) or isinstance(number, str):
-            return NotImplemented
-        require_untracked("the coefficients of an OpSum", number)
-        return OpSum((weight * complex(number), matrices) for weight, matrices in self)
+        return from_table(self._table.with_terms((p, w * number) for p, w in self.terms.items()))
 
     __rmul__ = __mul__
 
-    def __sub__(self, other: "OpSum") -> "OpSum":
-        return self + other * -1
+    def __truediv__(self, other: complex) -> "OpSum":
+        if (number := _as_number(other)) is None:
+            return NotImplemented
+        if not number:
+            raise ZeroDivisionError("an OpSum cannot be divided by zero")
+        return from_table(self._table.with_terms((p, w / number) for p, w in self.terms.items()))
+
+    def __matmul__(self, other: "OpSum") -> "OpSum":
+        """The other acts first."""
+        if not isinstance(other, OpSum):
+            return NotImplemented
+        return from_table(products.product(self._table, other._table))
+
+    def __pow__(self, exponent: int) -> "OpSum":
+        if not isinstance(exponent, Integral) or exponent < 0:
+            raise ValueError(f"the power of an OpSum must be an integer >= 0, not {exponent!r}")
+        return from_table(products.power(self._table, int(exponent)))
+
+    def adjoint(self) -> "OpSum":
+        """The conjugate transpose."""
+        return from_table(products.adjoint(self._table))
+
+    def commutator(self, other: "OpSum") -> "OpSum":
+        """self @ other - other @ self, without the terms that cancel up to rounding."""
+        if not isinstance(other, OpSum):
+            raise TypeError(f"a commutator is with an OpSum, not a {type(other).__name__}")
+        return from_table(products.commutator(self._table, other._table))
+
+    def to_dense(self, sites: Iterable[Index] | Mapping[Any, int] | None = None) -> np.ndarray:
+        """The matrix, in `numpy.kron`'s order of these sites, or of its own.
+
+        A mapping from sites to sizes, such as a tree's `dims`, may hold sites that have no term.
+        """
+        dims = dense.sizes_for_operator(self.sites if sites is None else sites, self.dims)
+        return dense.matrix_of(self._table, dims, self.dtype)
+
+    # What it is like
 
     def __repr__(self) -> str:
         return f"OpSum of {len(self.terms)} terms on {len(self.dims)} sites"
@@ -244,6 +273,47 @@ class OpSum:
                 "the operator is not Hermitian: look at its terms on the sites "
                 f"{[sites[site] for site in sorted(worst)]}"
             )
+
+
+def from_table(content: Table | PartialSum) -> OpSum:
+    operator = OpSum()
+    operator._content = content
+    return operator
+
+
+def _refuse_gradients(*values: object) -> None:
+    for value in values:
+        if tracked(value.data if isinstance(value, Tensor) else value):
+            raise refusal("the coefficients and matrices of an OpSum")
+
+
+def _require_finite(array: np.ndarray, where: str) -> None:
+    if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
+        raise ValueError(f"the matrix on {where} must hold finite numbers")
+
+
+def _as_number(value: Any) -> complex | None:
+    if not is_scalar(value) or isinstance(value, str | bytes):
+        return None
+    require_untracked("the coefficients of an OpSum", value)
+    if not cmath.isfinite(number := complex(value)):
+        raise ValueError(f"arithmetic on an OpSum needs a finite number, not {value}")
+    return number
+
+
+def _as_operator(value: object) -> OpSum | None:
+    if isinstance(value, OpSum):
+        return value
+    number = _as_number(value)
+    return None if number is None else OpSum([(number, {})])
+
+
+def _sum(first: object, second: object) -> OpSum:
+    left, right = _as_operator(first), _as_operator(second)
+    if left is None or right is None:
+        return NotImplemented  # type: ignore[no-any-return]
+    with _lock:
+        return from_table(added(left._content, right._content))
 
 
 def rescaled(operator: OpSum) -> tuple[OpSum, int]:

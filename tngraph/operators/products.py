@@ -1,0 +1,163 @@
+"""Products, powers, commutators and adjoints of operators."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from tngraph.backends import HOST
+from tngraph.operators import rounding
+from tngraph.operators.rounding import ROUNDING, Amount
+from tngraph.operators.table import (
+    Factors,
+    Table,
+    leading_entry,
+    multiplied,
+    require_alike,
+    scale_and_unit,
+)
+from tngraph.runtime.memory import TooLargeError, limit_for
+
+_BYTES_A_PAIR = 500  # about what the product of two short terms takes, until all are summed
+
+
+class _Term(NamedTuple):
+    weight: complex
+    matrices: dict[int, int]
+    """By the site's number."""
+
+
+class _Local(NamedTuple):
+    """A product or commutator of two matrices: a scale times a matrix, or the identity if None."""
+
+    scale: complex
+    matrix: int | None
+    rounding: float
+    """By how much cancellation has magnified the scale's rounding error."""
+
+
+class _Multiplier:
+    """Two operators in one table's numbers. Each pair of matrices is multiplied once."""
+
+    def __init__(self, left: Table, right: Table) -> None:
+        require_alike(left.dims, right.dims)
+        self.table = Table()
+        self.left, self.right = (
+            [_Term(weight, dict(p)) for p, weight in self.table.renumbered(operator).items()]
+            for operator in (left, right)
+        )
+        identities = map(np.eye, {len(matrix) for matrix in self.table.matrices})
+        self._alike = rounding.Representatives([*identities, *self.table.matrices])
+        self.local = cache(self._local)
+
+    def _local(self, first: int, second: int, commutator: bool = False) -> _Local:
+        a, b = self.table.matrices[first], self.table.matrices[second]
+        value, bound = a @ b, abs(a) @ abs(b)
+        if commutator:
+            value, bound = value - b @ a, bound + abs(b) @ abs(a)
+        for part in (value.real, value.imag) if value.dtype.kind == "c" else (value,):
+            part[abs(part) <= ROUNDING / 2 * bound] = 0
+        scale, unit = scale_and_unit(value)
+        if not scale:
+            return _Local(0j, None, 0.0)
+        matrix = self.table.multiple(self._alike.of(unit)).matrix
+        return _Local(scale, matrix, float(bound.flat[leading_entry(value)]) / abs(scale))
+
+    def term(self, a: _Term, b: _Term, shared: dict[int, _Local]) -> tuple[Factors, Amount]:
+        """The two terms' product, with these matrices on the sites that they share."""
+        matrices, scales, magnified = {**a.matrices, **b.matrices}, [b.weight], 1.0
+        for site, local in shared.items():
+            scales.append(local.scale)
+            magnified = max(magnified, local.rounding)
+            if local.matrix is None:
+                del matrices[site]
+            else:
+                matrices[site] = local.matrix
+        weight = multiplied(a.weight, scales)
+        return frozenset(matrices.items()), (weight, abs(weight) * magnified)
+
+    def shared(self, a: _Term, b: _Term) -> dict[int, _Local]:
+        sites = a.matrices.keys() & b.matrices.keys()
+        return {site: self.local(a.matrices[site], b.matrices[site]) for site in sites}
+
+    def commutator(self, a: _Term, b: _Term) -> Sequence[tuple[Factors, Amount]]:
+        forwards = self.shared(a, b)
+        brackets = {site: self.local(a.matrices[site], b.matrices[site], True) for site in forwards}
+        clashes = {site: local for site, local in brackets.items() if local.scale}
+        if not clashes:
+            return []
+        if len(clashes) == 1:
+            return [self.term(a, b, forwards | clashes)]
+        minus_b = _Term(-b.weight, b.matrices)
+        return [self.term(a, b, forwards), self.term(minus_b, a, self.shared(b, a))]
+
+    def result(self, terms: dict[Factors, Amount]) -> Table:
+        """Without the matrices that no term uses."""
+        result = Table()
+        result.extend(self.table.with_terms((p, weight) for p, (weight, _) in terms.items()))
+        return result
+
+
+def _summed(terms: Iterable[tuple[Factors, Amount]]) -> dict[Factors, Amount]:
+    amounts: dict[Factors, list[Amount]] = defaultdict(list)
+    for factors, amount in terms:
+        amounts[factors].append(amount)
+    return rounding.totals(amounts)
+
+
+def _require_room(pairs: int, what: str) -> None:
+    needed = pairs * _BYTES_A_PAIR
+    if needed > limit_for(needed, None, HOST):
+        raise TooLargeError(f"the {what} has {pairs:,} pairs of terms, too many for the memory")
+
+
+def product(left: Table, right: Table) -> Table:
+    _require_room(len(left.terms) * len(right.terms), "product")
+    both = _Multiplier(left, right)
+    terms = (both.term(a, b, both.shared(a, b)) for a in both.left for b in both.right)
+    return both.result(_summed(terms))
+
+
+def power(table: Table, exponent: int) -> Table:
+    """By squaring, wherever that multiplies fewer pairs of terms than one factor at a time."""
+    result, done = table.with_terms([(frozenset(), 1 + 0j)]), 0
+    for bit in f"{exponent:b}":
+        if len(result.terms) <= done * len(table.terms):
+            result, remaining = product(result, result), int(bit)
+        else:
+            remaining = done + int(bit)
+        for _ in range(remaining):
+            result = product(result, table)
+        done = 2 * done + int(bit)
+    return result
+
+
+def commutator(left: Table, right: Table) -> Table:
+    """Only terms that share a site are multiplied."""
+    both = _Multiplier(left, right)
+    on_site: dict[int, list[int]] = defaultdict(list)
+    for at, b in enumerate(both.right):
+        for site in b.matrices:
+            on_site[site].append(at)
+    busiest = (max([len(on_site[site]) for site in a.matrices], default=0) for a in both.left)
+    _require_room(sum(busiest), "commutator")
+    terms = _summed(
+        term
+        for a in both.left
+        for at in sorted(set().union(*[on_site[site] for site in a.matrices]))
+        for term in both.commutator(a, both.right[at])
+    )
+    independent = rounding.in_independent_matrices(terms, both.table.matrices)
+    return both.result(min(terms, independent, key=len))
+
+
+def adjoint(table: Table) -> Table:
+    result, sites = Table(), list(table.dims)
+    for site, size in table.dims.items():
+        result.site_number(site, size)
+    adjoints = [matrix.conj().T for matrix in table.matrices]
+    for factors, weight in table.terms.items():
+        result.add(weight.conjugate(), {sites[site]: adjoints[matrix] for site, matrix in factors})
+    return result
