@@ -20,7 +20,7 @@ _LARGEST_PAIR = 2**17  # entries; past that, two nodes are too costly to update 
 
 
 @dataclass(frozen=True)
-class Eigenstate:
+class Eigenstate(tg.io.Result):
     energy: float
     """Of the returned state."""
     state: tg.Tree

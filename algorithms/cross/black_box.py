@@ -7,9 +7,11 @@ from functools import partial
 from itertools import accumulate, repeat
 from numbers import Integral
 from operator import mul
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+
+import tngraph as tg
 
 Function = Callable[[np.ndarray], Any]
 _MOST_ENTRIES = 2**21  # in the points of one call
@@ -20,10 +22,12 @@ class BudgetSpent(Exception):
     """The next batch would pass the budget, so it was not evaluated."""
 
 
-class BlackBox:
+class BlackBox(tg.io.Result):
     """`f` takes (n, sites) integers to (n,) values. Give this object in place of `f` to use again
     all the values that it holds. `executor` is a `concurrent.futures.Executor` or a Dask client.
-    `describe` turns a point into what messages should show."""
+    `describe` turns a point into what messages should show.
+
+    A file holds its values but not its function: after loading, set its attribute `f`."""
 
     def __init__(
         self, f: Function, dims: Sequence[int], executor: Any = None, describe: Function = list
@@ -110,6 +114,39 @@ class BlackBox:
             point = self.describe(points(part[~finite][:1])[0].tolist())
             raise ValueError(f"the function gave {values[~finite][0]} at the point {point}")
         return values
+
+    def _record(self) -> dict[str, Any]:
+        """A key may be too long for any dtype, so each is a row of bytes, the lowest first."""
+        width = self._key_bytes()
+        keys = b"".join([key.to_bytes(width, "little") for key in self._known])
+        values = np.fromiter(self._known.values(), self.dtype, len(self))
+        rows = np.frombuffer(keys, np.uint8).reshape(-1, width)
+        return {"dims": self.dims, "keys": rows, "values": values}
+
+    @classmethod
+    def _from_record(cls, fields: dict[str, Any]) -> Self:
+        box, rows, values = cls(_not_saved, fields["dims"]), fields["keys"], fields["values"]
+        width = box._key_bytes()
+        if rows.dtype != np.uint8 or rows.shape != (len(values), width) or values.ndim != 1:
+            raise ValueError("a black box needs a key for each of its values")
+        if values.dtype.char not in "dD" or not np.isfinite(values).all():
+            raise ValueError("a black box's values must be finite numbers")
+        data = rows.tobytes()
+        keys = [
+            int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width)
+        ]
+        box._known = dict(zip(keys, values.tolist(), strict=True))
+        if len(box) < len(keys) or max(keys, default=0) >= box.size:
+            raise ValueError("a black box's points must be distinct, and on its grid")
+        box.dtype, box.largest = np.dtype(values.dtype.char), float(abs(values).max(initial=0))
+        return box
+
+    def _key_bytes(self) -> int:
+        return (self.size.bit_length() + 7) // 8
+
+
+def _not_saved(points: np.ndarray) -> Any:
+    raise ValueError("a file holds no function: set this black box's f, to evaluate new points")
 
 
 def _cancel(futures: list[Any]) -> None:

@@ -14,12 +14,16 @@ from tngraph.algorithms.cross.interpolation import Cross, tci
 _NODES = 8, 12, 18, 28, 44, 70, 110, 180
 
 
-class Integral(NamedTuple):
+class _IntegralFields(NamedTuple):
     value: Any
     error: float
     """The absolute difference from the rule before, which had fewer nodes."""
     evaluations: int
     converged: bool
+
+
+class Integral(_IntegralFields, tg.io.Result):
+    __slots__ = ()
 
 
 @tg.Iterations.interruptible()

@@ -20,7 +20,7 @@ _ROOK_SAVING = 2.5
 
 
 @dataclass(frozen=True)
-class Cross:
+class Cross(tg.io.Result):
     tree: tg.Tree
     evaluations: int
     """Of the function, in this run."""

@@ -16,11 +16,15 @@ _DEVIATIONS = 4.0  # above its mean, at which a part of the grid is hoped to pea
 _MOST_CANDIDATES = 2**17
 
 
-class Optimum(NamedTuple):
+class _OptimumFields(NamedTuple):
     point: np.ndarray
     value: float
     evaluations: int = 0
     history: Sequence[dict[str, Any]] = ()
+
+
+class Optimum(_OptimumFields, tg.io.Result):
+    __slots__ = ()
 
 
 def maximise(f: Function, dims: Sequence[int], *more: Any, **options: Any) -> Optimum:

@@ -11,12 +11,17 @@ from tngraph.graph.graph import Graph
 from tngraph.graph.planning import chosen_plan
 from tngraph.graph.tensor import Index
 from tngraph.runtime import max_product
+from tngraph.support.results import Result
 
 
-class Best(NamedTuple):
+class _BestFields(NamedTuple):
     log_value: float
     """The natural logarithm of the largest product."""
     assignment: dict[Index, int]
+
+
+class Best(_BestFields, Result):
+    __slots__ = ()
 
 
 def _are_weights(arrays: Sequence[Array], backend: Backend) -> bool:

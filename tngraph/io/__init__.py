@@ -1,7 +1,12 @@
 """The saved format, and readers of other tools' files and objects."""
 
 from tngraph.io.others import Shapes, from_quimb, read_cotengra
+from tngraph.io.quimb_chains import from_quimb_mpo, from_quimb_mps, to_quimb_mpo, to_quimb_mps
 from tngraph.io.saved import load, save
 from tngraph.io.uai import read_uai
+from tngraph.support.results import Result
 
-__all__ = ["Shapes", "from_quimb", "load", "read_cotengra", "read_uai", "save"]
+__all__ = [
+    "Result", "Shapes", "from_quimb", "from_quimb_mpo", "from_quimb_mps", "load", "read_cotengra",
+    "read_uai", "save", "to_quimb_mpo", "to_quimb_mps",
+]  # fmt: skip

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST, as_array, backend_of
+from tngraph.backends import HOST, Backend, DType, as_array, backend_of
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Indices, Tensor
 from tngraph.planner.problem import number_indices
@@ -88,16 +88,22 @@ def from_quimb(network: Any, output: Indices | None = None) -> Network:
     """
     tensors = {key: Tensor(t.data, t.inds) for key, t in network.tensor_map.items()}
     plain = Network(tensors, output)
+    factor, exponent = quimb_scale(network, plain.dtype, plain.backend)
+    if factor is None:
+        return plain
+    return Network({**tensors, "scale": factor}, plain.output, exponent)
+
+
+def quimb_scale(network: Any, dtype: DType, target: Backend) -> tuple[Tensor | None, int]:
+    """quimb's power of ten, as a factor for tensors of this kind (or None), and a power of two."""
     decades = as_array(network.exponent)
     backend = backend_of(decades)
     if backend is HOST and decades == 0:
-        return plain
+        return None, 0
     if not math.isfinite(decades.item()):
         raise ValueError(f"the quimb network's exponent is {decades.item()}")
     # Only the whole power of two leaves the back end: the factor carries all of the gradient.
     bits = backend.cast(decades, np.dtype(float)) * math.log2(10)
     exponent = int(bits.item())
-    factor = Tensor(2.0 ** (bits - exponent)).to(dtype=np.promote_types(plain.dtype, np.float32))
-    if backend is HOST:
-        factor = factor.to(plain.backend)
-    return Network({**tensors, "scale": factor}, plain.output, exponent)
+    factor = Tensor(2.0 ** (bits - exponent)).to(dtype=np.promote_types(dtype, np.float32))
+    return factor.to(target) if backend is HOST else factor, exponent

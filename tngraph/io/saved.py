@@ -1,4 +1,4 @@
-"""Networks and plans as JSON beside their arrays. docs/files.md describes the format."""
+"""Values as JSON beside their arrays. docs/files.md describes the format."""
 
 import math
 import operator
@@ -10,13 +10,17 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from tngraph.backends import HOST, backend_of
+from tngraph.graph.graph import Rewrite
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Tensor
+from tngraph.graph.trace import Trace
+from tngraph.io import operators
+from tngraph.operators.opsum import OpSum
 from tngraph.planner.cost import measure
 from tngraph.planner.paths import from_path
 from tngraph.planner.problem import number_indices
 from tngraph.runtime.plan import Plan
-from tngraph.support import archive
+from tngraph.support import archive, results
 from tngraph.trees.sides import BySplit, Sides, Splits
 from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
@@ -28,15 +32,19 @@ _MOST_DEPTH = 500  # half the recursion limit, which the JSON parser shares with
 _MOST_DIGITS = 4300  # of an integer: Python parses no more by default
 _INTEGER_BOUND = 10**_MOST_DIGITS
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
+_VERSIONS = dict.fromkeys(["opsum", "result", "rewrite", "trace"], 2)
+"""Of the kinds that version 1 lacks. A file has the least version that holds all of its kinds."""
 
 
 def save(value: Any, path: archive.File) -> None:
-    """Write a `Network`, `Tree`, `Plan` or `Tensor`, or lists and dicts of those and of arrays.
+    """Write a `Network`, `Tree`, `Plan`, `Tensor`, `OpSum`, `Trace` or result, or lists and dicts
+    of those and of arrays.
 
     The file is replaced whole or not at all. What would not load back equal is refused.
     """
     writer = _Writer()
-    archive.write(path, {"kind": "value", "value": writer.encode(value)}, writer.arrays)
+    header = {"kind": "value", "value": writer.encode(value), "version": writer.version}
+    archive.write(path, header, writer.arrays)
 
 
 def load(path: archive.File) -> Any:
@@ -64,6 +72,7 @@ class _Writer:
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
         self.bonds: dict[Bond, int] = {}
+        self.version = 1
 
     def encode(self, value: object, depth: int = 0) -> _Json:
         """JSON's own scalars stand as they are. All else is a list: its kind, then its parts."""
@@ -94,6 +103,7 @@ class _Writer:
             self.arrays.append(backend.to_host(value))
             return ["array", len(self.arrays) - 1]
         kind, parts = _parts(value)
+        self.version = max(self.version, _VERSIONS.get(kind, 1))
         encoded: list[_Json] = [kind]
         for part in parts:
             encoded.append(self.encode(part, depth + 1))
@@ -122,6 +132,14 @@ def _plain_array(array: np.ndarray) -> np.ndarray:
 
 def _parts(value: object) -> tuple[str, Iterable[object]]:
     match value:
+        case results.Result() if results.is_listed(value):
+            return "result", (type(value).__name__, value._record())
+        case Rewrite():
+            return "rewrite", _rewrite(*value)
+        case Trace():
+            return "trace", (value.start, list(_trace(value.start, list(value))))
+        case OpSum():
+            return "opsum", operators.pack(value)
         case tuple():
             return "tuple", _as_builtin(value, tuple)
         case list():
@@ -243,6 +261,23 @@ def _tree(
     return tree
 
 
+def _rewrite(
+    rule: str, old: Sequence[Hashable], new: Mapping[Hashable, Tensor], error: float, exponent: int
+) -> Rewrite:
+    named = isinstance(rule, str) and isinstance(old, tuple | list)
+    if not (named and all(isinstance(tensor, Tensor) for tensor in new.values())):
+        raise TypeError("a rewrite needs its rule's name, the old tensors' names and new tensors")
+    return Rewrite(rule, tuple(old), dict(new), float(error), operator.index(exponent))
+
+
+def _trace(start: Network, rewrites: Sequence[Rewrite]) -> Trace:
+    if not isinstance(start, Network):
+        raise TypeError(f"a trace starts on a Network, not a {type(start).__name__}")
+    trace = Trace(start, rewrites)
+    trace.replay()  # it names a rewrite that does not fit, and does no arithmetic
+    return trace
+
+
 _MAKERS: dict[str, Callable[..., object]] = {
     "tuple": lambda *items: items,
     "list": lambda *items: list(items),
@@ -257,4 +292,8 @@ _MAKERS: dict[str, Callable[..., object]] = {
     "plan": _plan,
     "tree": _tree,
     "topology": Topology,
+    "opsum": operators.unpack,
+    "result": results.restored,
+    "rewrite": _rewrite,
+    "trace": _trace,
 }

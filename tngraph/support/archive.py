@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
-FORMAT, VERSION = "tngraph", 1
+FORMAT, VERSION = "tngraph", 2  # the newest that is read; a header states its own, if not 1
 _HEADER = "header.json"
 _MOST_HEADER_BYTES = 2**28
 _BLOCK_BYTES = 2**18
@@ -30,7 +30,7 @@ File = str | os.PathLike[str]
 
 def write(path: File, header: dict[str, Any], arrays: Sequence[np.ndarray]) -> None:
     """Replace the file whole or not at all. No more than a block of an array is ever copied."""
-    text = json.dumps({"format": FORMAT, "version": VERSION, **header, "arrays": len(arrays)})
+    text = json.dumps({"format": FORMAT, "version": 1, **header, "arrays": len(arrays)})
     if len(text) > _MOST_HEADER_BYTES:
         raise ValueError(
             f"cannot write {path}: all but its arrays may take {_MOST_HEADER_BYTES:,} bytes, "
