@@ -20,6 +20,7 @@ SUITES = {
     "workers": "scale.workers",
     "dmrg": "ground_states.heisenberg",
     "trees": "trees.operations",
+    "gates": "gates.circuits",
     "rules": "generative.rules",
     "capacity": "generative.capacity",
     "densities": "generative.densities",
