@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from tngraph.graph.network import Network
+from tngraph.graph.trace import Trace
 from tngraph.runtime.plan import Plan
 from tngraph.support import figures
 from tngraph.trees.tree import Tree
@@ -21,5 +22,6 @@ def _register(call: Any, kind: type, module: str, function: str) -> None:
 
 _register(figures.draw, Network, "networks", "draw_network")
 _register(figures.draw, Plan, "plans", "draw_plan")
+_register(figures.draw, Trace, "traces", "draw_trace")
 _register(figures.draw, Tree, "trees", "draw_tree")
 _register(figures.inline_image, Network, "networks", "inline_image")

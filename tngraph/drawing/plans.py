@@ -37,7 +37,9 @@ def draw_plan(plan: Plan) -> Figure:
     tree = panels["t"]
     tree.add_collection(LineCollection(branches, colors=canvas.FAINT, linewidths=widths))
     area = 3 + 50 * (np.array(work) / max(*work, 1, 1)) ** 3
-    dots = tree.scatter(places[count:, 0], places[count:, 1], area, work, cmap="plasma_r", zorder=3)
+    dots = tree.scatter(
+        places[count:, 0], places[count:, 1], area, work, cmap=canvas.WEIGHTS, zorder=3
+    )
     figure.colorbar(dots, ax=tree, label="log10 multiplications", shrink=0.7, pad=0.01)
     tree.set(xticks=[], yticks=[], xlabel="inputs (a branch's width is its tensor's size)")
     tree.spines[:].set_visible(False)

@@ -1,21 +1,20 @@
 """The picture of a tree."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from tngraph.drawing import canvas
+from tngraph.drawing import canvas, hierarchies, labels, layout, names, networks
+from tngraph.drawing.diagram import Diagram
+from tngraph.drawing.painting import Look, picture
 from tngraph.graph.tensor import Index
-from tngraph.trees.topology import Topology
 from tngraph.trees.tree import Tree
 
-_MOST_NAMED = 600
+_MOST_IN_HIERARCHY, _MOST_IN_ROW = 40, 100
+"""With groups or weights, more sites than this stand on a circle."""
 
 
 def draw_tree(
@@ -26,75 +25,50 @@ def draw_tree(
     legend: str,
     positions: Any,
 ) -> Figure:
-    """The sites stand on a circle, and each node inside it, the deeper the more it joins."""
-    topology, count = tree.topology, len(tree.sites)
-    nodes, sites = _places(topology)
-    side = float(np.clip(4 + 0.45 * math.sqrt(count), 6, 14))
-    figure, axes = canvas.blank(axes, side)
-    bonds = [leg for leg in topology.holders if leg not in sites]
-    stems = [[nodes[topology.holders[site][0]], place] for site, place in sites.items()]
-    axes.add_collection(LineCollection(_xy(stems), colors=canvas.FAINT, linewidths=0.7))
-    if bonds:
-        values = np.asarray(tree.bond_sizes() if weights is None else weights, float)
-        widths = (0.8 + 3 * values.clip(0) / (values.max() or 1)) * min(1, 12 / math.sqrt(count))
-        lines = LineCollection(
-            _xy([nodes[topology.holders[bond]] for bond in bonds]),
-            array=values,
-            linewidths=widths,
-            cmap="viridis_r",
-        )
-        figure.colorbar(axes.add_collection(lines), ax=axes, shrink=0.5, label=legend)
-    kinds = list(dict.fromkeys(groups.get(site) for site in tree.sites))
-    palette = colormaps["tab10" if len(kinds) <= 10 else "tab20"]
-    size = min(9, 130 * side / count)
-    for at, kind in enumerate(kinds):
-        members = [site for site in tree.sites if groups.get(site) == kind]
-        colour = canvas.INK if kind is None else palette(at % palette.N)
-        places = np.array([sites[site] for site in members])
-        axes.scatter(places.real, places.imag, max(size, 4) ** 2, color=colour, zorder=3)
-        for site, place in zip(members if count <= _MOST_NAMED else (), places, strict=False):
-            turn, right = math.degrees(np.angle(place)), place.real >= 0
-            style = {"ha": "left" if right else "right", "rotation": turn if right else turn + 180}
-            spot = 1.04 * place.real, 1.04 * place.imag
-            canvas.write(axes, spot, site, size, colour, rotation_mode="anchor", **style)
-    if groups:
-        handles = axes.collections[-len(kinds) :]
-        key = axes.legend(handles, [" "] * len(kinds), loc="upper left", frameon=False, fontsize=8)
-        for text, kind in zip(key.get_texts(), kinds, strict=True):
-            text.set(text="other" if kind is None else str(kind), parse_math=False)
-    axes.update_datalim([(-1.55 if groups else -1.2, -1.2), (1.2, 1.2)])
-    axes.autoscale_view()
-    return figure  # type: ignore[no-any-return]
+    diagram = Diagram(dict(enumerate(tree.tensors)), tree.sites)
+    if positions is not None:
+        places = layout.given(diagram, positions, by_tensor=False)
+    else:
+        places = layout.choose(diagram)
+        most = _MOST_IN_ROW if places.style == "row" else _MOST_IN_HIERARCHY
+        is_learned = bool(groups) or weights is not None
+        if is_learned and len(tree.sites) > most and places.style != "lattice":
+            places = hierarchies.radial(diagram)
+    crowded = places.style == "radial" or len(diagram.tensors) > labels.MOST_NAMED
+    if weights is None and crowded and len(set(sizes := tree.bond_sizes())) > 1:
+        weights = sizes  # there is no room to write them
+    dots, key = _groups(tree.sites, groups)
+    bonds, size_key = networks.bond_texts(diagram) if weights is None else ({}, {})
+    legs = {site: names.leg_text(site) for site in tree.sites}
+    inside = []
+    if places.style in ("lattice", "free") and all(len(own) == 1 for own in diagram.legs_at):
+        inside, legs = [legs[own[0].label] for own in diagram.legs_at], {}
+    wording = labels.Wording(inside, bonds, legs, dict.fromkeys(legs, canvas.TEXT) | dots)
+    fills = [canvas.NODE] * len(diagram.tensors)
+    look = Look(wording, fills, dots, key | size_key, _by_bond(tree, weights), legend)
+    return picture(diagram, places, look, axes)
 
 
-def _xy(lines: Any) -> Any:
-    return np.array(lines, complex)[..., None].view(float)
+def _groups(
+    sites: Sequence[Index], groups: Mapping[Any, Any]
+) -> tuple[dict[Index, str], dict[str, Any]]:
+    """The sites' colours, and the key to them."""
+    if not groups:
+        return {}, {}
+    kinds = dict.fromkeys(groups.get(site) for site in sites)
+    named = [kind for kind in kinds if kind is not None]
+    colours = {kind: canvas.GROUPS[at % len(canvas.GROUPS)] for at, kind in enumerate(named)}
+    key = {str(kind): colour for kind, colour in colours.items()}
+    if None in kinds:
+        key.setdefault("other", canvas.INK)
+    return {site: colours.get(groups.get(site), canvas.INK) for site in sites}, key
 
 
-def _places(topology: Topology) -> tuple[np.ndarray, dict[Index, complex]]:
-    count = len(topology.sites)
-    spans = _spans(topology, 0)
-    # The root is the node that parts the sites most evenly.
-    root = min((node for node in spans if 2 * spans[node] >= count), key=spans.__getitem__)
-    spans, starts = _spans(topology, root), {root: 0}
-    nodes, sites = np.zeros(len(spans), complex), {}
-    for node, up in topology.downwards(root):
-        start = starts[node]
-        radius = 0.95 * (1 - (math.log(spans[node]) / math.log(max(count, 2))) ** 1.3)
-        nodes[node] = radius * np.exp(2j * np.pi * (start + (spans[node] - 1) / 2) / count)
-        for leg in topology.nodes[node]:
-            if len(ends := topology.holders[leg]) == 1:
-                sites[leg], start = np.exp(2j * np.pi * start / count), start + 1
-            elif leg is not up:
-                starts[sum(ends) - node], start = start, start + spans[sum(ends) - node]
-    return nodes, sites
-
-
-def _spans(topology: Topology, root: int) -> dict[int, int]:
-    """The number of sites in each node's subtree."""
-    behind: dict[Index, int] = {}
-    spans = {}
-    for node, up in reversed(topology.downwards(root)):
-        legs = topology.nodes[node]
-        behind[up] = spans[node] = sum(behind.get(leg, 1) for leg in legs if leg is not up)
-    return spans
+def _by_bond(tree: Tree, weights: Sequence[float] | None) -> dict[Index, float] | None:
+    if weights is None:
+        return None
+    bonds = [leg for leg, holders in tree.topology.holders.items() if len(holders) == 2]
+    values = np.asarray(weights, float)
+    if values.shape != (len(bonds),) or not np.isfinite(values).all():
+        raise ValueError(f"weights must be {len(bonds)} finite numbers, in the order of splits()")
+    return dict(zip(bonds, values.tolist(), strict=True))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tngraph.graph.network import Network
+from tngraph.graph.positions import placed
 from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import Index, Tensor
 
@@ -76,7 +77,7 @@ def _with_open(
     for index, node in opened.items():
         terms[node].append(index)
         sizes[index] = physical
-    return random(terms, opened, sizes, dtype, seed)
+    return placed(random(terms, opened, sizes, dtype, seed), graph)
 
 
 def mps(

@@ -206,6 +206,11 @@ class Network(Graph):
 
         return Network(*from_networkx(graph))
 
-    def draw(self, axes: "Axes | None" = None) -> "Figure":
-        """A picture, through matplotlib."""
-        return figures.draw(self, axes)
+    def draw(
+        self,
+        axes: "Axes | None" = None,
+        positions: "Mapping[Any, Any] | nx.Graph[Any] | None" = None,
+    ) -> "Figure":
+        """A picture, through matplotlib. `positions` maps tensors or sites to points, or is a
+        networkx graph whose nodes have a `pos`, in place of the layout that suits the network."""
+        return figures.draw(self, axes, positions)
