@@ -1,6 +1,10 @@
 """Layouts around nodes whose places are given."""
 
-from collections.abc import Mapping
+import cmath
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -9,12 +13,13 @@ from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
 
 from tngraph.drawing import hierarchies, lattices, stress
-from tngraph.drawing.diagram import Diagram, Hub, Layout, Shape
+from tngraph.drawing.diagram import Diagram, Hub, Layout, Leg, Shape
 from tngraph.graph.positions import positions_of
 from tngraph.graph.tensor import Index
 
 _ROOM = 0.3
-_NUDGES = [r * np.exp(2j * np.pi * (3 / 8 - k / 8)) for r in (0.5, 0.9) for k in (0, 4, 2, 6, 1, 5)]
+_NUDGES = [0.45 * np.exp(1j * np.radians(angle)) for angle in (135, -45, 45, -135, 90, -90)]
+_GOLDEN_ANGLE = 2.39996
 
 
 def as_pairs(points: Any) -> np.ndarray:
@@ -58,7 +63,8 @@ def anchored(
     diagram: Diagram, of_nodes: Mapping[int, complex], of_indices: Mapping[Index, complex]
 ) -> Layout:
     """A node without a place of its own stands amid its indices that have one."""
-    known, tips = dict(of_nodes), {}
+    known = dict(of_nodes)
+    tips: dict[Leg, complex] = {}
     for node, name in enumerate(diagram.names):
         held = [name.index] if isinstance(name, Hub) else diagram.tensors[name].indices
         places = {of_indices[index] for index in held if index in of_indices}
@@ -77,12 +83,19 @@ def anchored(
             if node not in known and below and all(other in known for other in below):
                 known[node] = sum(known[other] for other in below) / len(below)
     unit = spacing(np.array([*of_nodes.values(), *of_indices.values()]))
-    points = settle(diagram.shape, {node: point / unit for node, point in known.items()})
+    points, fixed = _interpolated(diagram.shape, {n: point / unit for n, point in known.items()})
+    stretch = max(1, 0.5 / spacing(points.round(9)))  # if few of the nodes have a place
+    points, unit = _parted(diagram.shape, points * stretch, fixed), unit / stretch
     return Layout(points, {leg: tip / unit for leg, tip in tips.items()}, "lattice")
 
 
 def settle(shape: Shape, known: Mapping[int, complex]) -> np.ndarray:
     """Each other node goes to the mean of its neighbours, or beside it if that is taken."""
+    return _parted(shape, *_interpolated(shape, known))
+
+
+def _interpolated(shape: Shape, known: Mapping[int, complex]) -> tuple[np.ndarray, np.ndarray]:
+    """The points, and which were given. Parts without any go to the right of the rest."""
     points, fixed = np.zeros(shape.count, complex), np.zeros(shape.count, bool)
     points[list(known)], fixed[list(known)] = list(known.values()), True
     if not (tied := np.isin(shape.parts, shape.parts[fixed])).all():
@@ -93,14 +106,23 @@ def settle(shape: Shape, known: Mapping[int, complex]) -> np.ndarray:
         laplacian = csgraph.laplacian(shape.matrix).tocsr()[free]
         pull = as_pairs(-(laplacian @ points))
         points[free] = spsolve(laplacian[:, free].tocsc(), pull).reshape(-1, 2) @ [1, 1j]
-    taken = _Cells()
+    return points, fixed
+
+
+def _parted(shape: Shape, points: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    taken, spirals = _Cells(), defaultdict[complex, Iterator[complex]](_spiral)
     for node in np.lexsort((shape.degrees <= 1, ~fixed)):  # the given first, and leaves last
         point = complex(points[node])
         if taken.near(point, 1e-9 if fixed[node] else _ROOM):
-            nudged = (point + nudge for nudge in _NUDGES if not taken.near(point + nudge, _ROOM))
-            points[node] = point = next(nudged, point + np.exp(2.4j * node) * 1.3)
+            nudged = (point + nudge for nudge in chain(_NUDGES, spirals[np.round(point, 6)]))
+            points[node] = point = next(spot for spot in nudged if not taken.near(spot, _ROOM))
         taken.add(point)
     return points
+
+
+def _spiral() -> Iterator[complex]:
+    """Ever further out, as a sunflower's seeds lie."""
+    return (0.25 * math.sqrt(k) * cmath.exp(1j * _GOLDEN_ANGLE * k) for k in count(9))
 
 
 class _Cells(dict[tuple[int, int], list[complex]]):

@@ -1,7 +1,7 @@
 """What there is to draw: nodes, bonds and legs, with no places yet."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,3 +119,11 @@ class Layout:
     """Where legs end. The others find room for themselves."""
     style: str = "free"
     """One of free, lattice, row, hierarchy, layers and radial."""
+    rise: float = 1.0
+    """From one level of a hierarchy to the next."""
+
+    def moved(self, factor: float, shift: complex = 0) -> "Layout":
+        tips = {leg: factor * tip + shift for leg, tip in self.tips.items()}
+        return replace(
+            self, points=factor * self.points + shift, tips=tips, rise=factor * self.rise
+        )

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ def tree(diagram: Diagram) -> Layout:
     if hanging:
         for node in np.flatnonzero(diagram.shape.degrees == 1):
             tips |= rows.fan(points[node], diagram.legs_at[node], -1j)
-    return Layout(points, tips, "hierarchy")
+    return Layout(points, tips, "hierarchy", float(rise))
 
 
 def radial(diagram: Diagram) -> Layout:
@@ -85,11 +86,14 @@ def _slots(diagram: Diagram, tops: list[int], legs: list[Leg]) -> _Slots:
         first[node] = first[below[node][0]] if below[node] else len(legs) + node
         spans[node] = sum(spans[child] for child in below[node]) or 1
     starts: dict[int | Leg, int] = {}
-    families: list[tuple[int | None, list[int | Leg]]] = [(node, below[node]) for node in downwards]
-    for parent, children in [(None, sorted(tops, key=first.__getitem__)), *families]:
-        start = 0 if parent is None else starts[parent]
+
+    def line_up(children: Iterable[int | Leg], start: int) -> None:
         for child in children:
             starts[child], start = start, start + spans[child]
+
+    line_up(sorted(tops, key=first.__getitem__), 0)
+    for node in downwards:
+        line_up(below[node], starts[node])
     middles: dict[int | Leg, float] = dict(starts)
     for node in reversed(downwards):
         if below[node]:

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.drawing import anchors, canvas, lettering, names
+from tngraph.drawing import anchors, canvas, lettering
 from tngraph.drawing.diagram import Diagram, Hub, Layout
 from tngraph.drawing.lettering import AROUND, Label, Page, along, beside
 from tngraph.drawing.lines import Line, Lines
 from tngraph.graph.tensor import Index
 
 MOST_NAMED = 64
+BESIDE = 9.0
+"""The font size of a name that does not fit in its disc."""
 _MOST_ON_RIM, _MOST_SIZED, _SMALLEST = 600, 200, 6.5
 
 
@@ -119,7 +121,7 @@ def _tensors(
         if own >= _SMALLEST:
             page.put(Label(point, text, inner, canvas.TEXT))
         else:
-            outside.append((Label(point, text, max(size - 1, _SMALLEST), canvas.TEXT), radius))
+            outside.append((Label(point, text, min(size, BESIDE), canvas.TEXT), radius))
     room = anchors.spacing(points) if outside and not np.ptp(points.imag) else np.inf
     turned = any(2 * label.reach.real > room for label, _ in outside) and len(points) > 1
     for label, radius in outside:

@@ -20,7 +20,7 @@ def project(coordinates: np.ndarray) -> np.ndarray:
     points: np.ndarray = coordinates[:, 0] + 1j * coordinates[:, 1]
     if coordinates.shape[1] == 2 or len(depths := np.unique(coordinates[:, 2])) == 1:
         return points
-    return points + coordinates[:, 2] * depth_step(min(len(depths), 6))
+    return np.asarray(points + coordinates[:, 2] * depth_step(min(len(depths), 6)))
 
 
 def from_coordinates(coordinates: Mapping[Key, Sequence[float]]) -> dict[Key, complex]:
@@ -36,7 +36,7 @@ def from_coordinates(coordinates: Mapping[Key, Sequence[float]]) -> dict[Key, co
 def grid(shape: Shape) -> np.ndarray | None:
     """A rectangle or a box. Distances from two corners give the coordinate between them."""
     dimensions = int(shape.degrees.min())
-    corners = np.flatnonzero(shape.degrees == dimensions)
+    corners = np.flatnonzero(shape.degrees == dimensions).tolist()
     if dimensions not in (2, 3) or len(corners) != 2**dimensions:
         return None
     from_origin = shape.distances(corners[0])

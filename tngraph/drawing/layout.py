@@ -35,9 +35,7 @@ def given(diagram: Diagram, positions: Any, by_tensor: bool = True) -> Layout:
 
 
 def _spaced(layout: Layout) -> Layout:
-    unit = anchors.spacing(layout.points)
-    tips = {leg: tip / unit for leg, tip in layout.tips.items()}
-    return Layout(layout.points / unit, tips, layout.style)
+    return layout.moved(1 / anchors.spacing(layout.points))
 
 
 def _by_coordinates(diagram: Diagram) -> Layout | None:
@@ -110,7 +108,9 @@ def _by_shape(shape: Shape) -> Layout:
         return _spaced(Layout(points, {}, "lattice"))
     if (shape.degrees == 2).all():
         return Layout(rows.ring(shape), {})
-    return _spaced(Layout(stress.upright(shape, stress.place(shape)), {}))
+    points = stress.upright(shape, stress.place(shape))
+    room = max(1, shape.degrees.mean() / 3.5)  # for the many lines of a dense graph
+    return Layout(points * room / anchors.spacing(points), {})
 
 
 def _stacked(diagram: Diagram) -> Layout | None:

@@ -50,7 +50,8 @@ def beside(label: Label, direction: complex, gap: float) -> Label:
 
 def along(label: Label, direction: complex, gap: float) -> Label:
     """The same, and turned to run in that direction, but never upside down."""
-    turn = cmath.phase(direction if direction.real > 1e-9 else -direction)
+    forwards = (round(direction.real, 9), direction.imag) > (0, 0)
+    turn = cmath.phase(direction if forwards else -direction)
     shift = (gap + width(label.text) * label.size / 2) * direction
     return label._replace(centre=label.centre + shift, turn=turn)
 

@@ -53,8 +53,9 @@ def route(diagram: Diagram, layout: Layout) -> Lines:
     tips |= {leg: points[leg.node] + length * directions[leg] for leg in waiting}
     legs = [[points[leg.node], tips[leg]] for leg in diagram.legs]
     if layout.style == "hierarchy":
-        rise = float(np.diff(np.unique(layout.points.imag)).min(initial=np.inf))
-        bonds, legs = ([_with_elbow(line, rise) for line in lines] for lines in (bonds, legs))
+        bonds, legs = (
+            [_with_elbow(line, layout.rise) for line in lines] for lines in (bonds, legs)
+        )
     petal = 0.62 * np.sin(np.pi * _ALONG) ** 0.6 * np.exp(1.5j * (_ALONG - 0.5))
     loops = [(points[loop.node] + directions[loop] * petal).tolist() for loop in diagram.loops]
     return Lines(bonds, loops, legs, periodic)

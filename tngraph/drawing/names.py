@@ -50,7 +50,9 @@ def coordinates(name: Any) -> tuple[float, ...] | None:
 
 def text(name: Any) -> str:
     whole = " ".join(_spelled(name).split())
-    return whole if len(whole) <= _LONGEST else whole[: _LONGEST - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    if len(whole) <= _LONGEST:
+        return whole
+    return whole[: _LONGEST - 7] + "\N{HORIZONTAL ELLIPSIS}" + whole[-6:]  # its end may be a number
 
 
 def leg_text(index: Index) -> str:

@@ -28,7 +28,7 @@ def draw_network(network: Network, axes: Axes | None = None, positions: Any = No
     bonds, size_key = bond_texts(diagram)
     key = {kind: colours[kind] for kind in kinds if kind} | size_key
     fills = [colours[kind] for kind in kinds]
-    look = Look(wording(diagram, texts, bonds), fills, key=key, outlines=_outlines(diagram, kinds))
+    look = Look(wording(diagram, texts, bonds), fills, key=key, outlines=outlines(diagram, kinds))
     return picture(diagram, places, look, axes)
 
 
@@ -45,7 +45,7 @@ def inline_image(network: Network) -> str:
 
 def bond_texts(diagram: Diagram, always: bool = False) -> tuple[dict[Index, str], dict[str, None]]:
     """Each bond's size, and its name if that is a short word; or one size for all, in the key."""
-    bonds = dict.fromkeys(bond.label for bond in (*diagram.bonds, *diagram.loops))
+    bonds = dict.fromkeys([b.label for b in diagram.bonds] + [loop.label for loop in diagram.loops])
     sizes = {diagram.sizes[index] for index in bonds}
     if len(sizes) == 1 and len(bonds) > _FEW_BONDS and not always:
         return {}, {f"bond size {sizes.pop()}": None}
@@ -88,16 +88,16 @@ def _colours(kinds: list[str]) -> dict[str, str]:
     return colours
 
 
-def _outlines(diagram: Diagram, kinds: list[str]) -> list[Path]:
+def outlines(diagram: Diagram, kinds: list[str]) -> list[Path]:
     """Operators are squares, and a MERA's isometries are triangles."""
     sides = [kind.split(" ")[0] for kind in kinds]
     is_sandwich = "bra" in sides and "ket" in sides
-    outlines = []
+    found = []
     for kind, side, legs in zip(kinds, sides, diagram.legs_at, strict=False):
         is_operator = any(names.is_upper(leg.label) for leg in legs)
         is_operator |= is_sandwich and side not in ("bra", "ket")
         if is_operator or kind.endswith("disentangler"):
-            outlines.append(SQUARE)
+            found.append(SQUARE)
         else:
-            outlines.append(TRIANGLE if kind == "isometry" else DISC)
-    return outlines
+            found.append(TRIANGLE if kind == "isometry" else DISC)
+    return found

@@ -12,7 +12,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
@@ -52,19 +51,24 @@ class Painting:
     def __init__(self, diagram: Diagram, layout: Layout, look: Look) -> None:
         self.diagram, self.layout, self.look = diagram, layout, look
         self.lines = lines.route(diagram, layout)
+        self._is_named = 0 < len(look.wording.tensors) <= labels.MOST_NAMED
+        texts = look.wording.tensors if self._is_named else ()
+        usual = labels.BESIDE * np.quantile([*map(lettering.width, texts)] or 0, 0.75)
+        self._names_fit = usual < 34
+        self._unit = _UNIT if self._names_fit else max(_UNIT, float(usual) + 30)
         courses = self.lines.all()
         self._drawn = np.array([*layout.points, *(p for line in courses for p in line)] or [0j])
         self.extent = complex(np.ptp(self._drawn.real) + 1, np.ptp(self._drawn.imag) + 1)
 
     def scale_for(self, width: float, height: float) -> float:
         """The number of points in a unit of the layout, at which it fits."""
-        return min(_UNIT, width / self.extent.real, height / self.extent.imag)
+        return min(self._unit, width / self.extent.real, height / self.extent.imag)
 
     def set_scale(self, scale: float) -> None:
         """Set the texts, and find the corners `low` and `high` of all that is drawn, in points."""
         self.scale, count = scale, len(self.diagram.tensors)
-        named = self.look.wording.tensors and count <= labels.MOST_NAMED
-        radius = min(14, 0.31 * scale) if named else min(11, 0.23 * scale)
+        holds_names = self._is_named and self._names_fit
+        radius = min(14, 0.31 * scale) if holds_names else min(11, 0.23 * scale)
         self.radii = np.full(len(self.layout.points), max(radius, 0.6), float)
         self.radii[count:] *= 0.35
         self.labels = labels.write(
@@ -111,7 +115,7 @@ class Painting:
     def _paint_lines(self, axes: Axes) -> None:
         diagram, weights = self.diagram, self.look.weights
         radial = self.layout.style == "radial"
-        thinning = float(np.clip(self.scale / (12 if radial else 40), 0.3, 1))
+        thinning = float(np.clip(self.scale / (12 if radial else 30), 0.35, 1))
 
         def width(index: Index) -> float:
             return thinning * min(1 + 0.4 * math.log2(max(diagram.sizes[index], 1)), 4.5)
@@ -124,7 +128,7 @@ class Painting:
         colours += [canvas.INK] * len(diagram.loops)
         widths = [width(index) for index in bonds]
         if weights:
-            shares = np.ma.getdata(self.colour_scale().norm([weights[index] for index in bonds]))
+            shares = np.ma.getdata(self.colour_scale().norm(np.array([weights[i] for i in bonds])))
             colours, widths = list(canvas.WEIGHTS(shares)), list(thinning * (1.3 + 3 * shares))
         whole = [at for at in range(len(bonds)) if at not in self.lines.periodic]
         courses = self.lines.bonds + self.lines.loops
@@ -174,8 +178,9 @@ def picture(diagram: Diagram, layout: Layout, look: Look, axes: Axes | None) -> 
         size = painting.high - painting.low
         width, height = max(size.real, column * min(len(handles), 2)), size.imag
     else:
-        width, height = axes.bbox.size * 72 / axes.figure.dpi
+        width, height = np.array(axes.bbox.size) * 72 / axes.figure.dpi
     columns = max(1, int(width // column))
+    bar: dict[str, Any]
     foot = _KEY_ROW * math.ceil(len(handles) / columns) + 6 * bool(handles)
     if axes is None:
         whole = width + _BAR * bool(look.weights), max(height + foot, 150 * bool(look.weights))

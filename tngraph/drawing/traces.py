@@ -2,7 +2,7 @@
 
 import math
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,25 +17,33 @@ _WIDTH, _TALLEST_FRAME, _CAPTION, _FONT = 16 * 72.0, 6 * 72.0, 22.0, 10.0  # in 
 _MOST_UNTANGLED = 300
 
 
+class _Frame(NamedTuple):
+    diagram: Diagram
+    layout: Layout
+    look: Look
+    caption: str
+
+
 def draw_trace(trace: Trace, frames: int) -> Figure:
     if not isinstance(frames, Integral) or frames < 1:
         raise ValueError(f"frames must be an integer >= 1, not {frames!r}")
     rewrites = list(trace)
     shown = np.linspace(len(rewrites), 0, min(frames, len(rewrites) + 1))[::-1].round().astype(int)
     network, done = trace.start, 0
-    paintings: list[Painting] = []
-    captions = []
+    strip: list[_Frame] = []
     for step in shown.tolist():
         network, done = network.apply(*rewrites[done:step]), step
         last = rewrites[step - 1] if step else None
         diagram = Diagram(network, network.output)
-        places = _following(diagram, paintings[-1]) if paintings else layout.choose(diagram)
-        paintings.append(Painting(diagram, places, _look(diagram, last)))
-        captions.append(_caption(step, len(rewrites), last))
+        places = _following(diagram, strip[-1]) if strip else layout.choose(diagram)
+        caption = _caption(step, len(rewrites), last)
         if len(network) > labels.MOST_NAMED and diagram.bonds:  # no size is written on them
-            largest = max(diagram.sizes[bond.label] for bond in diagram.bonds)
-            captions[-1] += f", bonds up to {largest}"
-    return _strip(paintings, captions)
+            caption += f", bonds up to {max(diagram.sizes[bond.label] for bond in diagram.bonds)}"
+        strip.append(_Frame(diagram, places, _look(diagram, last), caption))
+    closest = min(anchors.spacing(frame.layout.points) for frame in strip)
+    stretch = 1 / float(np.clip(closest, 0.6, 1))  # to make room for a node on a bond
+    paintings = [Painting(f.diagram, f.layout.moved(stretch), f.look) for f in strip]
+    return _figure(paintings, [frame.caption for frame in strip])
 
 
 def _caption(step: int, steps: int, last: Rewrite | None) -> str:
@@ -52,7 +60,7 @@ def _look(diagram: Diagram, last: Rewrite | None) -> Look:
     return Look(wording, [canvas.NEW if name in new else canvas.NODE for name in diagram.tensors])
 
 
-def _following(diagram: Diagram, before: Painting) -> Layout:
+def _following(diagram: Diagram, before: _Frame) -> Layout:
     """Tensors stay where they were, unless a tree has been regrouped into a tangle."""
     was: dict[Any, complex] = dict(zip(before.diagram.names, before.layout.points, strict=True))
     known = {node: was[name] for node, name in enumerate(diagram.names) if name in was}
@@ -71,14 +79,12 @@ def _following(diagram: Diagram, before: Painting) -> Layout:
     else:
         ends = {leg.label: tip for leg, tip in before.layout.tips.items()}
         tips = {leg: ends[leg.label] for leg in diagram.legs if leg.label in ends}
-    held = Layout(points, tips, style)
+    held = Layout(points, tips, style, before.layout.rise)
     if diagram.shape.is_tree and len(points) <= _MOST_UNTANGLED and style != "radial":
         routed = lines.route(diagram, held)
         if lines.cross([line[:: 1 + 4 * (len(line) > 9)] for line in routed.all()]):
             fresh = layout.choose(diagram)
-            shift = _corner(points) - _corner(fresh.points)
-            tips = {leg: tip + shift for leg, tip in fresh.tips.items()}
-            return Layout(fresh.points + shift, tips, fresh.style)
+            return fresh.moved(1, _corner(points) - _corner(fresh.points))
     return held
 
 
@@ -86,7 +92,7 @@ def _corner(points: np.ndarray) -> complex:
     return complex(points.real.min(), points.imag.min())
 
 
-def _strip(paintings: list[Painting], captions: list[str]) -> Figure:
+def _figure(paintings: list[Painting], captions: list[str]) -> Figure:
     """Frames of one size and scale, in as many columns as leave them legible."""
     widest = max(painting.extent.real for painting in paintings)
     most = int(np.clip(_WIDTH // (40 * widest), 1, 5))

@@ -45,7 +45,8 @@ def draw_tree(
         inside, legs = [legs[own[0].label] for own in diagram.legs_at], {}
     wording = labels.Wording(inside, bonds, legs, dict.fromkeys(legs, canvas.TEXT) | dots)
     fills = [canvas.NODE] * len(diagram.tensors)
-    look = Look(wording, fills, dots, key | size_key, _by_bond(tree, weights), legend)
+    outlines = networks.outlines(diagram, [""] * len(fills))
+    look = Look(wording, fills, dots, key | size_key, _by_bond(tree, weights), legend, outlines)
     return picture(diagram, places, look, axes)
 
 
