@@ -17,20 +17,23 @@ from tngraph.planner.problem import Legs, volume
 from tngraph.support.units import as_float
 
 Shape = tuple[int, ...]
-_CALL_SECONDS, _WRITE_SECONDS, _COPY_SECONDS, _STACKED_SECONDS = 1.5e-6, 6e-10, 2e-9, 8e-8
+CALL_SECONDS, _WRITE_SECONDS, _COPY_SECONDS, _STACKED_SECONDS = 1.5e-6, 6e-10, 2e-9, 8e-8
 _WITHOUT_BLAS = 50.0  # the cost of a multiplication in the dtypes that BLAS lacks
-_DEEP, _DEPTH_BLOCK, _NARROW = 2**16, 2**13, 2**16  # terms; terms; entries of a result
+DEEP, _DEPTH_BLOCK, _NARROW = 2**16, 2**13, 2**16  # terms; terms; entries of a result
 _LARGE = 4096  # elements, from which avoiding a copy repays the thought
 _UFUNC_BUFFERS = 2 * 8192  # elements that NumPy may borrow to broadcast
 
 
 @dataclass(slots=True)
 class View:
-    """A reshape, a transpose and another reshape, each unless None."""
+    """A reshape, a transpose and another reshape, each unless None.
 
-    first_shape: Shape | None
+    A shape is a place in a table, so that the same steps can run on other sizes.
+    """
+
+    first_shape: int | None
     order: Shape | None = None
-    last_shape: Shape | None = None
+    last_shape: int | None = None
 
 
 class Reduction(NamedTuple):
@@ -82,6 +85,7 @@ class EagerStep:
 class EagerInstructions:
     steps: list[EagerStep]
     outputs: list[tuple[int, View | None]]
+    shapes: list[Shape]  # of the views
     report_rows: int
     peak_bytes: int
     seconds: float
@@ -155,12 +159,19 @@ def lower(
     return EagerInstructions(
         steps,
         outputs=[lowering.output(held[value], axes) for value, axes in flow.outputs],
+        shapes=lowering.shapes,
         report_rows=len(rows),
         peak_bytes=peak * dtype.itemsize,
-        seconds=_CALL_SECONDS * len(steps) + moving + lowering.seconds,
+        seconds=CALL_SECONDS * len(steps) + moving + lowering.seconds,
         fused_seconds=arithmetic + MOVE_SECONDS * as_float(moved + written),
         heaviest=lowering.heaviest,
     )
+
+
+def multiply_seconds(backend: Backend, dtype: DType) -> float:
+    """Of one multiplication in a large matrix product."""
+    slowness = 1.0 if dtype.char in "fdFD" or dtype.names else _WITHOUT_BLAS
+    return MULTIPLY_SECONDS * backend.eager_cost * slowness
 
 
 _Lowered = tuple[EagerStep, Axes, Shape]
@@ -174,11 +185,18 @@ class _Lowering:
         self, sizes: Sequence[int], backend: Backend, dtype: DType, strided: Collection[int]
     ) -> None:
         self.sizes, self.backend, self.strided = sizes, backend, strided
-        slowness = 1.0 if dtype.char in "fdFD" or dtype.names else _WITHOUT_BLAS
         self.is_single = dtype.char in "fF"
-        self.multiply_seconds = MULTIPLY_SECONDS * backend.eager_cost * slowness
+        self.multiply_seconds = multiply_seconds(backend, dtype)
         self.seconds, self.multiplications, self.heaviest = 0.0, 0, 0
         self.copied = 0  # elements of workspace, in the present step
+        self.shapes: list[Shape] = []
+
+    def _listed(self, shape: Shape) -> int:
+        self.shapes.append(shape)
+        return len(self.shapes) - 1
+
+    def _reshape(self, held: _Held, shape: Shape) -> int | None:
+        return None if held.shape == shape else self._listed(shape)
 
     def output(self, held: _Held, wanted: Axes) -> tuple[int, View | None]:
         axes = held.axes
@@ -188,7 +206,7 @@ class _Lowering:
         shape = tuple([self.sizes[index] for index in axes])
         if shape == held.shape:
             return held.slot, None if order is None else View(None, order)
-        return held.slot, View(shape, order)
+        return held.slot, View(self._listed(shape), order)
 
     def product(self, large: _Held, small: _Held, kept: Legs, lasting: Legs) -> _Lowered:
         """`lasting` are the indices that the step which reads the result will keep."""
@@ -221,7 +239,7 @@ class _Lowering:
             in_the_middle = before and not batch and before + after == own
             if in_the_middle and (width := volume(after, sizes)) >= max(16, columns):
                 # One product to each leading entry needs no copy.
-                stack = rows // width
+                stack = volume(before, sizes)
                 left_view = self._view(small, (new, summed), (columns, depth))
                 right_view = self._view(large, (before, summed, after), (stack, depth, width))
                 step = EagerStep("matmul", small.slot, left_view, large.slot, right_view)
@@ -247,7 +265,7 @@ class _Lowering:
         """Charge a matrix product for its stack, and cut it up if it is deep or long."""
         if len(shape) == 3:
             self.seconds += _STACKED_SECONDS * as_float(shape[0])
-        if self.is_single and depth > _DEEP and shape[-2] * shape[-1] < _NARROW:
+        if self.is_single and depth > DEEP and shape[-2] * shape[-1] < _NARROW:
             step.operation = DeepProduct(_DEPTH_BLOCK)  # BLAS sums a wider one in blocks itself
             self.copied += 5 * math.prod(shape)
         elif seconds > 2 * blas.LONGEST_CALL and self.backend.speedup == 1:
@@ -260,18 +278,18 @@ class _Lowering:
         axes, wanted = held.axes, sum(groups, ())
         if wanted == axes:
             self.copied += held.elements * (held.slot in self.strided)
-            return None if held.shape == shape else View(shape)
+            return None if held.shape == shape else View(self._listed(shape))
         if len(groups) <= 3 and (*sum(groups[:-2], ()), *groups[-1], *groups[-2]) == axes:
             self.copied += held.elements * (held.slot in self.strided)
             turned = (*shape[:-2], shape[-1], shape[-2])  # BLAS reads a transpose as it lies
             order: Shape = (0, 2, 1) if len(groups) == 3 else (1, 0)
-            return View(None if held.shape == turned else turned, order)
+            return View(self._reshape(held, turned), order)
         self.copied += held.elements * (1 + (held.slot in self.strided))
         order = tuple(map(axes.index, wanted))
         unfolded = tuple([self.sizes[index] for index in axes])
         if len(axes) > 6:
             unfolded, order = _fewer_axes(unfolded, order)
-        return View(None if held.shape == unfolded else unfolded, order, shape)
+        return View(self._reshape(held, unfolded), order, self._listed(shape))
 
     def _broadcast(self, large: _Held, small: _Held, new: Axes, new_last: bool) -> _Lowered:
         """The larger is read as it lies. The indices that the other adds come first or last."""
@@ -303,7 +321,7 @@ class _Lowering:
                 shape
             ) + self.backend.temporaries * held.elements
         self.seconds += _WRITE_SECONDS * as_float(volume(axes, self.sizes))
-        unfolded = View(tuple([self.sizes[index] for index in held.axes]) or (1,))
+        unfolded = View(self._listed(tuple([self.sizes[index] for index in held.axes]) or (1,)))
         step = EagerStep(Reduction(tuple(diagonals), summed), held.slot, unfolded, held.slot, None)
         return step, tuple([index for index in axes if index in kept]), shape
 

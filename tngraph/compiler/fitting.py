@@ -3,9 +3,9 @@
 from collections import Counter
 
 from tngraph.compiler.executable import Executable
-from tngraph.compiler.flow import NONE, Flow
+from tngraph.compiler.flow import NONE, Flow, step_indices
 from tngraph.planner.cost import SLICE_SECONDS, Widths, narrowed, slice_count, step_seconds
-from tngraph.planner.problem import Legs, volume
+from tngraph.planner.problem import volume
 from tngraph.planner.slicing import Slicer, under_limit
 
 _LONG_INDEX, _CHUNK_BYTES, _LEAST_CHUNK_SECONDS = 256, 2**18, 1e-4
@@ -27,7 +27,7 @@ def fitted(start: Executable, limit: float) -> Executable:
     copied = [v for v, _ in flow.inputs if target.tier == "eager" or v in target.converted]
     tensors = [flow.legs[value] for value in (*[out for out, _, _ in flow.steps], *copied)]
     widths = {} if start.chunked else start.widths
-    slicer = Slicer(flow.sizes, _step_indices(flow), tensors, "time", widths)
+    slicer = Slicer(flow.sizes, step_indices(flow), tensors, "time", widths)
     if target.dtype.itemsize * flow.elements(flow.outputs) > limit:
         slicer.cut(0)  # only to learn the least peak
     found = sliced(under_limit(slicer, lambda widths: sliced(widths).peak_bytes, limit))
@@ -60,16 +60,12 @@ def chunks(flow: Flow, itemsize: int, threads: int) -> Widths:
     return {}
 
 
-def _step_indices(flow: Flow) -> list[Legs]:
-    return [flow.legs[a] if b == NONE else flow.legs[a] | flow.legs[b] for _, a, b in flow.steps]
-
-
 def _seconds(flow: Flow, widths: Widths) -> float:
     """In the planner's model."""
     sizes, slices = narrowed(flow.sizes, widths), slice_count(flow.sizes, widths)
     touched = {value for value, axes in flow.inputs if not widths.keys().isdisjoint(axes)}
     total = SLICE_SECONDS * (slices - 1)
-    for step, indices in zip(flow.steps, _step_indices(flow), strict=True):
+    for step, indices in zip(flow.steps, step_indices(flow), strict=True):
         out, *operands = step
         if not touched.isdisjoint(operands):
             touched.add(out)

@@ -140,6 +140,10 @@ def trail(problem: Problem, pairs: Pairs) -> Flow:
     return replace(flow, outputs=_ports(flow, [out for out, _, _ in flow.steps]))
 
 
+def step_indices(flow: Flow) -> list[Legs]:
+    return [flow.legs[a] if b == NONE else flow.legs[a] | flow.legs[b] for _, a, b in flow.steps]
+
+
 def lifetimes(flow: Flow) -> dict[int, dict[int, int]]:
     """For each value and each of its indices, the number of the step that sums the index out."""
     ends = {

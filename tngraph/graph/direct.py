@@ -1,60 +1,117 @@
 """Contracts a few tensors directly, with no network around them."""
 
 from collections.abc import Callable, Hashable, Sequence
-from itertools import count
-from typing import Any
+from itertools import chain
+from typing import NamedTuple
 
-from tngraph.backends import Array, backend_of
+from tngraph.backends import Array, Backend, DType, backend_of
+from tngraph.compiler.template import Picker, picker
 from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, trusted
-from tngraph.runtime.automatic import AutomaticProgram, automatic
-from tngraph.runtime.history import current
+from tngraph.planner.problem import Problem
+from tngraph.runtime.direct import DirectProgram
+from tngraph.runtime.history import History, current
 
 
 def contract(*tensors: Tensor, output: Indices | None = None) -> Tensor:
     """The product of the tensors, summed over all indices but the output's.
 
-    This is `einsum` by names: plain arithmetic, with programs cached by shape and not by name.
-    The default output is the indices that occur once.
+    This is `einsum` by names: plain arithmetic, with programs cached by structure, so that new
+    names and new sizes cost little. The default output is the indices that occur once.
     """
-    program, kept = _program(tensors, output)
-    return trusted(program(*[tensor.data for tensor in tensors]), kept)
+    program, arrays, kept = _program(tensors, output)
+    return trusted(program.run(arrays), kept)
 
 
 def bind(
     variable: Tensor, *fixed: Tensor, output: Indices | None = None
 ) -> Callable[[Array], Array]:
     """The same contraction as a function of a bare array like `variable`, for a solver's loop."""
-    program, kept = _program((variable, *fixed), output)
-    backend = variable.backend
-    arrays = [backend.cast(tensor.data, program.dtype) for tensor in fixed]
+    program, (like, *given), kept = _program((variable, *fixed), output)
+    arrays = [program.backend.cast(array, program.dtype) for array in given]
+    kind, shape, dtype = type(like), like.shape, like.dtype
 
     def bound(array: Array) -> Array:
-        if current().history is program.history:
-            return program(array, *arrays)
-        return contract(trusted(array, variable.indices), *fixed, output=kept).data
+        if current().history is not program.history:
+            return contract(trusted(array, variable.indices), *fixed, output=kept).data
+        if type(array) is kind and array.shape == shape and array.dtype == dtype:
+            return program.run((array, *arrays))
+        return program.own()(array, *arrays)
 
     return bound
 
 
+class _Structure(NamedTuple):
+    """A contraction without its names and sizes."""
+
+    problem: Problem  # of the first shape that came
+    dtype: DType
+    backend: Backend
+    mixed: bool  # in their dtypes
+    sizes_of: Picker  # from the lengths of all the tensors' axes, the size of each index
+    lengths_of: Picker  # and back
+    output_of: Picker  # from the names of the indices
+
+
 def _program(
     tensors: Sequence[Tensor], output: Indices | None
-) -> tuple[AutomaticProgram, tuple[Index, ...]]:
+) -> tuple[DirectProgram, list[Array], tuple[Index, ...]]:
+    """The program, its inputs, and the indices of its result."""
     if not tensors:
         raise ValueError("there is nothing to contract: no input was given")
-    names: list[Index] = []
-    key: list[Hashable] = [contract, backend_of(tensors[0].data), output is None]
+    numbers: dict[Index, int] = {}
+    pattern: list[Hashable] = []
+    arrays: list[Array] = []
+    lengths: list[int] = []
     for tensor in tensors:
-        names += tensor.indices
-        key += tensor.data.shape, tensor.data.dtype
-    kept = None if output is None else as_indices(output)
-    place = dict(zip(names, count())).get  # the last of each name, which stands for it
-    history, whole = current().history, (*key, *map(place, names), *map(place, kept or ()))
-    found: tuple[AutomaticProgram, list[Any]] | None = history.entries.get(whole)
+        for name in tensor.indices:
+            pattern.append(numbers.setdefault(name, len(numbers)))
+        array = tensor.data
+        arrays.append(array)
+        pattern += type(array), array.dtype
+        lengths += array.shape
+    pattern.append(backend_of(arrays[0]))
+    kept = None
+    if output is not None:
+        kept = as_indices(output)
+        pattern.append(contract)  # so that an empty output is not taken for the default
+        for name in kept:
+            pattern.append(numbers.get(name))
+    history, key = current().history, (tuple(pattern), tuple(lengths))
+    found: tuple[DirectProgram, Picker] | None = history.entries.get(key)
     if found is None:
-        graph = Graph(tensors, kept)
-        program = automatic(graph.numbered[0], graph.dtype, graph.backend)
-        places: list[Any] = list(map(place, graph.output))
-        found = history.add(whole, len(tensors), (program, places))
-    program, places = found
-    return program, kept or tuple(map(names.__getitem__, places))
+        found = history.add(key, len(tensors), _new_shape(tensors, kept, *key, history))
+    program, output_of = found
+    return program, arrays, kept or output_of(tuple(numbers))
+
+
+def _new_shape(
+    tensors: Sequence[Tensor],
+    kept: tuple[Index, ...] | None,
+    pattern: Hashable,
+    lengths: tuple[int, ...],
+    history: History,
+) -> tuple[DirectProgram, Picker]:
+    known: _Structure | None = history.entries.get(pattern)
+    if known is None:
+        known = history.add(pattern, len(tensors), _structure(Graph(tensors, kept)))
+    sizes = known.sizes_of(lengths)
+    if known.lengths_of(sizes) != lengths:
+        Graph(tensors, kept)  # which raises, and names the index that has two sizes
+    problem = Problem(known.problem.inputs, known.problem.output, sizes)
+    return DirectProgram(problem, known.dtype, known.backend, known.mixed), known.output_of
+
+
+def _structure(graph: Graph) -> _Structure:
+    problem, dtype, backend = graph.numbered[0], graph.dtype, graph.backend
+    axes = list(chain(*problem.inputs))
+    place = {index: at for at, index in enumerate(axes)}
+    return _Structure(
+        problem,
+        dtype,
+        backend,
+        mixed=any(backend.dtype(array) != dtype for array in graph.arrays),
+        sizes_of=picker(list(place.values())),
+        lengths_of=picker(axes),
+        output_of=picker(problem.output),
+    )

@@ -19,7 +19,7 @@ from tngraph.backends import (
 from tngraph.graph import subscripts
 from tngraph.linalg import require_untracked
 from tngraph.planner.problem import Problem, number_indices
-from tngraph.runtime.automatic import automatic
+from tngraph.runtime.direct import DirectProgram
 from tngraph.runtime.history import current
 from tngraph.runtime.plan import Plan, make_plan
 
@@ -131,7 +131,8 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     backend = backend_of(arrays[0])
     terms, output = subscripts.from_text(equation) if isinstance(equation, str) else equation
     problem, labels = number_indices(*subscripts.resolve(terms, output, [a.shape for a in arrays]))
-    dtype = np.result_type(*set(map(backend.dtype, arrays)))
+    dtypes = set(map(backend.dtype, arrays))
+    dtype = np.result_type(*dtypes)
     if dtype.kind not in "biufcO":
         raise TypeError(f"einsum needs numbers, not {dtype}")
     if len(arrays) == 1 and backend is HOST and len(problem.output) == len(labels) > 0:
@@ -139,7 +140,7 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     working = np.dtype(np.float32) if dtype == np.float16 else dtype
     program: Function
     if optimize is None:
-        program = automatic(problem, working, backend)
+        program = DirectProgram(problem, working, backend, mixed=dtypes != {working})
     elif _is_limited_search(optimize):
         program = make_plan(problem, labels, working, backend, largest=max(optimize[1], 1)).compile(
             None, backend

@@ -2,11 +2,8 @@
 
 import math
 from functools import partial
-from string import ascii_letters
 
-import numpy as np
-
-from tngraph.backends import HOST, Array, Backend, DType
+from tngraph.backends import Array, Backend, DType
 from tngraph.compiler import flow
 from tngraph.planner.annealer import ANNEAL
 from tngraph.planner.problem import Problem
@@ -14,6 +11,7 @@ from tngraph.runtime import tiers
 from tngraph.runtime.base_plan import headroom_of
 from tngraph.runtime.cache import cached
 from tngraph.runtime.history import History, current
+from tngraph.runtime.loop import Loop, can_loop, turns
 from tngraph.runtime.plan import Plan, make_plan
 from tngraph.runtime.program import Program
 
@@ -30,22 +28,16 @@ class AutomaticProgram:
         backend: Backend,
         memory: float | None,
         history: History,
+        may_loop: bool = True,
     ) -> None:
         self.problem, self.dtype, self.backend, self.memory = problem, dtype, backend, memory
         self.history = history
         self._plan: Plan | None = None
         self._program: Program | None = None
         self.calls, self.next_search, self.loops_left = 0, 0.0, 0.0
-        loopable = backend is HOST and dtype.kind in "fc" and tiers.can_loop(problem)
-        if loopable and history.forced in (None, "loop"):
-            turns = math.prod(problem.sizes) * (4 if dtype.kind == "c" else 1)
-            self.loops_left = math.inf if history.forced else tiers.calls_until_planned(turns)
-        if self.loops_left:
-            *terms, output = (
-                "".join([ascii_letters[index] for index in term])
-                for term in (*problem.inputs, problem.output)
-            )
-            self.subscripts = f"{','.join(terms)}->{output}"
+        if may_loop and can_loop(problem, dtype, backend, history.forced):
+            self.loops_left = tiers.calls_until_planned(turns(problem, dtype), history.forced)
+            self._loop = Loop(problem, dtype)
 
     def __call__(self, *arrays: Array) -> Array:
         """Contract in plain arithmetic."""
@@ -53,8 +45,7 @@ class AutomaticProgram:
             self.loops_left -= 1
             if (context := current()).watchers:
                 context.record("loop")
-            result = np.einsum(self.subscripts, *arrays, dtype=self.dtype, casting="same_kind")
-            return np.asarray(result)
+            return self._loop.run(arrays)[0]
         self.calls += 1
         if (program := self._program) is None or self.calls >= self.next_search:
             plan = self._searched()

@@ -1,7 +1,7 @@
 """Carries out one list of instructions."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +15,7 @@ from tngraph.compiler.eager import (
     LongProduct,
     Operation,
     Reduction,
+    Shape,
 )
 from tngraph.compiler.executable import Instructions, Target
 from tngraph.compiler.fused import FusedInstructions
@@ -43,16 +44,27 @@ def load(
             instructions, len(instructions.steps), partial(_launcher, instructions, target)
         )
         return partial(_run_fused, instructions, launcher, backend, target.dtype)
-    operations: dict[Operation, Callable[[Array, Array], Array]] = {
-        "dot": backend.dot,
-        "matmul": backend.matmul,
-        "multiply": backend.multiply,
-    }
+    operations = dict(_products(backend))
     for value, convert in conversions.items() if conversions else ():
         operations[Conversion(value)] = partial(_of_first, convert)
-    launch = partial(_run_eager, instructions, operations, backend)
+    launch = partial(_run_eager, instructions, instructions.shapes, operations, backend)
     if one_blas_thread:
         return partial(_run_within, lambda: serial_blas, launch)
+    return _on_device(launch, backend)
+
+
+def load_resized(instructions: EagerInstructions, shapes: list[Shape], backend: Backend) -> Launch:
+    """The same steps, with another table of shapes."""
+    launch = partial(_run_eager, instructions, shapes, _products(backend), backend)
+    return _on_device(launch, backend)
+
+
+@cache
+def _products(backend: Backend) -> Mapping[Operation, Callable[[Array, Array], Array]]:
+    return {"dot": backend.dot, "matmul": backend.matmul, "multiply": backend.multiply}
+
+
+def _on_device(launch: Launch, backend: Backend) -> Launch:
     return launch if backend is HOST else partial(_run_within, backend.active, launch)
 
 
@@ -95,6 +107,7 @@ def _run_fused(
 
 def _run_eager(
     instructions: EagerInstructions,
+    shapes: Sequence[Shape],
     operations: Mapping[Operation, Callable[[Array, Array], Array]],
     backend: Backend,
     arrays: Sequence[Array],
@@ -102,28 +115,26 @@ def _run_eager(
     tick: Tick | None = None,
 ) -> list[Array]:
     """The views are spelled out, since a call for each would cost as much as a small product."""
-    slots, transpose = list(arrays), backend.transpose
+    slots, transpose = [*arrays], backend.transpose
     report: Any = np.empty((instructions.report_rows, 3)) if instructions.report_rows else None
     for step in instructions.steps:
         x, y = slots[step.left], slots[step.right]
         if (view := step.left_view) is not None:
             if view.first_shape is not None:
-                x = x.reshape(view.first_shape)
+                x = x.reshape(shapes[view.first_shape])
             if view.order is not None:
                 x = transpose(x, view.order)
                 if view.last_shape is not None:
-                    x = x.reshape(view.last_shape)
+                    x = x.reshape(shapes[view.last_shape])
         if (view := step.right_view) is not None:
             if view.first_shape is not None:
-                y = y.reshape(view.first_shape)
+                y = y.reshape(shapes[view.first_shape])
             if view.order is not None:
                 y = transpose(y, view.order)
                 if view.last_shape is not None:
-                    y = y.reshape(view.last_shape)
-        if step.operation in operations:
-            x = operations[step.operation](x, y)
-        else:
-            x = _compound(step.operation, x, y, backend)
+                    y = y.reshape(shapes[view.last_shape])
+        operation = operations.get(step.operation)
+        x = operation(x, y) if operation else _compound(step.operation, x, y, backend)
         y = None  # so that a freed operand is not held
         for slot in step.freed:
             slots[slot] = None
@@ -137,7 +148,7 @@ def _run_eager(
         x = slots[slot]
         if view is not None:
             if view.first_shape is not None:
-                x = x.reshape(view.first_shape)
+                x = x.reshape(shapes[view.first_shape])
             if view.order is not None:
                 x = transpose(x, view.order)
         results.append(x)

@@ -11,8 +11,8 @@ Numba takes some 100 MB, so a small job with a bound on its memory never loads i
 import math
 from typing import Literal, NamedTuple
 
+from tngraph.compiler.eager import CALL_SECONDS, DEEP
 from tngraph.planner.cost import STEP_SECONDS
-from tngraph.planner.problem import Problem
 from tngraph.support.blas_threads import THREADED_WORK, WORTH_THREADS
 from tngraph.support.compiled import Readiness
 
@@ -28,18 +28,37 @@ _LEAST_GAIN = 0.2  # as a share of a call's time, under which the prediction can
 _LOADING_ANNEALER = 0.1
 _FINDING_BLAS = 0.01  # its libraries, once
 _BETWEEN_REVIEWS = 0.02
-_MOST_LOOPED, _LETTERS = 16, 52  # tensors and indices
+FEW_TENSORS = 16  # the most that run as a loop, or from a template
 # For each tensor, in turns of a plain loop: to plan and lower it, and to run its step.
 _PLANNING_TURNS, _STEP_TURNS = 40_000, 150
+LOOP_CALL_TURNS = 1000  # what a loop loses to a single product, however small they are
+_PLANNING_TENSOR, _PROGRAM_CALL = 6e-5, 1e-6  # seconds to make a shape's program, and to enter it
+_NARROWNESS, _ELEMENT_SECONDS = 3, 1e-9  # of small products, beside large ones
+_AVOIDABLE = 0.5  # the share of a template's time that a shape's own order and layouts may save
 
 
-def can_loop(problem: Problem) -> bool:
-    return 2 <= len(problem.inputs) <= _MOST_LOOPED and len(problem.sizes) <= _LETTERS
-
-
-def calls_until_planned(turns: int) -> float:
+def calls_until_planned(turns: int, forced: Tier | None) -> float:
     """By then a loop of so many turns has lost as much time as planning takes."""
-    return _PLANNING_TURNS // (turns - _STEP_TURNS) if turns > _STEP_TURNS else math.inf
+    if forced == "loop" or turns <= _STEP_TURNS:
+        return math.inf
+    return _PLANNING_TURNS // (turns - _STEP_TURNS)
+
+
+def suits_template(largest: int) -> bool:
+    """With no more elements in any tensor, no sum is deep and no memory need be counted."""
+    return largest <= DEEP
+
+
+def calls_until_specialised(tensors: int, product_seconds: float, elements: int) -> float:
+    """By then a template may have lost as much time as a program for the shape takes to make.
+
+    The figures are those of the template's order at the true sizes. So an order that suits them
+    badly, like any heavy job, gets no call at all.
+    """
+    seconds = _NARROWNESS * product_seconds + _ELEMENT_SECONDS * elements
+    many_steps = max(CALL_SECONDS * (tensors - 1) - _FUSED_CALL, 0)  # which kernels take at once
+    lost = _AVOIDABLE * seconds + many_steps - _PROGRAM_CALL
+    return _PLANNING_TENSOR * tensors // lost if lost > 0 else math.inf
 
 
 def calls_until_replanned(calls: int, seconds: float) -> float:
