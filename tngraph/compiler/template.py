@@ -30,7 +30,7 @@ def size_class(sizes: Sequence[int], tensors: int) -> tuple[int, ...]:
     """The least sizes that share a template with these.
 
     An order suits sizes within a factor of 2. Two tensors have only one order. Sizes of 0 and 1
-    are always set apart, since the lowering drops such an index.
+    are always set apart: one leaves nothing to compute, and the lowering drops the other.
     """
     if tensors <= 2:
         return tuple([2 if size > 1 else size for size in sizes])

@@ -60,7 +60,7 @@ def _program(
     if not tensors:
         raise ValueError("there is nothing to contract: no input was given")
     numbers: dict[Index, int] = {}
-    pattern: list[Hashable] = []
+    pattern: list[object] = []
     arrays: list[Array] = []
     lengths: list[int] = []
     for tensor in tensors:

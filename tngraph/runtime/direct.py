@@ -27,18 +27,13 @@ _Launch = Callable[[Sequence[Array]], list[Array]]
 class DirectProgram:
     """For one shape, in the present history. `mixed` says that some inputs have other dtypes."""
 
-    __slots__ = (
-        *("problem", "dtype", "backend", "mixed", "history"),
-        *("_launch", "_tier", "_calls_left", "_is_last", "_own"),
-    )
-
     def __init__(self, problem: Problem, dtype: DType, backend: Backend, mixed: bool) -> None:
         self.problem, self.dtype, self.backend, self.mixed = problem, dtype, backend, mixed
         self.history = current().history
         self._launch: _Launch
         self._tier: tiers.Tier = "eager"
         self._calls_left = 0.0  # for the launch
-        self._is_last = False  # whether its own program comes after them
+        self._own_is_next = False  # once they are used up
         self._own: AutomaticProgram | None = None
 
     def __call__(self, *arrays: Array) -> Array:
@@ -47,7 +42,7 @@ class DirectProgram:
     def run(self, arrays: Sequence[Array]) -> Array:
         """The caller has checked the arrays' types, shapes and dtypes."""
         if self._calls_left <= 0:
-            if not self._is_last:
+            if not self._own_is_next:
                 self._share()
             if self._calls_left <= 0:
                 return (self._own or self.own())(*arrays)
@@ -74,23 +69,24 @@ class DirectProgram:
                 self._launch, self._tier, self._calls_left = shared.loop.run, "loop", calls
                 return
             if 0 not in problem.sizes and (template := shared.template or shared.lowered()):
-                self._resize(template, shared)
-        self._is_last = True
+                self._resize(template)
+        self._own_is_next = True
 
-    def _resize(self, template: Template, shared: "_SizeClass") -> None:
-        problem, backend = self.problem, self.backend
+    def _resize(self, template: Template) -> None:
+        problem, dtype, backend = self.problem, self.dtype, self.backend
         volumes = template.volumes(problem.sizes)
         elements, products = template.elements(volumes), template.multiplications(volumes)
         if not tiers.suits_template(max(elements)):
             return
-        product_seconds = shared.multiply_seconds * sum(products)
+        product_seconds = eager.multiply_seconds(backend, dtype) * sum(products)
         calls = tiers.calls_until_specialised(len(problem.inputs), product_seconds, sum(elements))
         stalls = tiers.blas_threads_stall(max(products)) and not serial_blas.held
-        if stalls or shared.always_fused:  # its own program sees to those, from the second call
+        kernels = backend.kernels(dtype)
+        if stalls or (kernels and kernels.always_faster):  # only its own program sees to those
             calls = min(calls, 1)
         launch: _Launch = load_resized(template.instructions, template.shapes(volumes), backend)
         if self.mixed or backend is not HOST:
-            launch = partial(_run_converted, launch, backend, self.dtype)
+            launch = partial(_run_converted, launch, backend, dtype)
         self._launch, self._tier, self._calls_left = launch, "eager", calls
 
 
@@ -111,9 +107,6 @@ class _SizeClass:
         self.loop = Loop(least, dtype) if can_loop(least, dtype, backend, forced) else None
         self.loops = 0
         self.template: Template | None = None
-        self.multiply_seconds = eager.multiply_seconds(backend, dtype)
-        kernels = backend.kernels(dtype)
-        self.always_fused = kernels is not None and kernels.always_faster and not forced
 
     def take_loops(self, problem: Problem, forced: tiers.Tier | None) -> float:
         """How many calls a shape may loop before it asks again: none, one or all."""
