@@ -130,7 +130,8 @@ def _checked_dtype(
 def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     backend = backend_of(arrays[0])
     terms, output = subscripts.from_text(equation) if isinstance(equation, str) else equation
-    problem, labels = number_indices(*subscripts.resolve(terms, output, [a.shape for a in arrays]))
+    shapes = [array.shape for array in arrays]
+    problem, labels = number_indices(*subscripts.resolve(terms, output, shapes))
     dtypes = set(map(backend.dtype, arrays))
     dtype = np.result_type(*dtypes)
     if dtype.kind not in "biufcO":
@@ -152,11 +153,12 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     else:
         raise ValueError("the plan does not fit: it was made for other subscripts or shapes")
 
-    shapes = [tuple(problem.sizes[index] for index in term) for term in problem.inputs]
-    broadcast = shapes != [tuple(array.shape) for array in arrays]
+    broadcast = sum(map(len, problem.inputs)) < sum(map(len, shapes))  # which drops an axis
     scalar = backend is HOST and not problem.output
     if not (broadcast or scalar or working != dtype):
         return program
+    if broadcast:
+        shapes = [tuple([problem.sizes[index] for index in term]) for term in problem.inputs]
 
     def adapted(*arrays: Array) -> Array:
         if broadcast:
