@@ -19,7 +19,7 @@ from tngraph.backends import (
 from tngraph.graph import subscripts
 from tngraph.linalg import require_untracked
 from tngraph.planner.problem import Problem, number_indices
-from tngraph.runtime.automatic import automatic
+from tngraph.runtime.direct import DirectProgram
 from tngraph.runtime.history import current
 from tngraph.runtime.plan import Plan, make_plan
 
@@ -130,8 +130,10 @@ def _checked_dtype(
 def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     backend = backend_of(arrays[0])
     terms, output = subscripts.from_text(equation) if isinstance(equation, str) else equation
-    problem, labels = number_indices(*subscripts.resolve(terms, output, [a.shape for a in arrays]))
-    dtype = np.result_type(*set(map(backend.dtype, arrays)))
+    shapes = [array.shape for array in arrays]
+    problem, labels = number_indices(*subscripts.resolve(terms, output, shapes))
+    dtypes = set(map(backend.dtype, arrays))
+    dtype = np.result_type(*dtypes)
     if dtype.kind not in "biufcO":
         raise TypeError(f"einsum needs numbers, not {dtype}")
     if len(arrays) == 1 and backend is HOST and len(problem.output) == len(labels) > 0:
@@ -139,7 +141,7 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     working = np.dtype(np.float32) if dtype == np.float16 else dtype
     program: Function
     if optimize is None:
-        program = automatic(problem, working, backend)
+        program = DirectProgram(problem, working, backend, mixed=dtypes != {working})
     elif _is_limited_search(optimize):
         program = make_plan(problem, labels, working, backend, largest=max(optimize[1], 1)).compile(
             None, backend
@@ -151,11 +153,12 @@ def _compile(equation: Any, arrays: Sequence[Array], optimize: Any) -> Function:
     else:
         raise ValueError("the plan does not fit: it was made for other subscripts or shapes")
 
-    shapes = [tuple(problem.sizes[index] for index in term) for term in problem.inputs]
-    broadcast = shapes != [tuple(array.shape) for array in arrays]
+    broadcast = sum(map(len, problem.inputs)) < sum(map(len, shapes))  # which drops an axis
     scalar = backend is HOST and not problem.output
     if not (broadcast or scalar or working != dtype):
         return program
+    if broadcast:
+        shapes = [tuple([problem.sizes[index] for index in term]) for term in problem.inputs]
 
     def adapted(*arrays: Array) -> Array:
         if broadcast:
