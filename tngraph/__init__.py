@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 from tngraph import drawing, io, linalg  # noqa: F401  (it registers the pictures)
 from tngraph.backends import Array, Backend, backend_of, get_backend, register_backend
 from tngraph.graph import builders, rules
+from tngraph.graph.cells import Cell, States
+from tngraph.graph.dag import Dag
 from tngraph.graph.direct import bind, contract
 from tngraph.graph.einsum import einsum
 from tngraph.graph.factoring import Factoriser, Split, Truncation, factor
 from tngraph.graph.graph import Rewrite
+from tngraph.graph.inverses import RandomisedSVD, inverse_factors
 from tngraph.graph.network import Network
 from tngraph.graph.rewrite import fuse, rewrite, split
 from tngraph.graph.tensor import Bond, Tensor, primed
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
+    "Cell", "Dag", "RandomisedSVD", "States", "inverse_factors",
     "Array", "Backend", "Block", "Bond", "Callback", "Distribution", "Environments", "Iterations",
     "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",
     "Rewrite", "SAMPLE", "Split", "Tensor", "TooLargeError", "Topology", "Tree", "Vectors",

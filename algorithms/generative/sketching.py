@@ -184,7 +184,8 @@ def _inverse_factors(
         np.where(p > 0, p, np.inf)[:, None] ** -0.5 for p in (joint.sum(1), joint.sum(0))
     )
     # Scaled so, its singular values are correlations, and all its entries are equally uncertain.
-    left, values, right = tg.linalg.svd(inside * joint * outside.T)
+    correlations = tg.Tensor(inside * joint * outside.T, "inside outside")
     noise = 1.1 * sum(np.count_nonzero(side) ** 0.5 for side in (inside, outside)) / rows**0.5
-    rank = min(max(np.count_nonzero(values > max(noise, 1e-10)), 1), max_bond)
-    return inside * left[:, :rank] / values[:rank], outside * right[:rank].T
+    split = tg.factor(correlations, "inside", tg.Truncation(max_bond, floor=max(noise, 1e-10)))
+    left, right = tg.inverse_factors(split)
+    return inside * left.matrix("inside"), outside * right.matrix("outside")

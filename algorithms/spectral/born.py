@@ -15,7 +15,7 @@ from tngraph.algorithms.estimator import atomic
 from tngraph.algorithms.spectral.hankel import Hankel
 from tngraph.algorithms.spectral.learner import Sample, StringModel
 from tngraph.algorithms.spectral.matching import Futures
-from tngraph.algorithms.spectral.trie import Trie
+from tngraph.algorithms.spectral.trie import Trie, string_cell
 from tngraph.algorithms.spectral.uniform import UniformMPS
 from tngraph.linalg import dot
 
@@ -109,10 +109,11 @@ class UniformBornMachine(StringModel):
     def _scaled(self, arrays: tuple[tg.Array, ...], mean: float) -> UniformMPS:
         start, matrices, final = arrays
         backend, longest = tg.backend_of(start), int(20 * mean) + 50
-        logs = _lengths(start, matrices, final, longest)[0]
+        chain = _chain(longest)
+        logs = _Totals(chain, matrices, _outer(start), _outer(final)).logs
         # The growth of a sum over all pairs of states bounds the spectral radius.
-        eye = backend.from_host(np.eye(len(start)))
-        ceiling = -(_lengths(eye, matrices, eye, longest)[0][-1] + 1) / longest
+        eye = tg.Tensor(np.eye(len(start)), "a c").to(backend)
+        ceiling = -(_Totals(chain, matrices, eye, eye).logs[-1] + 1) / longest
         lengths = np.arange(longest + 1)
 
         def excess(rate: float) -> float:
@@ -121,7 +122,7 @@ class UniformBornMachine(StringModel):
         rate = ceiling if excess(ceiling) <= 0 else ceiling - 50
         if excess(rate) < 0 < excess(ceiling):
             rate = brentq(excess, rate, ceiling)
-        core = backend.transpose(matrices, (1, 0, 2)) * math.exp(rate / 2)
+        core = tg.Tensor(matrices, "s a b").transpose("a s b").data * math.exp(rate / 2)
         total = Futures(UniformMPS(start, core, final), ".*").log_total()
         return UniformMPS(start * math.exp(-total / 2), core, final, self.alphabet_)
 
@@ -136,21 +137,33 @@ def _improved(loss: "_Likelihood", point: np.ndarray, steps: int) -> Any:
     return minimize(loss, point, jac=True, method="L-BFGS-B", options=options)
 
 
-def _lengths(start: tg.Array, matrices: tg.Array, final: tg.Array, longest: int) -> tuple[Any, ...]:
-    """The logarithm of the sum of squares at each length; the sums of x x' over the prefixes of
-    each length, at trace 1; and what each of those was divided by."""
-    backend, rank = tg.backend_of(start), matrices.shape[1]
-    start, final = start.reshape(-1, rank), final.reshape(rank, -1)
-    stacked, gram, grams, traces = matrices.reshape(-1, rank), start.T @ start, [], []
-    for _ in range(longest + 1):
-        traces.append(backend.xp.diagonal(gram).sum() + 1e-300)
-        grams.append(gram := gram / traces[-1])
-        gram = stacked.T @ (gram @ matrices).reshape(-1, rank)
-    all_grams, scales = backend.xp.stack(grams), backend.to_host(backend.xp.stack(traces))
-    weights = backend.to_host(
-        all_grams.reshape(len(grams), -1) @ (final @ final.T).reshape(-1)
-    ).clip(1e-280)
-    return np.log(weights) + np.log(scales).cumsum(), all_grams, scales, weights
+def _chain(longest: int) -> tg.Dag:
+    """A node for each length."""
+    return tg.Dag(1, [np.arange(longest)])
+
+
+def _outer(vector: tg.Array) -> tg.Tensor:
+    return tg.Tensor(vector[:, None] * vector, "a c")
+
+
+class _Totals:
+    """The sum of the squared values at each length. Two copies of the automaton run side by side,
+    between two matrices, and their symbol is summed."""
+
+    def __init__(self, chain: tg.Dag, matrices: tg.Array, start: tg.Tensor, final: tg.Tensor):
+        copies = tg.Tensor(matrices, "s a b"), tg.Tensor(matrices, "s c d")
+        self.chain, self.start, self.final = chain, start, final
+        self.cell = tg.Cell(*copies, inputs=["a c"], output="b d")
+        self.states = chain.forward(self.cell, start.vector()[None])
+        self.values = final.backend.to_host(self.states.vectors @ final.vector()).clip(1e-280)
+        self.logs = np.log(self.values) + np.log(final.backend.to_host(self.states.norms)).cumsum()
+
+    def gradients(self, shares: np.ndarray) -> tuple[tg.Array, tg.Array, tg.Array]:
+        """Of `shares @ logs`: by the first matrix, by one copy's matrices, and by the last."""
+        cotangent = self.final.backend.from_host(shares / self.values)
+        by = self.chain.backward(self.cell, self.states, self.final.vector(), cotangent)
+        by_start, by_final = self.start.with_vector(by.sources), self.final.with_vector(by.readout)
+        return by_start.data, by.tensors[0].data, by_final.data
 
 
 class _Likelihood:
@@ -160,12 +173,13 @@ class _Likelihood:
         strings, weights = sample[0], sample[1] / sample[1].sum()
         self.symbols, self.backend = symbols, backend
         self.shares = np.bincount(strings.lengths, weights)
+        self.chain = _chain(len(self.shares) - 1)
         self.parts = [
             (
                 trie,
                 *map(backend.from_host, (trie.ending(weights[rows]), trie.passing(weights[rows]))),
             )
-            for rows, trie in Trie.parts(strings, 2 * rank, backend)
+            for rows, trie in Trie.parts(strings, 2 * rank)
         ]
 
     def arrays(self, point: np.ndarray) -> tuple[tg.Array, ...]:
@@ -175,28 +189,18 @@ class _Likelihood:
 
     def __call__(self, point: np.ndarray, slope: bool = True) -> tuple[float, Any]:
         (start, matrices, final), xp = self.arrays(point), self.backend.xp
-        logs, *sums = _lengths(start, matrices, final, len(self.shares) - 1)
-        loss = self.shares @ logs
-        gradient = self._slope_of_totals(start, matrices, final, *sums) if slope else []
+        totals = _Totals(self.chain, matrices, _outer(start), _outer(final))
+        loss, cell, gradient = self.shares @ totals.logs, string_cell(matrices), []
+        if slope:  # the two copies have equal shares of it, so this is half
+            by_start, by_matrices, by_final = totals.gradients(self.shares)
+            gradient = [by_start @ start, by_matrices, by_final @ final]
         for trie, ends, passes in self.parts:
-            states = trie.forward(start, matrices)
+            states = trie.forward(cell, start[None])
             squares = (values := states.vectors @ final) * values + 1e-30
             loss -= dot(ends, xp.log(squares)) + 2 * dot(passes, xp.log(states.norms))
             if slope:
-                own = trie.backward(states, matrices, ends * values / squares, final)
+                by = trie.backward(cell, states, final, ends * values / squares)
+                own = by.sources[0], by.tensors[0].data, by.readout
                 gradient = [total - part for total, part in zip(gradient, own, strict=True)]
         flat = [self.backend.to_host(part).ravel() for part in gradient]
         return float(loss), 2 * np.concatenate(flat) if slope else None
-
-    def _slope_of_totals(self, *arrays: Any) -> list[tg.Array]:
-        """Half the gradient of the mean logarithm of each length's sum."""
-        start, matrices, final, grams, scales, weights = arrays
-        pulls, ending = self.shares / weights, final[:, None] * final
-        after, by_matrices = ending * 0, matrices * 0
-        turned = self.backend.transpose(matrices, (0, 2, 1))
-        for length in reversed(range(len(pulls))):
-            by_matrices += grams[length] @ (moved := matrices @ after)
-            after = (moved @ turned).sum(0) + float(pulls[length]) * ending
-            after /= float(scales[length])
-        pulled = self.backend.from_host(pulls) @ grams.reshape(len(pulls), -1)
-        return [after @ start, by_matrices, pulled.reshape(ending.shape) @ final]

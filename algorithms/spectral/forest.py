@@ -2,17 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 import tngraph as tg
 from tngraph.algorithms.spectral.strings import alphabet_of, numbered
 from tngraph.algorithms.symbols import in_order
 
-_ROWS = 2048  # of a level, at a time
 _TRACE = "-NONE-"
 _BRACKETS = re.compile(
     r"""  (?P<header> ^[ \t]*\*x\*.* )
@@ -100,19 +100,12 @@ class Forest:
         self.left, self.right, self.roots = place[left[order]], place[right[order]], place[roots]
         self.alphabet = in_order(alphabet_of(tokens) if alphabet is None else alphabet)
         self.symbols, self.size = numbered(tokens, self.alphabet), len(nodes)
-        ends = np.bincount(heights).cumsum().tolist()
-        self.levels = [
-            slice(first, min(first + _ROWS, end))
-            for start, end in zip(ends, ends[1:], strict=False)
-            for first in range(start, end, _ROWS)
-        ]
+        leaves = len(tokens)
+        self.dag = tg.Dag(leaves, [self.left[leaves:], self.right[leaves:]])
 
-    def steps(self, backend: tg.Backend) -> Iterator[tuple[slice, tg.Array, tg.Array]]:
-        """Runs of nodes from the leaves up, with their children."""
-        left, right = backend.from_host(self.left), backend.from_host(self.right)
-        return ((level, left[level], right[level]) for level in self.levels)
-
-
-def rows(array: tg.Array, index: str) -> tg.Tensor:
-    """A vector for each node."""
-    return tg.Tensor(array, (tg.SAMPLE, index))
+    def by_symbol(self, rows: tg.Array) -> tg.Array:
+        """From a row for each leaf, their sum for each symbol."""
+        backend, leaves = tg.backend_of(rows), len(self.symbols)
+        places = self.symbols, np.arange(leaves)
+        tally = sparse.csr_array((np.ones(leaves), places), (len(self.alphabet), leaves))
+        return backend.from_host(tally @ backend.to_host(rows))

@@ -4,7 +4,6 @@ Each string is put between a start mark and an end mark. A row that begins with 
 prefixes, and any other substrings; so too for columns and the end. All are linear in one state.
 """
 
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,18 +11,10 @@ from scipy import sparse
 
 import tngraph as tg
 from tngraph.algorithms.spectral.recovery import inverse_factors
-from tngraph.algorithms.spectral.strings import Strings
+from tngraph.algorithms.spectral.strings import Strings, distinct
 
 STATISTICS = ("substring", "prefix", "string")
 _SOFTENING = 5.0  # added to a count, before its root scales a row or a column
-
-
-def _distinct(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The codes that occur, and each one's place among them; without a sort if they are dense."""
-    if codes.max(initial=0) > 4 * len(codes):
-        return np.unique(codes, return_inverse=True)
-    occurs = np.bincount(codes) > 0
-    return np.flatnonzero(occurs), (occurs.cumsum() - 1)[codes]
 
 
 class Hankel:
@@ -50,7 +41,7 @@ class Hankel:
         # Only the longest words on the two sides of a gap are counted. They imply the shorter.
         self.pairs = sparse.csr_array((each[gaps], (ending[gaps], starting[gaps])), (size, size))
         gaps = np.flatnonzero(inner)
-        keys, rows = _distinct(text[gaps].astype(int) * size + ending[gaps])
+        keys, rows = distinct(text[gaps].astype(int) * size + ending[gaps])
         self.between, self.before = np.divmod(keys, size)
         """For each row of `triples`, a symbol and the word before it."""
         self.triples = sparse.csr_array((each[gaps], (rows, starting[gaps + 1])), (len(keys), size))
@@ -67,7 +58,7 @@ class Hankel:
         """Each word without its first symbol, and without its last."""
         first = 0  # of the words of the last length
         for length in range(1, longest + 2):
-            own, codes = _distinct((words - first) * width + text[places + length - 1])
+            own, codes = distinct((words - first) * width + text[places + length - 1])
             counts = np.bincount(codes, each[places])
             parents, last = own // width + first, own % width
             marks = np.c_[self.marks[parents, 0] | (last == begin), last == end]
@@ -119,13 +110,14 @@ class Hankel:
     def weights(self, basis: int, rank: int, backend: tg.Backend) -> tuple[tg.Array, ...]:
         """The start, core and final vector. Their leading parts are those of any lower rank."""
         (rows, first), (columns, last) = self._side(0, basis), self._side(1, basis)
-        block = backend.from_host((rows.T @ self.pairs @ columns).toarray())
-        left, right = inverse_factors(block, rank)
-        after = backend.from_host(self.triples @ (columns @ backend.to_host(right)))
-        before = backend.from_host((rows @ backend.to_host(left).T)[self.before])
-        core = backend.zeros((len(left), self.symbols, len(left)), np.dtype(float))
-        for symbol, (a, b) in enumerate(
-            pairwise(self.between.searchsorted(range(self.symbols + 1)).tolist())
-        ):
-            core[:, symbol] = before[a:b].T @ after[a:b]
-        return block[0] @ right / float(first * self.total), core, left @ block[:, 0] / float(last)
+        block = (rows.T @ self.pairs @ columns).toarray()
+        left, right = map(
+            np.asarray, inverse_factors(tg.Tensor(block, "u v").to(backend), "u", rank)
+        )
+        before, after = rows @ left, self.triples @ (columns @ right)
+        # Each row of `triples` is a node, which follows its word by its symbol.
+        dag = tg.Dag(len(before), [self.before], self.between)
+        shifted = dag.moments(backend.from_host(before), backend.from_host(after), self.symbols)
+        start, final = block[0] @ right / (first * self.total), block[:, 0] @ left / last
+        core = tg.Tensor(shifted, "s a b").transpose("a s b").data
+        return backend.from_host(start), core, backend.from_host(final)

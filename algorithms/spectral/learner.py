@@ -1,7 +1,6 @@
 """Spectral learning of a distribution over strings."""
 
 import math
-import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,7 @@ from tngraph.algorithms.estimator import Estimator, atomic, checked_weights, hel
 from tngraph.algorithms.spectral import refinement, strings
 from tngraph.algorithms.spectral.hankel import STATISTICS, Hankel
 from tngraph.algorithms.spectral.strings import Strings
-from tngraph.algorithms.spectral.trie import Trie
+from tngraph.algorithms.spectral.trie import Trie, string_cell
 from tngraph.algorithms.spectral.uniform import UniformMPS
 from tngraph.algorithms.symbols import in_order
 
@@ -103,7 +102,7 @@ class SpectralLearner(StringModel):
         whole, train, held = self._split(X, sample_weight, random)
         basis, rank, best = self.basis, self.rank, None
         if basis is None or rank is None or self.max_sweeps:
-            check = _tries(held, (rank or _RANKS[-1]) + len(self.alphabet_), backend)
+            check = _tries(held, (rank or _RANKS[-1]) + len(self.alphabet_))
             loss, basis, best = self._search(train, check, backend)
             rank = best.rank
         weights = self._hankel(whole, basis).weights(basis, rank, backend)
@@ -158,7 +157,7 @@ class SpectralLearner(StringModel):
         random: np.random.Generator,
     ) -> None:
         (whole, train), states = samples, self.rank or math.ceil(1.5 * signed.rank) + 2
-        tries = _tries(train, states, signed.backend)
+        tries = _tries(train, states)
         best = tg.Plateau(_clustered(signed, tries, states, random), refinement.TOL)
         try:
             refinement.maximise(
@@ -168,7 +167,7 @@ class SpectralLearner(StringModel):
             if best.loss < loss:
                 self.automaton_, self.floor_ = best.model, _LEAST_FLOOR
         if best.loss < loss and run.reason != "callback":
-            tries = _tries(whole, states, signed.backend)
+            tries = _tries(whole, states)
             for _ in range(2 + len(run.history) // 10):
                 self.automaton_ = _step(tries, self.automaton_)
 
@@ -178,15 +177,14 @@ def _loss(check: Tries, floor: float, model: UniformMPS) -> float:
     return -float(total / sum(weights.sum() for _, weights in check))
 
 
-def _tries(sample: Sample, width: int, backend: tg.Backend) -> Tries:
-    return [(trie, sample[1][rows]) for rows, trie in Trie.parts(sample[0], 2 * width, backend)]
+def _tries(sample: Sample, width: int) -> Tries:
+    return [(trie, sample[1][rows]) for rows, trie in Trie.parts(sample[0], 2 * width)]
 
 
 def _from_counts(counts: Iterable[tuple[tg.Array, ...]], alphabet: list[Any]) -> UniformMPS:
     start, matrices, final = (sum(rest, first) for first, *rest in zip(*counts, strict=True))
-    core, final = refinement.normalised(
-        [tg.backend_of(final).transpose(matrices, (1, 0, 2)), final]
-    )
+    core = tg.Tensor(matrices, "s a b").transpose("a s b").data
+    core, final = refinement.normalised([core, final])
     return UniformMPS(refinement.normalised([start[None]])[0][0], core, final, alphabet)
 
 
@@ -197,14 +195,14 @@ def _clustered(
     random: np.random.Generator,
 ) -> UniformMPS:
     backend, (trie, weights) = signed.backend, tries[0]
-    vectors = trie.forward(signed.start, signed.matrices).vectors
+    vectors = trie.forward(signed.cell(), signed.start[None]).vectors
     rows = backend.to_host(vectors * backend.xp.sign(vectors @ signed.futures())[:, None])
     passing = trie.passing(weights)
     shares = refinement.clustered(refinement.unit(rows), passing, states, random)
     start = shares[0] * passing[0]
     final = trie.ending(weights) @ shares
-    after = shares * passing[:, None]
-    matrices = trie.pairs(backend.from_host(shares), backend.from_host(after), len(signed.alphabet))
+    before, after = map(backend.from_host, (shares, (shares * passing[:, None])[1:]))
+    matrices = trie.moments(before, after, len(signed.alphabet))
     return _from_counts(
         [(backend.from_host(start), matrices, backend.from_host(final))], signed.alphabet
     )
@@ -217,12 +215,13 @@ def _step(tries: Tries, model: UniformMPS) -> UniformMPS:
     start, matrices, final = (
         backend.cast(a, single) for a in (model.start, model.matrices, model.final)
     )
+    cell = string_cell(matrices)
 
     def counts(trie: Trie, weights: np.ndarray) -> tuple[tg.Array, ...]:
-        unit, states = float(weights.max()), trie.forward(start, matrices)
+        unit, states = float(weights.max()), trie.forward(cell, start[None])
         ends = backend.from_host(trie.ending(weights / unit).astype(single))
-        slopes = trie.backward(states, matrices, ends / (states.vectors @ final), final)
-        products = map(operator.mul, slopes, (start, matrices, final))
+        by = trie.backward(cell, states, final, ends / (states.vectors @ final))
+        products = by.sources[0] * start, by.tensors[0].data * matrices, by.readout * final
         return tuple(backend.cast(product, np.dtype(float)) * unit for product in products)
 
     return _from_counts((counts(*part) for part in tries), model.alphabet)

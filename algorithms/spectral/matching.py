@@ -30,6 +30,7 @@ class Automaton(Protocol):
     def rank(self) -> int: ...
     @property
     def backend(self) -> tg.Backend: ...
+    def cell(self) -> tg.Cell: ...
 
 
 def drawn(
@@ -45,7 +46,7 @@ def drawn(
     random, backend, symbols = np.random.default_rng(seed), model.backend, len(model.alphabet)
     vectors = model.start[None][backend.from_host(np.zeros(count, int))]
     steps: list[tuple[np.ndarray, np.ndarray]] = []  # the strings that went on, and their symbols
-    going, states = np.arange(count), np.zeros(count, int)
+    going, states, cell = np.arange(count), np.zeros(count, int), model.cell()
     for _ in range(_LONGEST):
         if not len(going):
             return _gathered(steps, count)
@@ -54,10 +55,7 @@ def drawn(
         rows = np.argsort(chosen, kind="stable")[: np.count_nonzero(chosen < symbols)]
         going, chosen, vectors = going[rows], chosen[rows], vectors[backend.from_host(rows)]
         states = states[rows] if table is None else table[states[rows], chosen]
-        for symbol, first, size in zip(*np.unique(chosen, True, return_counts=True), strict=True):
-            vectors[first : first + size] = vectors[first : first + size] @ model.matrices[symbol]
-        sizes = abs(vectors).sum(1)[:, None] + 1e-300
-        vectors = vectors * ((sizes > least) / sizes)
+        vectors = cell(vectors, symbols=chosen, floor=least).vectors
         steps.append((going, chosen))
     raise ValueError(f"a string passed {_LONGEST:,} symbols without ending")
 

@@ -1,7 +1,6 @@
 """The linear algebra that automata on strings and on trees share."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,19 +27,14 @@ def unscaled(values: np.ndarray, logs: np.ndarray) -> np.ndarray:
     return np.asarray((values.T * np.exp(logs)).T)
 
 
-def inverse_factors(block: tg.Array, rank: int | None) -> tuple[tg.Array, tg.Array]:
-    """D^-1 U' and V, of the truncated SVD of a block."""
-    refuse_gradients("the factors of a Hankel block", block)
-    tg.linalg.check_limits(rank, 0.0)
-    backend = tg.backend_of(block)
-    left, values, right = (
-        tg.linalg.svd(block) if rank is None else tg.linalg.leading_svd(block, rank)
-    )
-    if not values[0]:
+def inverse_factors(block: tg.Tensor, rows: Any, rank: int | None) -> tuple[tg.Tensor, tg.Tensor]:
+    """U' / S on the rows and then "a", and V on the columns and then "b", of a block's SVD."""
+    refuse_gradients("the factors of a Hankel block", block.data)
+    split = tg.factor(block, rows, tg.RandomisedSVD(rank, _NOISE), "a")
+    if split.values is None or not split.values[0]:
         raise ValueError("the Hankel block is zero: take other prefixes and suffixes")
-    kept = tg.linalg.truncate(values, rank, _NOISE)[0]
-    inverse = backend.from_host(1 / values[:kept, None])
-    return inverse * backend.conj(left[:, :kept]).T, backend.conj(right[:kept]).T
+    left, right = tg.inverse_factors(split)
+    return left, right.rename({"a": "b"}).transpose((*right.indices[1:], "b"))
 
 
 def halves(tree: tg.Tree, count: int, rank: int | None) -> tuple[tg.Network, tg.Network]:
@@ -55,14 +49,13 @@ def halves(tree: tg.Tree, count: int, rank: int | None) -> tuple[tg.Network, tg.
     if bond is None:
         raise ValueError(f"no bond of the tree parts its first {count} sites from the others")
     block = next(block for block in tg.walk(tree, count) if block.ahead is bond)
-    left, right = inverse_factors(block.tensor.matrix(block.behind), rank)
+    left, right = inverse_factors(block.tensor, block.behind, rank)
     far = {node for node, _ in tree.downwards(tree.below[bond])}
     near = set(range(len(tree.tensors))) - far - {tree.centre}
-    rows = tg.Tensor(left.reshape(-1, *map(tree.size, block.behind)), ("row", *block.behind))
     first, second = ([tree.tensors[node].conj() for node in sorted(side)] for side in (near, far))
     return (
-        tg.Network([rows, *first], ["row", *sites[:count]], -tree.exponent),
-        tg.Network([tg.Tensor(right, (bond, "column")), *second], ["column", *sites[count:]]),
+        tg.Network([left, *first], ["a", *sites[:count]], -tree.exponent),
+        tg.Network([right, *second], ["b", *sites[count:]]),
     )
 
 
@@ -84,20 +77,18 @@ def overlap(
     return tg.Network(tensors, [first, *middle, *others], exponent).contract().data
 
 
-def reachable(rows: tg.Array, matrices: tg.Array, tol: float) -> tg.Array:
-    """Orthonormal rows that span the given ones, and all that the matrices make of them."""
-    backend, size = tg.backend_of(rows), rows.shape[1]
-    span = partial(_above, backend)
-    basis = new = span(rows, tol * tg.linalg.dot(rows, rows) ** 0.5, least=1)
-    floor = tol * tg.linalg.dot(matrices, matrices) ** 0.5
-    while len(new) and len(basis) < size:
-        found = (new @ matrices).reshape(-1, size)
-        for _ in range(2):
-            found = found - found @ backend.conj(basis).T @ basis
-        basis = backend.xp.concatenate([basis, new := span(found, floor)])
+def reachable(ends: tg.Tensor, core: tg.Tensor, tol: float) -> tg.Tensor:
+    """An orthonormal basis on "a n", of the vectors on the leg "a" of `ends` and of all that a
+    core on "a s b" makes of them."""
+    basis = new = tg.factor(ends, "a", tg.Truncation(floor=tol * ends.norm()), "n").left
+    above_noise = tg.Truncation(floor=tol * core.norm())
+    while basis.size("n") < basis.size("a"):
+        found = tg.contract(new.rename({"n": "m"}), core, output="b s m").rename({"b": "a"})
+        for _ in range(2):  # the second removes the rounding of the first
+            found -= tg.contract(tg.contract(basis.conj(), found), basis)
+        split = tg.factor(found, "a", above_noise, "n")
+        if split.values is None or split.values[0] <= above_noise.floor:
+            break
+        new = split.left
+        basis = basis.direct_sum(new, "n")
     return basis
-
-
-def _above(backend: tg.Backend, rows: tg.Array, floor: float, least: int = 0) -> tg.Array:
-    _, values, right = tg.linalg.svd(rows)
-    return right[: max(int(np.count_nonzero(values > floor)), least)]

@@ -35,6 +35,14 @@ class Strings(NamedTuple):
             yield slice(a, b), Strings(self.symbols[ends[a] : ends[b]], self.lengths[a:b])
 
 
+def distinct(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that occur, and each one's place among them; without a sort if they are dense."""
+    if codes.max(initial=0) > 4 * len(codes) + 1000:
+        return np.unique(codes, return_inverse=True)
+    occurs = np.bincount(codes) > 0
+    return occurs.nonzero()[0], (occurs.cumsum() - 1)[codes]
+
+
 def listed(strings: Iterable[Any]) -> list[Any]:
     if isinstance(strings, str | bytes):
         raise TypeError("give a list of strings, not one string")
@@ -47,8 +55,8 @@ def listed(strings: Iterable[Any]) -> list[Any]:
 
 def alphabet_of(tokens: Iterable[Any]) -> list[Any]:
     """In an order that does not depend on the data's."""
-    distinct = dict.fromkeys(tokens)
-    return sorted(distinct, key=lambda t: (0, t) if isinstance(t, int) else (1, text_key(t)))
+    found = dict.fromkeys(tokens)
+    return sorted(found, key=lambda t: (0, t) if isinstance(t, int) else (1, text_key(t)))
 
 
 def named(alphabet: Iterable[Any] | None, symbols: int) -> list[Any]:

@@ -9,7 +9,7 @@ import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.saving import Saved
 from tngraph.algorithms.spectral import recovery, strings
-from tngraph.algorithms.spectral.forest import Forest, rows
+from tngraph.algorithms.spectral.forest import Forest
 
 _MOST_LEAVES = 1_000_000  # of a sampled tree
 
@@ -59,10 +59,14 @@ class TreeAutomaton(Saved):
     ) -> "TreeAutomaton":
         """From values for contexts c and trees t, u: block[c, t] = f(c[t]), pairs[c, t, u] =
         f(c[(t, u)]), leaves[c, symbol] = f(c[symbol]) and row[t] = f(t)."""
-        left, right = recovery.inverse_factors(block, rank)
-        parts = zip((left, pairs, right, right), ("i c", "c t u", "t j", "u k"), strict=True)
-        core = tg.contract(*(tg.Tensor(*part) for part in parts), output="i j k").data
-        return cls(row @ right, core, (left @ leaves).T, alphabet)
+        left, right = recovery.inverse_factors(tg.Tensor(block, "c t"), "c", rank)
+        other = right.rename({"t": "u", "b": "k"})
+        return cls(
+            tg.contract(tg.Tensor(row, "t"), right).data,
+            tg.contract(left, tg.Tensor(pairs, "c t u"), right, other, output="a b k").data,
+            tg.contract(left, tg.Tensor(leaves, "c symbol"), output="symbol a").data,
+            alphabet,
+        )
 
     @classmethod
     def from_trees(
@@ -97,25 +101,19 @@ class TreeAutomaton(Saved):
     def log_evaluate(self, trees: Iterable[Any] | Forest) -> tuple[np.ndarray, np.ndarray]:
         """The values and the logarithms of their scales, which never underflow."""
         forest = trees if isinstance(trees, Forest) else Forest(trees, self.alphabet)
-        states, norms = self.states(forest)
-        logs = np.log(self.backend.to_host(norms))
-        for level in forest.levels:
-            logs[level] += logs[forest.left[level]] + logs[forest.right[level]]
-        return self.backend.to_host(states @ self.root)[forest.roots], logs[forest.roots]
+        states = self.states(forest)
+        values = self.backend.to_host(states.vectors @ self.root)
+        return values[forest.roots], forest.dag.log_scales(states)[forest.roots]
 
-    def states(self, forest: Forest) -> tuple[tg.Array, tg.Array]:
+    def cell(self) -> tg.Cell:
+        """What joins two states, for a `Dag`."""
+        return tg.Cell(tg.Tensor(self.core, "i j k"), inputs=["j", "k"], output="i")
+
+    def states(self, forest: Forest) -> tg.States:
         """Each node's state, and what it was divided by after its children's were joined."""
         self._refuse_gradients()
-        backend, core = self.backend, tg.Tensor(self.core, "i j k")
-        states = backend.zeros((forest.size, self.rank), backend.dtype(self.core))
-        norms = backend.zeros([forest.size], np.dtype(float)) + 1
-        states[: len(forest.symbols)] = self.leaves[backend.from_host(forest.symbols.astype(int))]
-        for level, left, right in forest.steps(backend):
-            children = rows(states[left], "j"), rows(states[right], "k")
-            joined = tg.contract(core, *children, output=(tg.SAMPLE, "i")).data
-            norms[level] = abs(joined).sum(1) + 1e-300
-            states[level] = joined / norms[level][:, None]
-        return states, norms
+        leaves = self.leaves[self.backend.from_host(forest.symbols.astype(int))]
+        return forest.dag.forward(self.cell(), leaves)
 
     def inside(self, string: Any) -> float:
         """The sum of the values of all the trees whose leaves spell the string."""

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 import tngraph as tg
 from tngraph.algorithms.estimator import Estimator, atomic, held_out
 from tngraph.algorithms.spectral import recovery, refinement
-from tngraph.algorithms.spectral.forest import Forest, rows
+from tngraph.algorithms.spectral.forest import Forest
 from tngraph.algorithms.spectral.tree_automata import TreeAutomaton
 
 _FEATURES, _SOFTENING = 400, 5.0  # the most of each kind, and what is added to their counts
@@ -109,7 +109,7 @@ def _features(forest: Forest) -> tuple[list[np.ndarray], list[np.ndarray]]:
 
     top = np.r_[forest.symbols + 1, np.zeros(forest.size - leaves, int)]
     first, last, rule = top.copy(), top.copy(), of_children(top)
-    for level in forest.levels:
+    for level in forest.dag.levels:
         first[level], last[level] = first[forest.left[level]], last[forest.right[level]]
     side, parent, sibling = np.zeros(forest.size + 1, int), *np.full((2, forest.size + 1), -1)
     side[left], side[right], sibling[left], sibling[right] = 1, 2, right, left
@@ -134,23 +134,16 @@ def _projections(forest: Forest, rank: int, backend: tg.Backend) -> tuple[tg.Arr
         return sparse.hstack(blocks, "csr")
 
     subtrees, contexts = map(matrix, _features(forest))
-    block = backend.from_host((contexts.T @ subtrees).toarray())
-    left, right = map(backend.to_host, recovery.inverse_factors(block, rank))
-    return backend.from_host(subtrees @ right), backend.from_host(contexts @ left.T)
+    block = tg.Tensor((contexts.T @ subtrees).toarray(), "c t").to(backend)
+    left, right = map(np.asarray, recovery.inverse_factors(block, "c", rank))
+    return backend.from_host(subtrees @ right), backend.from_host(contexts @ left)
 
 
 def _moments(forest: Forest, inner: tg.Array, outer: tg.Array) -> tuple[Any, Any, Any]:
     """The sums over the roots, pairs and leaves of what lies below times what lies above."""
-    backend, leaves = tg.backend_of(inner), len(forest.symbols)
-    left, right, roots = map(
-        backend.from_host, (forest.left[leaves:], forest.right[leaves:], forest.roots)
-    )
-    parts = rows(outer[leaves:], "i"), rows(inner[left], "j"), rows(inner[right], "k")
-    tally = sparse.csr_array(
-        (np.ones(leaves), (forest.symbols, np.arange(leaves))), (len(forest.alphabet), leaves)
-    )
-    by_symbol = backend.from_host(tally @ backend.to_host(outer[:leaves]))
-    return inner[roots].sum(0) / len(roots), tg.contract(*parts, output="i j k").data, by_symbol
+    leaves, roots = len(forest.symbols), tg.backend_of(inner).from_host(forest.roots)
+    pairs = tg.Tensor(forest.dag.moments(inner, outer[leaves:]), "j k i").transpose("i j k")
+    return inner[roots].sum(0) / len(roots), pairs.data, forest.by_symbol(outer[:leaves])
 
 
 def _grammar(
@@ -162,14 +155,13 @@ def _grammar(
 
 def _step(forest: Forest, model: TreeAutomaton) -> TreeAutomaton:
     """Inside and outside: a weight's expected count is the weight times the derivative by it."""
-    backend, (inner, norms) = model.backend, model.states(forest)
-    outer, roots = inner * 0, backend.from_host(forest.roots)
-    outer[roots] = model.root / (inner[roots] @ model.root)[:, None]
-    by_root, core = (inner[roots] * outer[roots]).sum(0), tg.Tensor(model.core, "i j k")
-    for level, left, right in reversed(list(forest.steps(backend))):
-        outer[level] /= norms[level][:, None]
-        above = tg.contract(rows(outer[level], "i"), core)
-        outer[left] = tg.contract(above, rows(inner[right], "k"), output=(tg.SAMPLE, "j")).data
-        outer[right] = tg.contract(above, rows(inner[left], "j"), output=(tg.SAMPLE, "k")).data
-    _, by_core, by_leaves = _moments(forest, inner, outer)
-    return _grammar(by_root, by_core * model.core, by_leaves * model.leaves, model.alphabet)
+    states, roots = model.states(forest), model.backend.from_host(forest.roots)
+    cotangent = states.norms * 0
+    cotangent[roots] = 1 / (states.vectors[roots] @ model.root)
+    by = forest.dag.backward(model.cell(), states, model.root, cotangent)
+    return _grammar(
+        by.readout * model.root,
+        by.tensors[0].data * model.core,
+        forest.by_symbol(by.sources) * model.leaves,
+        model.alphabet,
+    )

@@ -9,11 +9,17 @@ import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.saving import Saved
 from tngraph.algorithms.spectral import matching, recovery, strings
-from tngraph.algorithms.spectral.trie import States, Trie
+from tngraph.algorithms.spectral.trie import Trie, string_cell
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+def _with_outputs(vector: Any, leg: str) -> tg.Tensor:
+    """A vector that may have a second axis."""
+    axes = np.ndim(vector) if isinstance(vector, list) else vector.ndim
+    return tg.Tensor(vector, [leg, "output"][: max(axes, 1)])
 
 
 class UniformMPS(Saved):
@@ -24,12 +30,11 @@ class UniformMPS(Saved):
     """
 
     def __init__(self, start: Any, core: Any, final: Any, alphabet: Iterable[Any] | None = None):
-        ends = ["b", "output"][: max(np.ndim(final) if isinstance(final, list) else final.ndim, 1)]
         parts = {"start": tg.Tensor(start, "b"), "core": tg.Tensor(core, "b symbol b")}
-        network = recovery.checked({**parts, "final": tg.Tensor(final, ends)})
+        network = recovery.checked({**parts, "final": _with_outputs(final, "b")})
         self.backend, (self.start, self.core, self.final) = network.backend, network.arrays
         self.rank, self.alphabet = len(self.start), strings.named(alphabet, self.core.shape[1])
-        matrices = self.backend.transpose(self.core, (1, 0, 2))
+        matrices = tg.Tensor(self.core, "a s b").transpose("s a b").data
         # A copy is faster to multiply by, but only a view follows an optimiser's steps.
         trained = self.backend.tracks_gradient(self.core)
         self.matrices = matrices if trained else self.backend.copy(matrices)
@@ -59,14 +64,14 @@ class UniformMPS(Saved):
         alphabet: Any = None,
     ) -> "UniformMPS":
         """From block[u, v] = f(uv), shifted[u, s, v] = f(usv), row[v] = f(v), column[u] = f(u)."""
-        left, right = recovery.inverse_factors(block, rank)
-        core = tg.contract(
-            tg.Tensor(left, "a u"),
-            tg.Tensor(shifted, "u s v"),
-            tg.Tensor(right, "v b"),
-            output="a s b",
+        left, right = recovery.inverse_factors(tg.Tensor(block, "u v"), "u", rank)
+        ends = _with_outputs(column, "u")
+        return cls(
+            tg.contract(tg.Tensor(row, "v"), right).data,
+            tg.contract(left, tg.Tensor(shifted, "u s v"), right, output="a s b").data,
+            tg.contract(left, ends, output=("a", *ends.indices[1:])).data,
+            alphabet,
         )
-        return cls(row @ right, core.data, left @ column, alphabet)
 
     @classmethod
     def from_mps(
@@ -98,6 +103,10 @@ class UniformMPS(Saved):
 
     # Values
 
+    def cell(self) -> tg.Cell:
+        """What takes a state and a symbol to the next state, for a `Dag`."""
+        return string_cell(self.matrices)
+
     def evaluate(self, batch: Iterable[Any]) -> np.ndarray:
         """Of each string, or of each sequence of vectors: an array of (length, symbols)."""
         return recovery.unscaled(*self.log_evaluate(batch))
@@ -111,16 +120,17 @@ class UniformMPS(Saved):
         values, logs = [], []
         for trie, states in self._runs(batch):
             values.append(self._host(states.vectors @ self.final)[trie.ends])
-            logs.append(trie.along(np.log(self._host(states.norms)))[trie.ends])
+            logs.append(trie.log_scales(states)[trie.ends])
         return np.concatenate(values), np.concatenate(logs)
 
-    def _runs(self, batch: Any, floor: float = 0.0) -> Iterator[tuple[Trie, States]]:
+    def _runs(self, batch: Any, floor: float = 0.0) -> Iterator[tuple[Trie, tg.States]]:
         self._refuse_gradients()
         tries: Iterable[Trie] = [batch]
         if not isinstance(batch, Trie):
             encoded, width = strings.encode(batch, self.alphabet), self.rank + len(self.alphabet)
-            tries = (trie for _, trie in Trie.parts(encoded, width, self.backend))
-        return ((t, t.forward(self.start, self.matrices, self._noise(floor))) for t in tries)
+            tries = (trie for _, trie in Trie.parts(encoded, width))
+        cell, noise = self.cell(), self._noise(floor)
+        return ((trie, trie.forward(cell, self.start[None], noise)) for trie in tries)
 
     def _on_vectors(self, batch: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
         self._refuse_gradients()
@@ -179,8 +189,8 @@ class UniformMPS(Saved):
         for trie, states in self._runs(batch, floor):
             chances = self._chances(states.vectors, readout, floor)
             with np.errstate(divide="ignore"):
-                steps = np.r_[0, np.log(chances[trie.parents[1:], trie.symbols[1:]])]
-                found.append(trie.along(steps)[trie.ends] + np.log(chances[trie.ends, -1]))
+                steps = np.r_[0, np.log(chances[trie.inputs[0], trie.symbols])]
+                found.append(trie.sum_below(steps)[trie.ends] + np.log(chances[trie.ends, -1]))
         return np.concatenate(found)
 
     @tg.serial_blas
@@ -237,15 +247,16 @@ class UniformMPS(Saved):
     def minimised(self, tol: float = 1e-10) -> "UniformMPS":
         """The same function with the fewest states."""
         self._refuse_gradients()
-        start, matrices, final = self.start[None], self.matrices, self.final.reshape(self.rank, -1)
-        for _ in range(2):  # what the start reaches; then, transposed, what reaches the end
-            basis = recovery.reachable(start, matrices, tol)
-            inverse = self.backend.conj(basis).T
-            matrices = self.backend.transpose(basis @ matrices @ inverse, (0, 2, 1))
-            start, final = (basis @ final).T, (start @ inverse).T
-        core = self.backend.transpose(matrices, (1, 0, 2))
-        final = final.reshape(-1, *self.final.shape[1:])
-        return UniformMPS(start[0], core, final, self.alphabet)
+        start, final = tg.Tensor(self.start, "a"), _with_outputs(self.final, "a")
+        core, turned = tg.Tensor(self.core, "a s b"), {"n": "a"}
+        for _ in range(2):  # what the start reaches; then, turned round, what reaches the end
+            basis = recovery.reachable(start, core, tol)
+            inverse = basis.conj()
+            core = tg.contract(basis, core, inverse.rename({"a": "b", "n": "m"}), output="m s n")
+            core = core.rename({"m": "a", "n": "b"})
+            start, final = tg.contract(basis, final), tg.contract(inverse, start)
+            start, final = start.rename(turned), final.rename(turned)
+        return UniformMPS(start.data, core.data, final.data, self.alphabet)
 
     def unroll(self, length: int) -> tg.Network:
         """At one length, with the open indices 0, 1, 2 and so on, then perhaps "output"."""
