@@ -55,7 +55,7 @@ def drawn(
         rows = np.argsort(chosen, kind="stable")[: np.count_nonzero(chosen < symbols)]
         going, chosen, vectors = going[rows], chosen[rows], vectors[backend.from_host(rows)]
         states = states[rows] if table is None else table[states[rows], chosen]
-        vectors = cell(vectors, symbols=chosen, floor=least).vectors
+        vectors = cell.step(vectors, symbols=chosen, floor=least).vectors
         steps.append((going, chosen))
     raise ValueError(f"a string passed {_LONGEST:,} symbols without ending")
 

@@ -19,6 +19,8 @@ from tngraph.algorithms import (
     learn_rnn,
     read_pautomac,
 )
+from tngraph.algorithms.spectral.born import _Likelihood
+from tngraph.algorithms.spectral.strings import encode
 
 RANDOM = np.random.default_rng(0)
 HMM = [RANDOM.dirichlet([0.4] * n, m) for m, n in (((), 3), (3, 3), (3, 2))]
@@ -251,3 +253,27 @@ def test_a_born_machine_of_a_finite_language(strings):
 def test_weights_past_single_precision():
     model = SpectralLearner(2, max_sweeps=3).fit(["ab", "abab", "b"], sample_weight=[1e50, 1e50, 1])
     assert np.isfinite(model.score_samples(["ab", "b"])).all()
+
+
+def test_a_born_machines_loss_and_its_gradient(backend):
+    strings, point = [(), (0,), (1, 0, 1), (1, 0, 0), (1, 0, 1)], values(2 * 3 + 2 * 9)
+    loss = _Likelihood((encode(strings, [0, 1]), np.ones(5)), 2, 3, backend)
+
+    def dense(point):
+        model = UniformMPS(point[:3], point[3:-3].reshape(2, 3, 3).swapaxes(0, 1), point[-3:])
+        squares = {word: product(model, word) ** 2 for word in words([0, 1], 3)}
+        totals = np.bincount(list(map(len, squares)), list(squares.values()))
+        return -np.mean([np.log(squares[s] / totals[len(s)]) for s in strings])
+
+    found, gradient = loss(point)
+    assert found == pytest.approx(dense(point))
+    slopes = [(dense(point + step) - dense(point - step)) / 2e-6 for step in 1e-6 * np.eye(24)]
+    assert_close(gradient, slopes, 1e-6)
+
+
+@pytest.mark.parametrize("part", ["start", "core", "final"])
+def test_minimising_zeros(part):
+    model = automaton(outputs=[2])
+    arrays = {name: getattr(model, name) * (name != part) for name in ("start", "core", "final")}
+    model, strings = UniformMPS(**arrays), words(range(3), 2)
+    assert_close(model.minimised().evaluate(strings), model.evaluate(strings), least=1.0)

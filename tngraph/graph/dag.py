@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tngraph.backends import Array, Backend, backend_of
-from tngraph.graph.cells import Cell, Runs, States, checked_numbers, checked_symbols, runs_of
+from tngraph.graph import cells
+from tngraph.graph.cells import Cell, States, check_rows, checked_numbers, runs_of
+from tngraph.graph.products import Runs
 from tngraph.graph.tensor import Tensor, trusted
+from tngraph.linalg.tracking import require_untracked
 
 # Nodes at a time, so that a step stays in cache. Several inputs make wider intermediates.
 _ROWS, _BRANCHING_ROWS = 8192, 2048
@@ -46,13 +49,13 @@ class Dag:
     def __init__(
         self, sources: int, inputs: Sequence[np.ndarray], symbols: np.ndarray | None = None
     ) -> None:
-        if not (hasattr(sources, "__index__") and sources >= 0):
+        if not isinstance(sources, int | np.integer) or sources < 0:
             raise ValueError(f"sources must be a number of nodes, not {sources!r}")
         if not len(inputs) or not np.ndim(inputs[0]):
             raise ValueError("inputs must hold a list of nodes for each input of the cell")
         count = len(inputs[0])
         self.inputs = [checked_numbers(nodes, count, "each input") for nodes in inputs]
-        self.symbols = checked_symbols(symbols, count)
+        self.symbols = None if symbols is None else checked_numbers(symbols, count, "symbols")
         self.sources, self.size = int(sources), int(sources) + count
         self._rows = _ROWS if len(inputs) == 1 else _BRANCHING_ROWS
         self.levels = self._find_levels()
@@ -69,8 +72,8 @@ class Dag:
         vectors[: self.sources] = sources
         for nodes, inputs, runs in self._planned(Dag._by_level, backend):
             given = [_taken(vectors, places) for places in inputs]
-            norms[nodes] = cell._fill(vectors[nodes], given, runs, floor)
-        return cell._states(vectors, norms)
+            norms[nodes] = cells.fill(cell, vectors[nodes], given, runs, floor)
+        return cells.as_states(cell, vectors, norms)
 
     def log_scales(self, states: States) -> np.ndarray:
         """On the host. A node's true vector is its row times the exponential of this."""
@@ -82,24 +85,27 @@ class Dag:
 
         For the sum of the logarithms of some true values, the cotangent is 1 / value at those.
         """
-        self._check(cell, states.vectors, self.size)
-        if readout.ndim > 2 or tuple(cotangent.shape) != (self.size, *readout.shape[1:]):
+        backend, vectors, norms = cell.backend, states.vectors, states.norms[:, None]
+        if readout.ndim not in (1, 2) or cotangent.shape != (self.size, *readout.shape[1:]):
             raise ValueError(
                 f"a cotangent of shape {tuple(cotangent.shape)} does not fit {self.size} nodes "
                 f"and a readout of shape {tuple(readout.shape)}"
             )
-        cell._check_rows(columns := readout.T if readout.ndim == 2 else readout[None])
-        backend, vectors, norms = cell.backend, states.vectors, states.norms[:, None]
-        columns, cotangent = (backend.cast(array, cell.dtype) for array in (columns, cotangent))
+        columns = readout.T if readout.ndim == 2 else readout[None]
+        self._check(cell, vectors, self.size)
+        check_rows(cell, columns)
+        require_untracked("Dag.backward", cotangent)
+        if backend.dtype(cotangent).kind == "c" and cell.dtype.kind != "c":
+            raise TypeError("a complex cotangent needs a cell of complex tensors")
+        columns, cotangent = backend.cast(columns, cell.dtype), backend.cast(cotangent, cell.dtype)
         pulls = backend.dot(cotangent.reshape(self.size, len(columns)), columns)
-        cell._check_rows(pulls)
         add = _adder(pulls)
         for nodes, inputs, runs in self._planned(Dag._reversed, backend):
             own = pulls[nodes]
             own /= norms[nodes]
             given = [_taken(vectors, places) for places in inputs] if len(inputs) > 1 else []
             for symbol, rows in runs:
-                for at, pull in enumerate(cell._pulled(symbol, own, given, rows)):
+                for at, pull in enumerate(cell.products.by_inputs(symbol, own, given, rows)):
                     add(inputs[at][rows], pull)
         by_tensors = self._summed(cell, vectors, pulls[self.sources :])
         return Gradients(pulls[: self.sources], by_tensors, vectors.T @ cotangent)
@@ -121,10 +127,10 @@ class Dag:
             tensor, inputs=inputs, output=output, symbol=None if symbols is None else "symbol"
         )
         self._check(cell, above, self.size - self.sources)
-        cell._check_rows(below)
+        check_rows(cell, below)
         if len(below) <= max(nodes.max(initial=-1) for nodes in self.inputs):
             raise ValueError(f"below has {len(below)} rows, but later nodes are inputs")
-        below, above = (backend.copy(array, cell.dtype) for array in (below, above))  # in rows
+        below, above = backend.cast(below, cell.dtype), backend.cast(above, cell.dtype)
         return self._summed(cell, below, above)[0].data
 
     def sum_below(self, numbers: np.ndarray) -> np.ndarray:
@@ -149,8 +155,8 @@ class Dag:
         return array
 
     def _check(self, cell: Cell, rows: Array, count: int) -> None:
-        cell._check_rows(rows)
-        cell._check_symbols(self.symbols)
+        check_rows(cell, rows)
+        cells.check_symbols(cell, self.symbols)
         if len(cell.inputs) != len(self.inputs):
             raise ValueError(f"the cell has {len(cell.inputs)} inputs, not {len(self.inputs)}")
         if len(rows) != count:
@@ -162,7 +168,7 @@ class Dag:
         totals = [trusted(backend.zeros(t.shape, cell.dtype), t.indices) for t in cell.tensors]
         for nodes, inputs, runs in self._planned(Dag._by_symbol, backend):
             given = [_taken(below, places) for places in inputs]
-            cell._add_gradients(totals, _taken(above, nodes), given, runs)
+            cell.products.add_by_tensors(totals, _taken(above, nodes), given, runs)
         return totals
 
     def _inner(self, level: slice) -> slice:
@@ -249,4 +255,6 @@ def _adder(total: Array) -> Callable[[Array, Array], None]:
 
 def _taken(array: Array, places: Array) -> Array:
     """NumPy's `take` is several times quicker than its indexing, for short rows."""
-    return array.take(places, 0) if type(array) is np.ndarray else array[places]
+    if type(array) is np.ndarray and array.flags.c_contiguous:  # it would copy any other whole
+        return array.take(places, 0)
+    return array[places]
