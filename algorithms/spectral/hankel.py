@@ -111,9 +111,8 @@ class Hankel:
         """The start, core and final vector. Their leading parts are those of any lower rank."""
         (rows, first), (columns, last) = self._side(0, basis), self._side(1, basis)
         block = (rows.T @ self.pairs @ columns).toarray()
-        left, right = map(
-            np.asarray, inverse_factors(tg.Tensor(block, "u v").to(backend), "u", rank)
-        )
+        factors = inverse_factors(tg.Tensor(block, "u v").to(backend), "u", rank)
+        left, right = map(np.asarray, factors)  # the sparse counts are on the host
         before, after = rows @ left, self.triples @ (columns @ right)
         # Each row of `triples` is a node, which follows its word by its symbol.
         dag = tg.Dag(len(before), [self.before], self.between)

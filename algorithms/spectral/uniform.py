@@ -248,14 +248,14 @@ class UniformMPS(Saved):
         """The same function with the fewest states."""
         self._refuse_gradients()
         start, final = tg.Tensor(self.start, "a"), _with_outputs(self.final, "a")
-        core, turned = tg.Tensor(self.core, "a s b"), {"n": "a"}
+        core = tg.Tensor(self.core, "a s b")
         for _ in range(2):  # what the start reaches; then, turned round, what reaches the end
             basis = recovery.reachable(start, core, tol)
             inverse = basis.conj()
             core = tg.contract(basis, core, inverse.rename({"a": "b", "n": "m"}), output="m s n")
             core = core.rename({"m": "a", "n": "b"})
             start, final = tg.contract(basis, final), tg.contract(inverse, start)
-            start, final = start.rename(turned), final.rename(turned)
+            start, final = start.rename({"n": "a"}), final.rename({"n": "a"})
         return UniformMPS(start.data, core.data, final.data, self.alphabet)
 
     def unroll(self, length: int) -> tg.Network:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import tngraph as tg
 from tests.oracles import assert_close, host, values
 from tngraph.graph import dag as dag_module
+from tngraph.graph import products
 
 SIZES = {"s": 3, "a": 2, "b": 2, "c": 2, "d": 2, "x": 4, "y": 3}
 # Each cell's tensors, inputs and output. The leg "s" is the symbol.
@@ -106,6 +107,12 @@ def test_wide_levels_are_cut(kind, monkeypatch):
     case = Case(kind)
     assert max(level.stop - level.start for level in case.dag.levels) == 2
     case.check(tg.get_backend("numpy"))
+
+
+@pytest.mark.parametrize("kind", ["one matrix", "two copies", "factored, with a leg of its own"])
+def test_large_cells_stay_in_factors(kind, backend, monkeypatch):
+    monkeypatch.setattr(products, "_DENSE_SIZE", 0)
+    Case(kind, dtype=complex).check(backend)
 
 
 def test_derivatives_pass_through_vectors_of_zeros(backend):

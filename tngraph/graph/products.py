@@ -1,5 +1,6 @@
 """A cell's arithmetic on rows of vectors that have one symbol, and its derivatives."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 
@@ -11,6 +12,7 @@ Legs = tuple[Index, ...]
 Runs = list[tuple[int, slice]]
 """Neighbouring rows that have one symbol, each run with that symbol."""
 _ROW = Bond()
+_DENSE_SIZE = 64  # of a vector, up to which one dense matrix is quicker than its factors
 
 
 class Contractions:
@@ -54,14 +56,19 @@ class Contractions:
                 own.data[...] += _along(own, *tensors[:at], *tensors[at + 1 :], *around)
 
     def _mapped(self, symbol: int, rows: Array, start: Legs, end: Legs) -> Array:
-        """Rows through the tensors, from some legs to others. A chain repeats one program."""
+        """Rows through the tensors, from some legs to others. A chain repeats one such map."""
         key = symbol, len(rows), start
         if key not in self._maps:
-            given = self._on(start, rows)
-            bound = bind(given, *self._at(symbol), output=(_ROW, *end))
-            shape, flat = given.shape, rows.shape
-            self._maps[key] = lambda array: bound(array.reshape(shape)).reshape(flat)
+            self._maps[key] = self._map(symbol, self._on(start, rows), end)
         return self._maps[key](rows)
+
+    def _map(self, symbol: int, given: Tensor, end: Legs) -> Callable[[Array], Array]:
+        shape, start, dot = given.shape, given.indices[1:], given.backend.dot
+        if math.prod(shape[1:]) <= _DENSE_SIZE:
+            matrix = contract(*self._at(symbol), output=(*start, *end)).matrix(start)
+            return lambda rows: dot(rows, matrix)
+        bound = bind(given, *self._at(symbol), output=(_ROW, *end))
+        return lambda rows: bound(rows.reshape(shape)).reshape(rows.shape)
 
     def _at(self, symbol: int) -> list[Tensor]:
         if self.symbol is None:
