@@ -20,6 +20,7 @@ SUITES = {
     "workers": "scale.workers",
     "dmrg": "ground_states.heisenberg",
     "trees": "trees.operations",
+    "measurements": "measurements.products",
     "rules": "generative.rules",
     "capacity": "generative.capacity",
     "densities": "generative.densities",

@@ -1,36 +1,117 @@
 """The expectation of an operator in a tree, at any magnitude, and with its gradient."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from tngraph.backends import as_array
+from tngraph.backends import Array, as_array
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Tensor, primed
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.operators.opsum import OpSum, rescaled
-from tngraph.trees import algebra, gauge
+from tngraph.trees import algebra, correlators, gauge, products
 from tngraph.trees.environments import Environments
 from tngraph.trees.skeleton import Skeleton
 
 _MOST_BITS = 40  # of the scale of a compiled product
 
 
-def of_sum(tree: Skeleton, terms: OpSum) -> Any:
-    terms, exponent = rescaled(terms)
-    value = Environments(gauge.unit(tree), terms).expectation()
+def require_operator(operator: Any, call: str) -> None:
+    if not isinstance(operator, OpSum | Skeleton) and not is_product(operator):
+        raise TypeError(
+            f"{call} takes an OpSum, an operator Tree, or a mapping from sites to matrices, "
+            f"not {type(operator).__name__}"
+        )
+
+
+def is_product(operator: Any) -> bool:
+    return type(operator) is dict or (
+        isinstance(operator, Mapping) and not isinstance(operator, Skeleton | Network)
+    )
+
+
+def of_operator(tree: Skeleton, operator: Any) -> Any:
+    """Of an `OpSum`, an operator tree, or a product."""
+    if isinstance(operator, OpSum):
+        operator, exponent = rescaled(operator)
+    elif isinstance(operator, Skeleton):
+        _require_inputs(tree, operator)
+        exponent = operator.exponent
+    else:
+        return _of_product(tree, operator)
+    value = Environments(gauge.unit(tree), operator).expectation()
     return rounded(value.data if tracked(value.data) else value.item(), exponent, "the expectation")
 
 
-def of_product(tree: Skeleton, matrices: Mapping[Any, Any]) -> Any:
-    if isinstance(matrices, Mapping):
-        matrices = {site: _bare(matrix) for site, matrix in matrices.items()}
-        if not _suits_a_sum(matrices):
-            return _by_network(gauge.unit(tree), matrices)
-    return of_sum(tree, OpSum([(1, matrices)]))
+def _require_inputs(tree: Skeleton, operator: Skeleton) -> None:
+    for site in tree.sites:
+        if site not in operator.above or ("input", site) not in operator.above:
+            raise ValueError(
+                f"an operator Tree must have the sites {site!r} and {('input', site)!r}, as "
+                "Tree.operator gives it; for the overlap of two states, use inner()"
+            )
+
+
+def _of_product(tree: Skeleton, matrices: Mapping[Any, Any]) -> Any:
+    matrices = {site: _bare(matrix) for site, matrix in matrices.items()}
+    if not _suits_a_sum(matrices):
+        return _by_network(gauge.unit(tree), matrices)
+    return of_operator(tree, OpSum([(1, matrices)]))
+
+
+def of_many(tree: Skeleton, entries: Sequence[Any]) -> Array:
+    """Of products and `OpSum`s. A sum's terms are measured among the other products."""
+    terms: list[Mapping[Any, Any]] = []
+    weights: list[complex] = []
+    owners: list[int] = []
+    for at, entry in enumerate(entries):
+        if not is_product(entry) and not isinstance(entry, OpSum):
+            raise TypeError(
+                f"entry {at} must be an OpSum, or a mapping from sites to matrices, "
+                f"not {type(entry).__name__}"
+            )
+        for weight, term in entry if isinstance(entry, OpSum) else [(1.0, entry)]:
+            terms.append(term)
+            weights.append(weight)
+            owners.append(at)
+    given = list(chain.from_iterable([term.values() for term in terms]))
+    if entries and (tree.tracks_gradient or _any_tracked(given)):
+        return _one_by_one(tree, entries)
+    tree, found = gauge.unit(tree), products.read(tree, terms, given)
+    # What underflows on the way is lost, which matters if a large scale is to enlarge it again.
+    huge = found.exponents > np.finfo(tree.dtype).maxexp // 2
+    factors = found.factors.where(~huge[found.factors.product])
+    values = found.phases * correlators.measure(tree, factors, found.matrices, len(terms))
+    exponents = np.where(huge, 0, found.exponents)
+    values = np.ldexp(values.real, exponents) + 1j * np.ldexp(values.imag, exponents)
+    for at in np.flatnonzero(huge):
+        values[at] = _of_product(tree, terms[at])
+    coefficients, totals = np.array(weights, complex), np.zeros(len(entries), complex)
+    dtype = np.result_type(tree.dtype, found.dtype)
+    if dtype.kind != "c" and not coefficients.imag.any():
+        totals, coefficients, values = totals.real.copy(), coefficients.real, values.real
+    with np.errstate(over="ignore", invalid="ignore"):
+        np.add.at(totals, np.array(owners, int), coefficients * values)
+    for at in np.flatnonzero(~np.isfinite(totals)):  # a term overflowed, which the sum may not
+        totals[at] = of_operator(tree, entries[at])
+    return totals
+
+
+def _any_tracked(matrices: list[Any]) -> bool:
+    if set(map(type, matrices)) <= {np.ndarray, list}:
+        return False
+    return any(tracked(_bare(matrix)) for matrix in matrices)
+
+
+def _one_by_one(tree: Skeleton, entries: Sequence[Any]) -> Array:
+    """For autograd, which cannot follow canonical form at every rank."""
+    backend, values = tree.backend, [of_operator(tree, entry) for entry in entries]
+    arrays = [value if tracked(value) else backend.from_host(np.array(value)) for value in values]
+    return backend.xp.stack(arrays)
 
 
 def _bare(matrix: Any) -> Any:

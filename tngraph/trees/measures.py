@@ -1,16 +1,23 @@
 """Reduced density matrices, and what follows from them."""
 
-from collections.abc import Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import permutations
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tngraph.backends import HOST, Array, as_array, move
 from tngraph.graph.direct import contract
+from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Tensor, primed, trusted
 from tngraph.linalg.scaling import working_dtype
 from tngraph.linalg.tracking import require_untracked
+from tngraph.runtime.memory import TooLargeError, limit_for
+from tngraph.support.units import bytes_text
+from tngraph.trees import gauge
 from tngraph.trees.messages import fold
 from tngraph.trees.skeleton import Skeleton
 
@@ -54,6 +61,74 @@ def _densities_in_any_gauge(tree: Skeleton) -> dict[Index, Tensor]:
     return outside
 
 
+class BondDensities(dict[Index, Tensor]):
+    """Those on the bonds of a canonical tree of norm 1, each made when it is first asked for."""
+
+    def __init__(self, tree: Skeleton) -> None:
+        self.tree = tree
+
+    def __missing__(self, bond: Index) -> Tensor:
+        tree, path = self.tree, [bond]
+        while (up := tree.up[tree.above[path[-1]]]) is not None and up not in self:
+            path.append(up)
+        for leg in reversed(path):
+            ket, outside = tree.tensors[tree.above[leg]], [] if up is None else [self[up]]
+            self[leg] = contract(ket, *outside, ket.adjoint([leg, up]), output=(leg, primed(leg)))
+            up = leg
+        return self[bond]
+
+
+def density(tree: Skeleton, sites: list[Index]) -> Array:
+    """Of several sites of the normalised tree. It is on the host, unless gradients are tracked."""
+    states = math.prod(map(tree.size, sites))
+    require_room(tree, 2 * states**2, f"the density matrix of {len(sites)} sites")
+    tree = gauge.unit(tree)
+    nodes = range(len(tree.tensors)) if tree.tracks_gradient else _joining(tree, sites)
+    kets, ups = [tree.tensors[node] for node in nodes], [tree.up[node] for node in nodes]
+    # One bond at most leads out towards the centre. Behind all the others lie isometries.
+    held = set(nodes)
+    outward = [up for up in ups if up is not None and tree.above[up] not in held]
+    outside = [BondDensities(tree)[up] for up in outward]
+    doubled = {*ups, *sites}
+    bras = [ket.adjoint(doubled) for ket in kets]
+    found = Network([*kets, *outside, *bras], (*sites, *map(primed, sites))).contract()
+    matrix = found.matrix(sites)
+    return matrix if tree.tracks_gradient else tree.backend.to_host(matrix)
+
+
+def _joining(tree: Skeleton, sites: list[Index]) -> Sequence[int]:
+    """The nodes of the least subtree that holds these sites."""
+    holders = {tree.above[site] for site in sites}
+    children: dict[int, list[int]] = {tree.centre: []}
+    for node in sorted(holders):
+        came_from: list[int] = []
+        while node not in children:
+            children[node], came_from = came_from, [node]
+            node = tree.above[tree.up[node]]
+        children[node] += came_from
+    top = tree.centre
+    while top not in holders and len(children[top]) == 1:
+        (top,) = children.pop(top)
+    return sorted(children)
+
+
+def distinct_sites(tree: Skeleton, sites: Iterable[Index]) -> list[Index]:
+    listed = list(sites)
+    for site, count in Counter(listed).items():
+        if site not in tree.above or site in tree.below:
+            raise ValueError(f"the tree has no site {site!r}")
+        if count > 1:
+            raise ValueError(f"site {site!r} is given {count} times; the sites must differ")
+    return listed
+
+
+def require_room(tree: Skeleton, entries: int, what: str) -> None:
+    needed = entries * tree.tensors[tree.centre].dtype.itemsize
+    if needed > (limit := limit_for(needed, None, tree.backend)):
+        amount = bytes_text(needed) if needed < 2**60 else f"2**{needed.bit_length() - 1} bytes"
+        raise TooLargeError(f"{what} would need {amount}, and {bytes_text(limit)} can be used")
+
+
 def site_densities(tree: Skeleton) -> dict[Index, Array]:
     """Of a normalised tree. They are on the host, unless gradients are tracked."""
     found = densities(tree)
@@ -72,17 +147,37 @@ def expectations(tree: Skeleton, matrix: Any) -> Array:
     return backend.xp.stack([term.sum() for term in terms])
 
 
-def entropy(weights: np.ndarray) -> float:
-    """Of weights >= 0, in nats."""
+def entropy(weights: np.ndarray, order: float = 1) -> float:
+    """Of weights >= 0, in nats: Shannon's, or Renyi's of any order from 0 to infinity."""
     weights = on_host(weights, "entropy()")
     shares = weights[weights > 0] / weights[weights > 0].sum()
-    return abs(float(shares @ np.log(shares)))
+    if order == 1:
+        return abs(float(shares @ np.log(shares)))
+    order, shares = checked_order(order), shares.astype(float)
+    if not len(shares):
+        return 0.0
+    if abs(order - 1) < 0.5:  # the sum of the powers is near 1, so take its difference from 1
+        excess = shares @ np.expm1((order - 1) * np.log(shares))
+        return abs(math.log1p(excess) / (1 - order))
+    largest = shares.max()  # it is taken out, or all the powers might underflow
+    powers = ((shares / largest) ** order).sum()
+    return abs(math.log(powers * largest) / (1 - order) - math.log(largest))
+
+
+def checked_order(order: Any) -> float:
+    if not isinstance(order, Real):
+        raise TypeError(f"the order of an entropy must be a real number, not {order!r}")
+    if not float(order) >= 0:
+        raise ValueError(f"the order of an entropy must be from 0 to infinity, not {order!r}")
+    return float(order)
 
 
 def on_host(matrix: Any, what: str) -> np.ndarray:
     """A floating array, from an array or a `Tensor` that autograd does not follow."""
     require_untracked(what, matrix.data if isinstance(matrix, Tensor) else matrix)
     array = np.asarray(matrix) if isinstance(matrix, Tensor) else move(as_array(matrix), HOST)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"{what} needs an array of numbers, not {type(matrix).__name__}")
     return array.astype(working_dtype(array.dtype), copy=False)
 
 

@@ -1,13 +1,14 @@
 """A tree as a quantum state: what can be measured on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tngraph.backends import Array
 from tngraph.graph.tensor import Index
-from tngraph.linalg.tracking import require_untracked
+from tngraph.linalg.scaling import rounded
+from tngraph.linalg.tracking import require_untracked, tracked
 from tngraph.operators.opsum import OpSum
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import (
@@ -15,31 +16,77 @@ from tngraph.trees import (
     gauge,
     measures,
     sampling,
+    schmidt,
 )
 from tngraph.trees.sides import BySplit
 from tngraph.trees.skeleton import Skeleton
+
+Product = Mapping[Any, Any]
+"""A matrix for each of some sites."""
 
 
 class State(Skeleton):
     """The measurements of a `Tree`. All are of the normalised tree."""
 
-    @serial_blas
-    def expectation(self, operator: OpSum | Mapping[Any, Any]) -> Any:
-        """Of an `OpSum`, or of one product, as a mapping from sites to matrices."""
-        if isinstance(operator, OpSum):
-            return expectation.of_sum(self, operator)
-        return expectation.of_product(self, operator)
+    # Operators
 
-    def expectations(self, matrix: Any) -> Array:
-        """Of one matrix on each site in turn."""
+    @serial_blas
+    def expectation(self, operator: OpSum | Skeleton | Product) -> Any:
+        """Of an `OpSum`, an operator `Tree`, or one product: a mapping from sites to matrices."""
+        expectation.require_operator(operator, "expectation()")
+        return expectation.of_operator(self, operator)
+
+    def expectations(self, matrix: Array | Iterable[OpSum | Product]) -> Array:
+        """Of one matrix on each site in turn; or of each of a list of products and `OpSum`s,
+        which share their work."""
+        if isinstance(matrix, OpSum | Skeleton | Mapping):
+            raise TypeError(
+                "expectations() takes a matrix, or a list of OpSums and mappings from sites to "
+                f"matrices; for one {type(matrix).__name__}, use expectation()"
+            )
+        if isinstance(matrix, Iterable) and not hasattr(matrix, "shape"):
+            matrix = list(matrix)
+            if not matrix or any(isinstance(entry, OpSum | Skeleton | Mapping) for entry in matrix):
+                return expectation.of_many(self, matrix)
         return measures.expectations(gauge.unit(self), matrix)
 
     def correlations(self, first: Any, second: Any = None) -> np.ndarray:
         """The table of <first_i second_j> over all pairs of sites."""
-        require_untracked("correlations()", *[tensor.data for tensor in self.tensors])
+        self._require_untracked("correlations()")
         return measures.correlations(
             gauge.normalised(self), first, first if second is None else second
         )
+
+    @serial_blas
+    def variance(self, operator: OpSum | Skeleton | Product) -> Any:
+        """The squared norm of (H - <H>) psi, so that nothing cancels.
+
+        That is <H^2> - <H>^2 for a Hermitian H, and <H^dagger H> - |<H>|^2 for any.
+        """
+        expectation.require_operator(operator, "variance()")
+        state: Any = gauge.unit(self)  # a Tree, which has the algebra
+        if not isinstance(operator, OpSum | Skeleton):
+            operator = OpSum([(1, operator)])
+        if isinstance(operator, OpSum):
+            # A constant changes nothing, but for the rounding of the mean.
+            if constant := sum(weight for weight, matrices in operator if not matrices):
+                operator = operator + OpSum([(-constant, {})])
+        mean = expectation.of_operator(state, operator)
+        if isinstance(operator, OpSum) and not tracked(mean):
+            residual = state.apply(operator + OpSum([(-mean, {})]))  # it widens no bond further
+        else:
+            residual = state.apply(operator) - state * mean
+        norm, exponent = gauge.norm(residual)
+        return rounded(norm * norm, 2 * exponent, "the variance")
+
+    # Reduced states
+
+    @serial_blas
+    def density(self, sites: Sequence[Index]) -> Array:
+        """The reduced density matrix of these sites, in `numpy.kron`'s order of them."""
+        if isinstance(sites, str | set | frozenset) or not isinstance(sites, Iterable):
+            raise TypeError(f"density() takes a list of sites, in their order, not {sites!r}")
+        return measures.density(self, measures.distinct_sites(self, sites))
 
     def densities(self) -> dict[Index, Array]:
         """Each site's reduced density matrix."""
@@ -50,11 +97,38 @@ class State(Skeleton):
         found = measures.site_densities(sampling.conditioned(self, given or {}))
         return {site: density.diagonal().real.clip(0) for site, density in found.items()}
 
+    # Entanglement
+
     @serial_blas
-    def entropies(self) -> Mapping[frozenset[Index], float]:
-        """The entanglement entropy, in nats, at each of `splits`."""
-        require_untracked("entropies()", *[tensor.data for tensor in self.tensors])
-        tree = gauge.normalised(self)
-        found, sides = measures.densities(tree, sites=False), tree.topology.sides()
+    def schmidt_values(self, bond: int | Iterable[Index]) -> np.ndarray:
+        """Largest first. Their squares sum to 1.
+
+        `bond` is the set of sites on either side, which may be any set. On a chain it may be a
+        number k, for the cut that has the first k sites along the chain on one side.
+        """
+        self._require_untracked("schmidt_values()")
+        return schmidt.values(self, schmidt.sites_of(self, bond))
+
+    def entropy(self, bond: int | Iterable[Index], order: float = 1) -> float:
+        """The entanglement entropy, in nats, at a bond as `schmidt_values` takes it: von
+        Neumann's, or Renyi's of any order from 0 to infinity."""
+        self._require_untracked("entropy()")
+        order = measures.checked_order(order)
+        return schmidt.entropy(self.schmidt_values(bond), order)
+
+    @serial_blas
+    def entropies(self, order: float = 1) -> Mapping[frozenset[Index], float]:
+        """The same at each of `splits`."""
+        self._require_untracked("entropies()")
+        order, tree = measures.checked_order(order), gauge.normalised(self)
+        sides = tree.topology.sides()
+        if order < 1:  # small values count, which a density matrix would lose
+            values = schmidt.on_every_bond(tree)
+            return BySplit(sides, {bond: schmidt.entropy(values[bond], order) for bond in sides})
+        found = measures.densities(tree, sites=False)
         spectra = {bond: np.linalg.eigvalsh(np.asarray(found[bond])) for bond in sides}
-        return BySplit(sides, {bond: measures.entropy(spectra[bond]) for bond in sides})
+        return BySplit(sides, {bond: measures.entropy(spectra[bond], order) for bond in sides})
+
+    def _require_untracked(self, call: str) -> None:
+        if self.tracks_gradient:
+            require_untracked(call, *[tensor.data for tensor in self.tensors])
