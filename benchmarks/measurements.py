@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from itertools import combinations
 from typing import Any, NamedTuple
 
+import networkx as nx
 import numpy as np
 
 import tngraph as tg
@@ -138,12 +139,11 @@ def _families():
     fours = [dict(zip(sites, (z, x, x, z), strict=True)) for sites in combinations(range(20), 4)]
     from_the_middle = [{500: z, site: z} for site in range(1000) if site != 500]
     pairs = [{i: z, j: z} for i, j in combinations(range(13), 2)]
-    star = [(site, 0) for site in range(1, 13)]
     return {
         "random products of 5": (40, 32, "chain", scattered),
         "four-point functions": (20, 32, "chain", fours),
         "strings on a balanced tree": (40, 16, "balanced", _strings(40, 0.5)),
-        "pairs on a star": (13, 2, harness.nx.Graph(star), pairs),
+        "pairs on a star": (13, 2, nx.star_graph(12), pairs),
         "pairs with the middle site": (1000, 8, "chain", from_the_middle),
         "one site each": (10_000, 8, "chain", [{site: z} for site in range(10_000)]),
     }
@@ -160,12 +160,10 @@ def _family_table(options):
         tree = tg.Tree.random([2] * sites, bond, topology).to(options.backend)
         first, values = once(partial(tree.expectations, products))
         taken = best(partial(tree.expectations, products), 0.5).seconds
-        separately = None
-        if topology in ("chain", "balanced"):
-            sample = np.linspace(0, len(products) - 1, 3, dtype=int)
-            runs = [best(partial(tree.expectation, products[at]), 0.05) for at in sample]
-            assert np.allclose([run.result for run in runs], values[sample], atol=1e-12)
-            separately = harness.Seconds(len(products) * np.mean([run.seconds for run in runs]))
+        sample = np.linspace(0, len(products) - 1, 3, dtype=int)
+        runs = [best(partial(tree.expectation, products[at]), 0.05) for at in sample]
+        assert np.allclose([run.result for run in runs], values[sample], atol=1e-12)
+        separately = harness.Seconds(len(products) * np.mean([run.seconds for run in runs]))
         gain = ratio(separately, taken)
         table.row(name, len(products), sites, bond, first, taken, separately, gain)
 

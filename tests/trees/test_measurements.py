@@ -220,6 +220,17 @@ def test_variance_of_any_operator(backend, tree, data):
         assert tree.to(backend).variance(operator) == pytest.approx(expected, abs=1e-12 * square)
 
 
+@settings(max_examples=15)
+@given(states(), st.data())
+def test_an_operator_as_a_tree(backend, tree, data):
+    terms = [(weight, drawn_product(data, tree)) for weight in (1e30, 0.3e30j)]
+    state, image = applied(tree, terms)
+    square, expected, tree = np.vdot(image, image).real, np.vdot(state, image), tree.to(backend)
+    operator = tree.operator(tg.OpSum(terms))
+    assert tree.expectation(operator) == pytest.approx(expected, abs=1e-12 * square**0.5)
+    assert tree.variance(operator) == pytest.approx(square - abs(expected) ** 2, abs=1e-12 * square)
+
+
 def test_an_eigenstate_has_no_variance():
     # Singlets are the ground state of the Majumdar-Ghosh chain.
     graph = nx.path_graph(100)
@@ -228,6 +239,7 @@ def test_an_eigenstate_has_no_variance():
     state = tg.Tree.from_cores([np.eye(2)[None], singlet[:, :, None]] * 50)
     assert state.expectation(H) == pytest.approx(-37.5)
     assert 0 <= state.variance(H) < 1e-24
+    assert 0 <= state.variance(state.operator(H)) < 1e-24
     assert 0 <= state.variance(H + tg.OpSum([(1e12, {})])) < 1e-24
 
 
@@ -340,12 +352,14 @@ def test_single_precision(dtype):
 def test_a_star_costs_what_its_tensor_costs():
     tree = tg.Tree.random([2] * 13, 2, nx.star_graph(12))
     pairs = [{i: Z, j: X} for i, j in itertools.combinations(range(13), 2)]
-    products = [*pairs, dict.fromkeys(range(13), X)]
+    products, H = [*pairs, dict.fromkeys(range(13), X)], tg.models.heisenberg(nx.star_graph(12))
     for call in (
         lambda: tree.expectations(products),
         lambda: tree.density([3, 12, 7]),
         lambda: tree.schmidt_values(range(1, 13, 2)),
         lambda: tree.entropies(0.5),
+        lambda: tree.variance(H),
+        lambda: tree.expectation(H),
     ):
         assert peak_bytes(call) < 50 * 8 * 2**13
 
@@ -378,7 +392,7 @@ def test_gradients_flow_or_are_refused():
     [
         (lambda t: t.expectation(Z), TypeError, "takes an OpSum, .* not ndarray"),
         (lambda t: t.expectation(t.to_network()), TypeError, "not Network"),
-        (lambda t: t.expectation(t), ValueError, "inner"),
+        (lambda t: t.expectation(t), ValueError, "an operator needs"),
         (lambda t: t.variance([{0: Z}]), TypeError, "variance.* not list"),
         (lambda t: t.expectations({0: Z}), TypeError, r"use expectation\(\)"),
         (lambda t: t.expectations([{0: Z}, Z]), TypeError, "entry 1"),

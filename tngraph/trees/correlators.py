@@ -18,7 +18,7 @@ from tngraph.trees import meeting
 from tngraph.trees.measures import BondDensities
 from tngraph.trees.products import Factors
 from tngraph.trees.samples import chunks
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.skeleton import Skeleton, branches
 
 _ROW, _COLUMN = Bond(), Bond()
 _ABSENT = -1  # the row of a product that has no factor behind a leg
@@ -65,7 +65,7 @@ class _Pass:
         tree = self.tree
         pieces = np.bincount(factors.product)  # of each product, that have yet to be joined
         waiting = self._leaves(factors)
-        for node, onward in reversed(tree.topology.downwards(root)):
+        for node, onward, _ in reversed(branches(tree, root)):
             stacks = [waiting.pop(leg) for leg in tree.tensors[node].indices if leg in waiting]
             if not stacks:
                 continue
@@ -206,6 +206,6 @@ def _inner_products(stack: _Stack, rows: np.ndarray, other: _Stack) -> np.ndarra
     if len(used) * other.height <= _TABLE_GAIN * len(rows):
         columns = trusted(other.operators.data, (_COLUMN, *other.operators.indices[1:]))
         table = contract(_taken(stack.operators, used), columns, output=(_ROW, _COLUMN))
-        return np.asarray(table)[places, other.rows]
+        return np.asarray(np.asarray(table)[places, other.rows])
     pairs = _taken(stack.operators, rows), _taken(other.operators, other.rows)
     return np.asarray(contract(*pairs, output=[_ROW]))

@@ -40,21 +40,11 @@ def of_operator(tree: Skeleton, operator: Any) -> Any:
     if isinstance(operator, OpSum):
         operator, exponent = rescaled(operator)
     elif isinstance(operator, Skeleton):
-        _require_inputs(tree, operator)
-        exponent = operator.exponent
+        operator, exponent = operator.with_arrays(operator.arrays, 0), operator.exponent
     else:
         return _of_product(tree, operator)
     value = Environments(gauge.unit(tree), operator).expectation()
     return rounded(value.data if tracked(value.data) else value.item(), exponent, "the expectation")
-
-
-def _require_inputs(tree: Skeleton, operator: Skeleton) -> None:
-    for site in tree.sites:
-        if site not in operator.above or ("input", site) not in operator.above:
-            raise ValueError(
-                f"an operator Tree must have the sites {site!r} and {('input', site)!r}, as "
-                "Tree.operator gives it; for the overlap of two states, use inner()"
-            )
 
 
 def _of_product(tree: Skeleton, matrices: Mapping[Any, Any]) -> Any:
@@ -89,7 +79,7 @@ def of_many(tree: Skeleton, entries: Sequence[Any]) -> Array:
     values = found.phases * correlators.measure(tree, factors, found.matrices, len(terms))
     exponents = np.where(huge, 0, found.exponents)
     values = np.ldexp(values.real, exponents) + 1j * np.ldexp(values.imag, exponents)
-    for at in np.flatnonzero(huge):
+    for at in np.flatnonzero(huge).tolist():
         values[at] = _of_product(tree, terms[at])
     coefficients, totals = np.array(weights, complex), np.zeros(len(entries), complex)
     dtype = np.result_type(tree.dtype, found.dtype)
@@ -97,7 +87,7 @@ def of_many(tree: Skeleton, entries: Sequence[Any]) -> Array:
         totals, coefficients, values = totals.real.copy(), coefficients.real, values.real
     with np.errstate(over="ignore", invalid="ignore"):
         np.add.at(totals, np.array(owners, int), coefficients * values)
-    for at in np.flatnonzero(~np.isfinite(totals)):  # a term overflowed, which the sum may not
+    for at in np.flatnonzero(~np.isfinite(totals)).tolist():  # a term overflowed; the sum may not
         totals[at] = of_operator(tree, entries[at])
     return totals
 

@@ -19,7 +19,7 @@ from tngraph.runtime.memory import TooLargeError, limit_for
 from tngraph.support.units import bytes_text
 from tngraph.trees import gauge
 from tngraph.trees.messages import fold
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.skeleton import Skeleton, spanned
 
 
 def densities(tree: Skeleton, sites: bool = True) -> dict[Index, Tensor]:
@@ -80,36 +80,20 @@ class BondDensities(dict[Index, Tensor]):
 
 def density(tree: Skeleton, sites: list[Index]) -> Array:
     """Of several sites of the normalised tree. It is on the host, unless gradients are tracked."""
-    states = math.prod(map(tree.size, sites))
-    require_room(tree, 2 * states**2, f"the density matrix of {len(sites)} sites")
+    require_room(tree, 2 * states(tree, sites) ** 2, f"the density matrix of {len(sites)} sites")
     tree = gauge.unit(tree)
-    nodes = range(len(tree.tensors)) if tree.tracks_gradient else _joining(tree, sites)
+    holders = [tree.above[site] for site in sites] or [tree.centre]
+    # Autograd's trees are not canonical, so all their nodes count.
+    nodes = range(len(tree)) if tree.tracks_gradient else spanned(tree, holders)
     kets, ups = [tree.tensors[node] for node in nodes], [tree.up[node] for node in nodes]
     # One bond at most leads out towards the centre. Behind all the others lie isometries.
-    held = set(nodes)
-    outward = [up for up in ups if up is not None and tree.above[up] not in held]
+    outward = [up for up in ups if up is not None and tree.above[up] not in nodes]
     outside = [BondDensities(tree)[up] for up in outward]
     doubled = {*ups, *sites}
     bras = [ket.adjoint(doubled) for ket in kets]
     found = Network([*kets, *outside, *bras], (*sites, *map(primed, sites))).contract()
     matrix = found.matrix(sites)
     return matrix if tree.tracks_gradient else tree.backend.to_host(matrix)
-
-
-def _joining(tree: Skeleton, sites: list[Index]) -> Sequence[int]:
-    """The nodes of the least subtree that holds these sites."""
-    holders = {tree.above[site] for site in sites}
-    children: dict[int, list[int]] = {tree.centre: []}
-    for node in sorted(holders):
-        came_from: list[int] = []
-        while node not in children:
-            children[node], came_from = came_from, [node]
-            node = tree.above[tree.up[node]]
-        children[node] += came_from
-    top = tree.centre
-    while top not in holders and len(children[top]) == 1:
-        (top,) = children.pop(top)
-    return sorted(children)
 
 
 def distinct_sites(tree: Skeleton, sites: Iterable[Index]) -> list[Index]:
@@ -120,6 +104,10 @@ def distinct_sites(tree: Skeleton, sites: Iterable[Index]) -> list[Index]:
         if count > 1:
             raise ValueError(f"site {site!r} is given {count} times; the sites must differ")
     return listed
+
+
+def states(tree: Skeleton, sites: list[Index]) -> int:
+    return math.prod(map(tree.size, sites))
 
 
 def require_room(tree: Skeleton, entries: int, what: str) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tngraph.trees.products import Factors
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.skeleton import Skeleton, branches
 
 
 class _Ends(NamedTuple):
@@ -23,7 +23,7 @@ class _Ends(NamedTuple):
 
     def sharing(self) -> np.ndarray:
         """How many products end as each does."""
-        return np.bincount(self.factor)[self.factor]
+        return np.bincount(self.factor).take(self.factor)
 
 
 def roots(tree: Skeleton, factors: Factors) -> list[tuple[int, Factors]]:
@@ -53,12 +53,12 @@ def roots(tree: Skeleton, factors: Factors) -> list[tuple[int, Factors]]:
 
 def _spine(tree: Skeleton) -> tuple[list[int], np.ndarray]:
     """The nodes of a longest path, and for each site the place on it from which the site hangs."""
-    topology, start = tree.topology, tree.centre
+    start = tree.centre
     for _ in range(2):  # the farthest node from any is an end of a longest path
-        visits, depths, parents = topology.downwards(start), {start: 0}, {}
-        for node, up in visits[1:]:
-            parents[node] = sum(topology.holders[up]) - node
-            depths[node] = depths[parents[node]] + 1
+        parents = {node: parent for node, _, parent in branches(tree, start)[1:]}
+        depths = {start: 0}
+        for node, parent in parents.items():
+            depths[node] = depths[parent] + 1
         start = max(depths, key=depths.__getitem__)
     spine = [start]
     while spine[-1] in parents:
@@ -72,7 +72,7 @@ def _spine(tree: Skeleton) -> tuple[list[int], np.ndarray]:
 def _cheapest(first: _Ends, last: _Ends, length: int) -> tuple[int, int]:
     """An estimate of the fewest messages along the spine, and the place of the root for that."""
     forwards = _crossings(first, last.place, length)
-    mirrored = first._replace(place=length - 1 - last.place, factor=last.factor)
+    mirrored = _Ends(length - 1 - last.place, last.factor)
     backwards = _crossings(mirrored, length - 1 - first.place, length)[::-1]
     costs = backwards.sum() + np.concatenate([[0], (forwards - backwards).cumsum()])
     return int(costs.min()), int(costs.argmin())

@@ -1,8 +1,10 @@
 """Schmidt values, from QR and singular value decompositions, which keep the small ones."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from enum import Flag
+from itertools import filterfalse
 from numbers import Integral
 from typing import Any
 
@@ -12,11 +14,12 @@ from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.linalg.factors import svd, triangle
 from tngraph.trees import gauge, measures
-from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.skeleton import Skeleton, branches, spanned
 
 _ROUNDING = 16  # units of precision, under which a value is noise
 _COPIES = 4  # of its matrix, that a factorisation holds
 _CHEAP_ENTRIES = 2**24  # up to which no density matrix is tried in place of a factorisation
+_WHAT = "the Schmidt values of these sites"
 
 
 class _Side(Flag):
@@ -65,10 +68,11 @@ class _Cut:
     That leaves the top, and the nodes under it that have both sides behind them.
     """
 
-    def __init__(self, tree: Skeleton, inside: Iterable[Index]) -> None:
+    def __init__(self, tree: Skeleton, inside: list[Index]) -> None:
         self.tree = tree
-        sides = dict.fromkeys(tree.sites, _Side.OUTSIDE) | dict.fromkeys(inside, _Side.INSIDE)
-        visits = list(tree.downwards())[:0:-1]
+        sides = defaultdict(lambda: _Side.OUTSIDE, dict.fromkeys(inside, _Side.INSIDE))
+        region = spanned(tree, [tree.centre, *map(tree.above.__getitem__, inside)])
+        visits = [(node, up) for node, up, _ in branches(tree, tree.centre, region)[:0:-1]]
         for node, up in visits:
             behind = {sides[leg] for leg in tree.tensors[node].indices if leg is not up}
             sides[up] = behind.pop() if len(behind) == 1 else _Side.BOTH
@@ -102,10 +106,10 @@ class _Cut:
 
     def values(self) -> np.ndarray:
         """Of a canonical tree."""
-        tree, sides = self.tree, dict(self.sides)
-        top = tree.tensors[tree.centre]
+        tree, sides = self.tree, self.sides.copy()
+        top = gauge.normalised(tree).tensors[tree.centre]
         for bond in self.path:
-            weight = _reduced(top, [leg for leg in top.indices if leg is not bond])
+            weight = reduced(top, [leg for leg in top.indices if leg is not bond])
             sides[weight.indices[0]] = sides[bond]
             top = contract(weight, tree.tensors[tree.below[bond]])
         messages: dict[Index, Tensor] = {}
@@ -116,7 +120,7 @@ class _Cut:
             for side in _Side.INSIDE, _Side.OUTSIDE:
                 legs = [leg for leg in tensor.indices if sides[leg] is side]
                 if math.prod(map(tensor.size, legs)) ** 2 > math.prod(tensor.shape):
-                    tensor = _reduced(tensor, legs)
+                    tensor = reduced(tensor, legs)
                     sides[tensor.indices[0]] = side
                 elif len(legs) > 1:
                     tensor = tensor.fuse({(fused := Bond()): legs})
@@ -126,7 +130,7 @@ class _Cut:
         return _singular_values(tensor, rows)
 
 
-def _reduced(tensor: Tensor, legs: list[Index]) -> Tensor:
+def reduced(tensor: Tensor, legs: list[Index]) -> Tensor:
     """With an isometry taken off these legs, which leaves one new leg, in front: the R of a QR."""
     rest = {leg: size for leg, size in tensor.sizes.items() if leg not in legs}
     columns = Bond()
@@ -143,27 +147,26 @@ def _singular_values(tensor: Tensor, rows: list[Index]) -> np.ndarray:
 
 def values(tree: Skeleton, inside: list[Index]) -> np.ndarray:
     """Between these sites and the rest, of the normalised tree, largest first."""
-    cut, chosen = _Cut(tree, inside), set(inside)
+    if 2 * len(inside) > len(tree.sites):  # the fewer take less time to trace
+        inside = _others(tree, inside)
+    cut = _Cut(tree, inside)
     if (entries := cut.largest()) > _CHEAP_ENTRIES:
-        outside = [site for site in tree.sites if site not in chosen]
-        states, fewer = min(
-            ((math.prod(map(tree.size, side)), side) for side in (inside, outside)),
-            key=lambda pair: pair[0],
-        )
-        if cut.visits[1:] and states**2 < entries:
+        fewer = min(inside, _others(tree, inside), key=lambda side: measures.states(tree, side))
+        if cut.visits[1:] and measures.states(tree, fewer) ** 2 < entries:
             return _by_density(tree, fewer)
-        measures.require_room(tree, _COPIES * entries, "the Schmidt values of these sites")
+        measures.require_room(tree, _COPIES * entries, _WHAT)
     if not tree.is_canonical:
-        near = [leg for leg in tree.tensors[cut.top].indices if leg not in tree.below]
-        tree = gauge.canonical(tree, *near[:1])
+        cut = _Cut(gauge.canonical_at(tree, cut.top), inside)
     with tree.backend.active():
-        return _Cut(gauge.normalised(tree), inside).values()
+        return cut.values()
+
+
+def _others(tree: Skeleton, sites: list[Index]) -> list[Index]:
+    return list(filterfalse(set(sites).__contains__, tree.sites))
 
 
 def _by_density(tree: Skeleton, sites: list[Index]) -> np.ndarray:
-    measures.require_room(
-        tree, _COPIES * math.prod(map(tree.size, sites)) ** 2, "the Schmidt values of these sites"
-    )
+    measures.require_room(tree, _COPIES * measures.states(tree, sites) ** 2, _WHAT)
     weights = np.linalg.eigvalsh(measures.density(tree, sites))[::-1]
     return np.sqrt(np.where(_above_noise(weights), weights, 0))
 
@@ -177,7 +180,7 @@ def on_every_bond(tree: Skeleton) -> dict[Index, np.ndarray]:
             if up is not None:
                 tensor = contract(weights.pop(up), tensor)
             for bond in filter(tree.below.__contains__, tensor.indices):
-                weights[bond] = _reduced(tensor, [i for i in tensor.indices if i is not bond])
+                weights[bond] = reduced(tensor, [i for i in tensor.indices if i is not bond])
                 found[bond] = _singular_values(weights[bond], [bond])
     return found
 

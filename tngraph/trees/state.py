@@ -7,8 +7,7 @@ import numpy as np
 
 from tngraph.backends import Array
 from tngraph.graph.tensor import Index
-from tngraph.linalg.scaling import rounded
-from tngraph.linalg.tracking import require_untracked, tracked
+from tngraph.linalg.tracking import require_untracked
 from tngraph.operators.opsum import OpSum
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import (
@@ -17,6 +16,7 @@ from tngraph.trees import (
     measures,
     sampling,
     schmidt,
+    variance,
 )
 from tngraph.trees.sides import BySplit
 from tngraph.trees.skeleton import Skeleton
@@ -64,20 +64,7 @@ class State(Skeleton):
         That is <H^2> - <H>^2 for a Hermitian H, and <H^dagger H> - |<H>|^2 for any.
         """
         expectation.require_operator(operator, "variance()")
-        state: Any = gauge.unit(self)  # a Tree, which has the algebra
-        if not isinstance(operator, OpSum | Skeleton):
-            operator = OpSum([(1, operator)])
-        if isinstance(operator, OpSum):
-            # A constant changes nothing, but for the rounding of the mean.
-            if constant := sum(weight for weight, matrices in operator if not matrices):
-                operator = operator + OpSum([(-constant, {})])
-        mean = expectation.of_operator(state, operator)
-        if isinstance(operator, OpSum) and not tracked(mean):
-            residual = state.apply(operator + OpSum([(-mean, {})]))  # it widens no bond further
-        else:
-            residual = state.apply(operator) - state * mean
-        norm, exponent = gauge.norm(residual)
-        return rounded(norm * norm, 2 * exponent, "the variance")
+        return variance.of_operator(self, operator)
 
     # Reduced states
 
