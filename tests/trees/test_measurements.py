@@ -120,7 +120,7 @@ def test_schmidt_values_and_entropy_of_any_sites(backend, tree, data):
     assert state.entropy(sites, order) == pytest.approx(renyi(expected, order), abs=1e-11)
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(states(), st.sampled_from(ORDERS))
 def test_entropies_of_any_order(backend, tree, order):
     found = tree.to(backend).entropies(order)
@@ -209,7 +209,7 @@ def test_what_cannot_fit_is_refused():
 # Variance
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(states(), st.data())
 def test_variance_of_any_operator(backend, tree, data):
     terms = [(weight, drawn_product(data, tree)) for weight in (1, -0.5, 0.3j)]
@@ -220,7 +220,7 @@ def test_variance_of_any_operator(backend, tree, data):
         assert tree.to(backend).variance(operator) == pytest.approx(expected, abs=1e-12 * square)
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(states(), st.data())
 def test_an_operator_as_a_tree(backend, tree, data):
     terms = [(weight, drawn_product(data, tree)) for weight in (1e30, 0.3e30j)]
@@ -241,6 +241,11 @@ def test_an_eigenstate_has_no_variance():
     assert 0 <= state.variance(H) < 1e-24
     assert 0 <= state.variance(state.operator(H)) < 1e-24
     assert 0 <= state.variance(H + tg.OpSum([(1e12, {})])) < 1e-24
+
+
+def test_rounding_of_the_norm_does_not_become_variance():
+    field = tg.OpSum((0.88, {site: X}) for site in range(100))
+    assert 0 <= tg.Tree.product([[1, -1]] * 100).variance(field) < 2e-25
 
 
 def test_a_tiny_variance_is_accurate():

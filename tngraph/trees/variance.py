@@ -12,6 +12,7 @@ from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.operators.opsum import OpSum
 from tngraph.trees import algebra, expectation, gauge, operators
+from tngraph.trees.environments import Environments
 from tngraph.trees.partners import Layer
 from tngraph.trees.passes import in_range
 from tngraph.trees.schmidt import reduced
@@ -27,6 +28,8 @@ def of_operator(tree: Skeleton, operator: Any) -> Any:
         operator = _without_constant(operator)
     mean = expectation.of_operator(tree, operator)
     if isinstance(operator, OpSum) and not tracked(mean):
+        # Each isometry is off by its rounding, which adds up to an error in the mean.
+        mean /= Environments(tree).expectation().item().real
         shifted = operator + OpSum([(-mean, {})])
         norm, exponent = _norm(tree, operators.of_sum(tree, shifted, everywhere=True))
     else:  # the mean cannot become a term
