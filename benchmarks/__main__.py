@@ -21,6 +21,7 @@ SUITES = {
     "dmrg": "ground_states.heisenberg",
     "trees": "trees.operations",
     "gates": "gates.circuits",
+    "measurements": "measurements.products",
     "rules": "generative.rules",
     "capacity": "generative.capacity",
     "densities": "generative.densities",
