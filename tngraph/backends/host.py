@@ -37,6 +37,9 @@ class NumpyBackend(Backend):
             return np.ones(shape, dtype)
         return np.broadcast_to(np.ones((), dtype), shape)
 
+    def copy(self, array: Array, dtype: DType | None = None) -> Array:
+        return array.astype(array.dtype if dtype is None else dtype, order="C")
+
     def sum(self, array: Array, axes: tuple[int, ...]) -> Array:
         if array.dtype.char not in "fF":
             return super().sum(array, axes)

@@ -5,29 +5,33 @@ the bond's other side has absorbed it, the bond has its old name, and perhaps a 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
+
+import numpy as np
 
 from tngraph.backends import Array, backend_of, ranges
 from tngraph.graph.factoring import Truncation
 from tngraph.graph.tensor import Index, Tensor, primed, trusted
-from tngraph.linalg import dot, factors, scaling
+from tngraph.linalg import dot, scaling
+from tngraph.linalg.bases import Bases
 from tngraph.linalg.tracking import detached
 
-_LEAST, _MOST = 2.0**-24, 2.0**24  # of a squared norm, so that products of several stay in range
+LEAST_SQUARE, MOST_SQUARE = 2.0**-24, 2.0**24
+"""Of the norm of a tensor that is in range, so that products of several stay finite."""
 
 
-def isometry(tensor: Tensor, leg: Index) -> tuple[Tensor, Tensor]:
-    """Of a finite floating tensor: an isometry towards the leg, and the matrix that it lacks."""
+def isometry(tensor: Tensor, leg: Index, bases: Bases) -> tuple[Tensor, Tensor]:
+    """Of a tensor in range: an isometry towards the leg, and the matrix that it lacks."""
     axis = tensor.indices.index(leg)
-    basis, rest = factors.basis(_unfolded(tensor.data, axis))
+    basis, rest = bases.qr(_unfolded(tensor.data, axis))
     array = _folded(basis, tensor.data.shape, axis)
     return trusted(array, tensor.indices), trusted(rest, (primed(leg), leg))
 
 
-def environment(tensor: Tensor, leg: Index) -> Tensor:
+def environment(tensor: Tensor, leg: Index, bases: Bases) -> Tensor:
     """That matrix alone, at half the cost. It is all that a norm or a cut needs to know."""
     matrix = _unfolded(tensor.data, tensor.indices.index(leg))
-    return trusted(factors.triangle(matrix), (primed(leg), leg))
+    return trusted(bases.triangle(matrix), (primed(leg), leg))
 
 
 def truncated(
@@ -40,8 +44,8 @@ def truncated(
     """
     axis = tensor.indices.index(leg)
     matrix = _unfolded(tensor.data, axis)
-    cut = truncation.of_matrix(matrix if outside is None else matrix @ outside.data.T)
-    rest = cut.right if outside is None else cut.left.conj().T @ matrix
+    cut = truncation.of_matrix(matrix if outside is None else _dot(matrix, outside.data.T))
+    rest = cut.right if outside is None else _dot(cut.left.conj().T, matrix)
     array = _folded(cut.left, tensor.data.shape, axis)
     return trusted(array, tensor.indices), trusted(rest, (primed(leg), leg)), cut.error
 
@@ -49,11 +53,35 @@ def truncated(
 def absorbed(tensor: Tensor, matrix: Tensor) -> Tensor:
     """The tensor with a matrix of its dtype on the leg that the matrix names."""
     array, axis = tensor.data, tensor.indices.index(matrix.indices[1])
+    shape = array.shape
     if axis == 0:
-        product = (matrix.data @ array.reshape(len(array), -1)).reshape(-1, *array.shape[1:])
+        product = _dot(matrix.data, array.reshape(shape[0], -1)).reshape((-1,) + shape[1:])
+    elif axis == len(shape) - 1:
+        product = _dot(array.reshape(-1, shape[-1]), matrix.data.T).reshape(shape[:-1] + (-1,))
     else:
-        product = _folded(_unfolded(array, axis) @ matrix.data.T, array.shape, axis)
+        product = _folded(_dot(_unfolded(array, axis), matrix.data.T), shape, axis)
     return trusted(product, tensor.indices)
+
+
+def with_vectors(tensor: Tensor, vectors: Mapping[Index, Array], steps: list[Array]) -> Array:
+    """The entries that are left when all legs but one or none are summed against their vectors.
+
+    The result of each step is appended to `steps`.
+    """
+    array, legs = tensor.data, tensor.indices
+    for leg in reversed(legs):
+        if leg not in vectors:
+            break
+        vector = vectors[leg]
+        steps.append(array := _dot(array.reshape(-1, len(vector)), vector))
+    else:
+        return array
+    for leg in legs:
+        if leg not in vectors:
+            break
+        vector = vectors[leg]
+        steps.append(array := _dot(vector, array.reshape(len(vector), -1)))
+    return array
 
 
 def in_range(tensor: Tensor) -> tuple[Tensor, int]:
@@ -61,11 +89,16 @@ def in_range(tensor: Tensor) -> tuple[Tensor, int]:
 
     It raises FloatingPointError for NaN or infinity.
     """
-    plain = detached(tensor.data)
-    square = dot(plain, plain)
-    if _LEAST < square < _MOST:
+    plain = tensor.data
+    if type(plain) is np.ndarray:  # spelled out, since it is asked at every step
+        plain = plain.ravel("K")
+        square = float(np.vdot(plain, plain).real)
+    else:
+        plain = detached(plain)
+        square = dot(plain, plain)
+    if LEAST_SQUARE < square < MOST_SQUARE:
         return tensor, 0
-    if _LEAST**4 < square < _MOST**4:
+    if LEAST_SQUARE**4 < square < MOST_SQUARE**4:
         shift = math.frexp(square)[1] // 2
         return trusted(tensor.data * 2.0**-shift, tensor.indices), shift
     if not (most := ranges.extremes(plain, tensor.backend)[1]) < math.inf:
@@ -79,6 +112,10 @@ def shifted(tensor: Tensor, exponent: int) -> Tensor:
     return trusted(scaling.shifted(tensor.data, exponent), tensor.indices)
 
 
+def _dot(a: Array, b: Array) -> Array:
+    return a.dot(b) if type(a) is np.ndarray else a @ b  # half the time, for small matrices
+
+
 def _unfolded(array: Array, axis: int) -> Array:
     """A matrix with this axis on its columns."""
     if axis == 0:
@@ -89,10 +126,11 @@ def _unfolded(array: Array, axis: int) -> Array:
     return array.reshape(-1, array.shape[-1])
 
 
-def _folded(matrix: Array, shape: Sequence[int], axis: int) -> Array:
+def _folded(matrix: Array, shape: tuple[int, ...], axis: int) -> Array:
     """The inverse, for an array of this shape. The axis may have a new length."""
     if axis == 0:
-        return matrix.T.reshape(-1, *shape[1:])
-    array, last = matrix.reshape(*shape[:axis], *shape[axis + 1 :], -1), len(shape) - 1
-    order = [*range(axis), last, *range(axis, last)]
-    return array if axis == last else backend_of(array).transpose(array, order)
+        return matrix.T.reshape((-1,) + shape[1:])
+    array, last = matrix.reshape(shape[:axis] + shape[axis + 1 :] + (-1,)), len(shape) - 1
+    if axis == last:
+        return array
+    return backend_of(array).transpose(array, [*range(axis), last, *range(axis, last)])

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tngraph.backends import Array, Backend
 from tngraph.graph import evaluation, max_product, rules
 from tngraph.graph.graph import Graph, Name, Rewrite
+from tngraph.graph.positions import placed
 from tngraph.graph.rewrite import rewrite
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.planner.cost import Objective
@@ -204,7 +205,7 @@ class Network(Graph):
         """From nodes that each have a `tensor`, or an `array` with an axis for each edge."""
         from tngraph.graph.graphs import from_networkx
 
-        return Network(*from_networkx(graph))
+        return placed(Network(*from_networkx(graph)), graph)
 
     def draw(
         self,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Hashable, Iterable, Mapping
-from itertools import count
+from itertools import count, islice
 from numbers import Integral
 from operator import index as as_integer
 from typing import TYPE_CHECKING, Any
@@ -148,7 +148,8 @@ class Tensor:
 
     @property
     def dtype(self) -> DType:
-        return self.backend.dtype(self.data)
+        data = self.data
+        return data.dtype if type(data) is np.ndarray else self.backend.dtype(data)
 
     def item(self) -> Any:
         """The one entry, as a Python number."""
@@ -215,14 +216,16 @@ class Tensor:
         if not all(members.values()) or len({*grouped} & {*self.indices}) < len(grouped):
             raise ValueError(f"{members} must be groups of distinct indices among {self.indices}")
         leaders = {group[0]: name for name, group in members.items()}
-        sizes, names, order, shape = self.sizes, [], list[Index](), []
+        names, order, counts = [], list[Index](), []
         for index in self.indices:
             if index in leaders or index not in grouped:
                 group = members[leaders[index]] if index in leaders else (index,)
                 names.append(leaders.get(index, index))
                 order += group
-                shape.append(math.prod(map(sizes.__getitem__, group)))
-        return Tensor(self.transpose(order).data.reshape(shape), names)
+                counts.append(len(group))
+        if len({*names}) < len(names):
+            raise ValueError(f"the fused tensor would have an index twice: {tuple(names)}")
+        return fused_in_order(self.transpose(order), counts, tuple(names))
 
     def unfuse(self, index: Index, sizes: Mapping[Any, int]) -> "Tensor":
         """The inverse: one index as several, of these names and sizes."""
@@ -243,7 +246,9 @@ class Tensor:
         if not stacked:
             return self + other
         axes = tuple([index in stacked for index in self.indices])
-        return trusted(pairing.direct_sum(self.data, other.data, axes), self.indices)
+        dtype = np.promote_types(self.dtype, other.dtype)
+        (array,) = pairing.direct_sums([(self.data, other.data, axes)], self.backend, dtype)
+        return trusted(array, self.indices)
 
     def vector(self) -> Array:
         """The entries as one flat array, for a solver."""
@@ -298,6 +303,13 @@ class Tensor:
 
 
 _set_data, _set_indices = (vars(Tensor)[name].__set__ for name in Tensor.__slots__)
+
+
+def fused_in_order(tensor: Tensor, counts: Iterable[int], names: tuple[Index, ...]) -> Tensor:
+    """`fuse` without its checks, for groups of so many indices that come one after another."""
+    lengths = iter(tensor.data.shape)
+    shape = [next(lengths) if n == 1 else math.prod(islice(lengths, n)) for n in counts]
+    return trusted(tensor.data.reshape(shape), names)
 
 
 def trusted(data: Array, indices: tuple[Index, ...]) -> Tensor:

@@ -1,6 +1,7 @@
 """QR, singular value and eigenvalue decompositions that never fail silently."""
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from tngraph.linalg import derivatives, lapack
 from tngraph.linalg.krylov import dot
 from tngraph.linalg.scaling import floating
 from tngraph.linalg.tracking import detached, require_untracked, tracked
-from tngraph.linalg.truncation import check_limits, truncate
+from tngraph.linalg.truncation import check_limits, rank_and_error, truncate
 from tngraph.support.blas_threads import THREADED_WORK, serial_blas
 
 _GRAM_SIDE, _GRAM_TOLERANCE = 4, 1e-7
@@ -48,9 +49,11 @@ def _prepared(matrix: Array, host_side: int) -> tuple[Array, Backend, Backend]:
 
 
 def _solving(matrix: Array, solver: Backend) -> AbstractContextManager[Any]:
-    work = math.prod(matrix.shape) * min(matrix.shape)
-    middling = solver is HOST and THREADED_WORK <= work < _WORTH_THREADS
-    return serial_blas if middling else solver.solving()
+    rows, columns = matrix.shape
+    stalls = (
+        solver is HOST and THREADED_WORK <= rows * columns * min(rows, columns) < _WORTH_THREADS
+    )
+    return serial_blas if stalls else solver.solving()
 
 
 def _returned(array: Array, solver: Backend, home: Backend) -> Array:
@@ -73,11 +76,6 @@ def qr(matrix: Array) -> Factors:
         else:
             q, r = derivatives.qr(matrix) if tracked(matrix) else solver.xp.linalg.qr(matrix)
     return Factors(_returned(q, solver, home), _returned(r, solver, home))
-
-
-def basis(matrix: Array) -> tuple[Array, Array]:
-    """The two factors of `qr`, of a finite floating matrix."""
-    return lapack.qr(matrix) if HOST.owns(matrix) else qr(matrix)[:2]
 
 
 def triangle(matrix: Array) -> Array:
@@ -177,16 +175,21 @@ def _by_gram(
         double = backend.cast(matrix if wide else matrix.conj().T, _DOUBLE[dtype.kind])
         if not 1e-200 < dot(double, double) < 1e200:
             return None
-        squares, vectors = (lapack.eigh if backend is HOST else eigh)(double @ double.conj().T)
+        squares, leading = _gram_eigh(double, backend)
         values, tol = np.sqrt(np.maximum(squares[::-1], 0)), max(tol, _noise(dtype, len(squares)))
-        rank, error = truncate(values, max_bond, tol, floor, spare)
+        rank, error = rank_and_error(values, max_bond, tol, floor, spare)
         if tol < _GRAM_TOLERANCE and max(error, values[-1] / values[0]) < 100 * _GRAM_TOLERANCE:
             return None
-        leading = vectors[:, -rank:]
-        leading = leading[:, ::-1] if backend is HOST else backend.xp.flip(leading, (1,))
-        left = backend.copy(leading, dtype)
-        left = left if wide else qr(matrix @ left).left
-        return Factors(left, left.conj().T @ matrix, error, values)
+        left = backend.copy(leading(rank), dtype)
+        left = left if wide else qr(backend.dot(matrix, left)).left
+        return Factors(left, backend.dot(left.conj().T, matrix), error, values)
+
+
+def _gram_eigh(rows: Array, backend: Backend) -> tuple[np.ndarray, Callable[[int], Array]]:
+    if backend is HOST:
+        return lapack.gram_eigh(rows)
+    values, vectors = eigh(rows @ rows.conj().T)
+    return values, lambda count: backend.xp.flip(vectors[:, -count:], (1,))
 
 
 def widened(found: Factors, more: Array) -> Factors:

@@ -17,6 +17,8 @@ _MOST_BITS = 30  # of the scale of a vector whose squares are taken as they are
 def dot(a: Array, b: Array) -> float:
     """The real part of <a|b>, on the host."""
     if type(a) is np.ndarray and a.dtype.char in "fdFD":
+        if a is b:  # in the order of memory, which spares a copy
+            a = b = a.ravel("K")
         return float(np.vdot(a, b).real)
     require_untracked("dot(), or a solver that is built on it", a, b)
     backend, a, b = backend_of(a), floating(a), floating(b)

@@ -1,49 +1,93 @@
-"""Two arrays as one, axis by axis.
+"""Each of many pairs of arrays as one array, axis by axis.
 
-`axes` says of each pair whether it is joined; the others must be equal in size, and are shared.
+A pair's `axes` say of each axis whether it is joined. The others have one size, and are shared.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from tngraph.backends import Array, backend_of
+from tngraph.backends import HOST, Array, Backend, DType
 
 Shape = tuple[int, ...]
 Axes = tuple[bool, ...]
-_Block = tuple[slice, ...]
+Pair = tuple[Array, Array, Axes]
+_WORTH_REPEATING = 2**9  # entries of a product
 
 
-def direct_sum(upper: Array, lower: Array, axes: Axes) -> Array:
+class _Blocks(NamedTuple):
+    shape: Shape
+    upper: tuple[slice, ...]
+    lower: tuple[slice, ...]
+
+
+class _Spread(NamedTuple):
+    """With each joined axis as two, which the first array and the second fill in turn."""
+
+    shape: Shape
+    first: Shape
+    second: Shape
+    both: Shape
+
+
+def direct_sums(pairs: Sequence[Pair], backend: Backend, dtype: DType) -> list[Array]:
     """The two as blocks along the diagonal of the joined axes."""
-    if True not in axes:
-        return upper + lower
-    shape, upper_block, lower_block = _blocks(upper.shape, lower.shape, axes)
-    backend = backend_of(upper)
-    array = backend.zeros(shape, np.promote_types(backend.dtype(upper), backend.dtype(lower)))
-    array[upper_block], array[lower_block] = upper, lower
-    return array
+    layouts = [_blocks(upper.shape, lower.shape, axes) for upper, lower, axes in pairs]
+    shapes = [blocks.shape for blocks in layouts]
+    if backend is HOST:
+        sums = _carved(np.zeros, shapes, dtype)
+    else:
+        sums = [backend.zeros(shape, dtype) for shape in shapes]
+    for array, (upper, lower, axes), blocks in zip(sums, pairs, layouts, strict=True):
+        array[blocks.upper] = upper
+        array[blocks.lower] = lower if True in axes else upper + lower
+    return sums
+
+
+def kroneckers(pairs: Sequence[Pair], backend: Backend, dtype: DType) -> list[Array]:
+    """The product entry by entry, with each joined axis fused. The second varies fastest."""
+    layouts = [_spread(first.shape, second.shape, axes) for first, second, axes in pairs]
+    if backend is not HOST:
+        return [
+            (first.reshape(spread.first) * second.reshape(spread.second)).reshape(spread.shape)
+            for (first, second, _), spread in zip(pairs, layouts, strict=True)
+        ]
+    products = _carved(np.empty, [spread.shape for spread in layouts], dtype)
+    for array, (first, second, axes), spread in zip(products, pairs, layouts, strict=True):
+        slow, fast = first.reshape(spread.first), second.reshape(spread.second)
+        if axes[-1] and array.size > _WORTH_REPEATING:
+            # NumPy's inner loop then runs over the last two axes, and not over one short one.
+            slow, fast = slow.repeat(spread.both[-1], -1), fast.repeat(spread.both[-2], -2)
+        np.multiply(slow, fast, array.reshape(spread.both))
+    return products
+
+
+def _carved(
+    allocate: Callable[[int, DType], Array], shapes: list[Shape], dtype: DType
+) -> list[Array]:
+    """From one buffer. Fresh pages cost more than the arithmetic, and a large one gets fewer."""
+    bounds = [0, *accumulate(map(math.prod, shapes))]
+    buffer = allocate(bounds[-1], dtype)
+    spans = zip(pairwise(bounds), shapes, strict=True)
+    return [buffer[start:stop].reshape(shape) for (start, stop), shape in spans]
 
 
 @lru_cache(4096)
-def _blocks(first: Shape, second: Shape, axes: Axes) -> tuple[Shape, _Block, _Block]:
+def _blocks(first: Shape, second: Shape, axes: Axes) -> _Blocks:
     starts = [size if joined else 0 for size, joined in zip(first, axes, strict=True)]
     shape = tuple([start + size for start, size in zip(starts, second, strict=True)])
-    return shape, tuple(map(slice, first)), tuple([slice(start, None) for start in starts])
-
-
-def kronecker(first: Array, second: Array, axes: Axes) -> Array:
-    """The product entry by entry, with each joined pair fused. The second varies fastest."""
-    outer, inner, shape = _spread(first.shape, second.shape, axes)
-    product = first.reshape(outer) * second.reshape(inner)
-    return product.reshape(shape)
+    return _Blocks(shape, tuple(map(slice, first)), tuple([slice(at, None) for at in starts]))
 
 
 @lru_cache(4096)
-def _spread(first: Shape, second: Shape, axes: Axes) -> tuple[Shape, Shape, Shape]:
-    outer, inner, shape = list[int](), list[int](), list[int]()
+def _spread(first: Shape, second: Shape, axes: Axes) -> _Spread:
+    shape, outer, inner = list[int](), list[int](), list[int]()
     for ours, theirs, joined in zip(first, second, axes, strict=True):
         outer += (ours, 1) if joined else (ours,)
         inner += (1, theirs) if joined else (theirs,)
         shape.append(ours * theirs if joined else ours)
-    return tuple(outer), tuple(inner), tuple(shape)
+    return _Spread(tuple(shape), tuple(outer), tuple(inner), tuple(map(max, outer, inner)))

@@ -32,7 +32,8 @@ def shifted(array: Array, exponent: int) -> Array:
 def norm(array: Array) -> Any:
     """The Frobenius norm: a float, or an array of no axes if gradients are tracked."""
     if type(array) is np.ndarray and (least := _LEAST_SQUARE.get(array.dtype.char)):
-        square = float(np.vdot(array, array).real)
+        entries = array.ravel("K")
+        square = float(np.vdot(entries, entries).real)
         return math.sqrt(square) if least < square < math.inf else _rescaled_norm(array)
     backend, flat = backend_of(array), floating(array).reshape(-1)
     if not tracked(flat):

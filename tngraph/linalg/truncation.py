@@ -28,10 +28,17 @@ def truncate(
     """
     check_limits(max_bond, tol, floor, spare)
     require_untracked("truncate()", values)
+    return rank_and_error(values, max_bond, tol, floor, spare)
+
+
+def rank_and_error(
+    values: np.ndarray, max_bond: int | None, tol: float, floor: float, spare: int
+) -> tuple[int, float]:
+    """The same, for arguments that have been checked."""
     listed = values.tolist()  # for the usual few values, Python is quicker than NumPy
     if not (largest := listed[0]):
         return min(1 + spare, len(listed), max_bond or len(listed)), 0.0
-    tails = list(accumulate([(value / largest) ** 2 for value in reversed(listed)]))
+    tails = list(accumulate([(share := value / largest) * share for value in reversed(listed)]))
     rank = len(tails) - bisect_right(tails, tol * tol * tails[-1])
     if floor:
         rank = min(rank, int(np.count_nonzero(values > floor)))

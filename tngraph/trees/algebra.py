@@ -1,12 +1,13 @@
 """Sums and products of trees."""
 
 import math
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from tngraph.backends import Array, ranges
+from tngraph.backends import Array, Backend, DType, ranges
 from tngraph.graph import gauging
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
@@ -15,7 +16,7 @@ from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.trees import gauge
 from tngraph.trees.partners import beside, partners, renamed, require_alike
-from tngraph.trees.passes import in_range
+from tngraph.trees.passes import all_in_range
 from tngraph.trees.skeleton import Skeleton, T, branches, rebuilt
 
 _DRIFT = 0.25  # of a dtype's range of exponents: how far the scales of two terms may part
@@ -29,9 +30,24 @@ def add(first: T, second: Skeleton) -> T:
         others = partners(first, second)
     elif shift := second.exponent - first.exponent:
         others[0] = gauging.shifted(others[0], shift)
-    theirs, shape = [tensor.data for tensor in others], first.topology
-    arrays = map(pairing.direct_sum, first.arrays, theirs, shape.bond_axes)
-    return rebuilt(first, "add", map(trusted, arrays, shape.nodes))
+    return rebuilt(
+        first, "add", _paired(pairing.direct_sums, first, first.values(), others, second.dtype)
+    )
+
+
+def _paired(
+    combine: Callable[[list[pairing.Pair], Backend, DType], list[Array]],
+    tree: Skeleton,
+    ours: Iterable[Tensor],
+    theirs: Iterable[Tensor],
+    their_dtype: DType,
+) -> Iterable[Tensor]:
+    """For each of a tree's nodes, two tensors as one, with their bonds joined."""
+    nodes = zip(ours, theirs, tree.topology.bond_axes, strict=True)
+    pairs = [(first.data, second.data, axes) for first, second, axes in nodes]
+    dtype = np.promote_types(tree.dtype, their_dtype)
+    with tree.backend.active():
+        return map(trusted, combine(pairs, tree.backend, dtype), tree.topology.nodes)
 
 
 def _run_alike(tree: Skeleton, others: list[Tensor], exponent: int) -> bool:
@@ -71,14 +87,10 @@ def _at_one_scale(first: T, second: Skeleton) -> tuple[T, Skeleton]:
 
 def multiply(first: T, second: Skeleton) -> T:
     """Entry by entry: the Kronecker product on every bond."""
-    tensors, exponent = [], second.exponent
-    nodes = zip(first.values(), partners(first, second), first.topology.bond_axes, strict=True)
-    with first.backend.active():
-        for node, (ours, theirs, bonds) in enumerate(nodes):
-            (ours, shift), (theirs, more) = in_range(ours, node), in_range(theirs, node)
-            tensors.append(trusted(pairing.kronecker(ours.data, theirs.data, bonds), ours.indices))
-            exponent += shift + more
-    return rebuilt(first, "multiply", tensors, exponent)
+    ours, shift = all_in_range(first)
+    theirs, more = all_in_range(dict(enumerate(partners(first, second))))
+    tensors = _paired(pairing.kroneckers, first, ours.values(), theirs.values(), second.dtype)
+    return rebuilt(first, "multiply", tensors, second.exponent + shift + more)
 
 
 def scaled(tree: T, factor: Any, divide: bool = False) -> T:

@@ -20,6 +20,7 @@ from tngraph.trees.partners import Layer, beside
 from tngraph.trees.passes import Pass, in_range, shared, taken_apart
 from tngraph.trees.skeleton import Branch, Skeleton, T, branches, commit, in_precision_of, spanned
 
+_BLOCK_GAIN = 9  # how much less an entry costs in one block than on a widened bond
 _ROUNDING = 8  # units of precision, within which a matrix is unitary
 
 
@@ -34,11 +35,11 @@ def apply_gate(
         if tree.is_canonical and not _is_unitary(gate):
             tree = gauge.canonical_at(tree, entry)
         return _on_nodes(tree, "gate", [(entry, gate, exponent)]), 0.0
-    tree = gauge.canonical_at(tree, entry)
-    # The centre ends at the far side, where a run of gates along a chain goes on.
-    way = branches(tree, branches(tree, entry, region)[-1].node, region)
     with serial_blas, tree.backend.active():
-        method = _as_one_block if _block_is_smaller(tree, gate, way) else _node_by_node
+        tree = gauge.canonical_at(tree, entry)
+        # The centre ends at the far side, where a run of gates along a chain goes on.
+        way = branches(tree, branches(tree, entry, region)[-1].node, region)
+        method = _as_one_block if _suits_one_block(tree, gate, way) else _node_by_node
         tensors, shift, error = method(tree, gate, way, truncation)
     rewrite = Rewrite("gate", tuple(tensors), tensors, error, exponent + shift)
     commit(tree, rewrite, {branch.node: branch.up for branch in way}, isometric=True)
@@ -107,8 +108,8 @@ def _node_by_node(tree: Skeleton, gate: Tensor, way: list[Branch], cut: Truncati
     return work.tensors, exponent + work.exponent, error
 
 
-def _block_is_smaller(tree: Skeleton, gate: Tensor, way: list[Branch]) -> bool:
-    """Whether the region as one tensor is no larger than a node could be with the gate's bonds."""
+def _suits_one_block(tree: Skeleton, gate: Tensor, way: list[Branch]) -> bool:
+    """Whether the region as one tensor is not far larger than a node with the gate's bonds."""
     whole = math.prod(gate.shape)
     entries = {node: math.prod(tree[node].shape) for node, _, _ in way}
     widened, behind, block = dict(entries), dict.fromkeys(entries, 0.0), 0.0
@@ -122,7 +123,7 @@ def _block_is_smaller(tree: Skeleton, gate: Tensor, way: list[Branch]) -> bool:
             widened[node] *= rank
             widened[parent] *= rank
             block -= 2 * math.log2(tree.size(up))
-    return block <= math.log2(max(widened.values())) + 1e-9
+    return block <= math.log2(_BLOCK_GAIN * max(widened.values()))
 
 
 def _listed(tree: Skeleton, sites: Any) -> tuple[Index, ...]:

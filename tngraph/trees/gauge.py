@@ -19,6 +19,10 @@ def _whole(tree: Skeleton, root: int) -> Pass:
     return Pass(tree, branches(tree, root), tree.dtype)
 
 
+def _pointed(tree: T, root: int) -> T:
+    return tree if root == tree.centre else tree.rooted(root)
+
+
 def canonical(tree: T, site: Index = None) -> T:
     if site is not None:
         tree.size(site)
@@ -33,7 +37,9 @@ def canonical_at(tree: T, node: int) -> T:
         if not tree.is_canonical:
             (work := _whole(tree, node)).canonicalise()
             tensors = work.tensors.values()
-            return rebuilt(tree.rooted(node), "canonical", tensors, work.exponent, canonical=True)
+            return rebuilt(
+                _pointed(tree, node), "canonical", tensors, work.exponent, canonical=True
+            )
         way = branches(tree, node, spanned(tree, [node, tree.centre]))
         work = Pass({branch.node: tree[branch.node] for branch in way}, way, tree.dtype)
         work.canonicalise()
@@ -57,7 +63,7 @@ def balanced(tree: T) -> T:
             work.tensors[node] = shifted(work.tensors[node], -shift - more)
             work.exponent += shift + more
             if up is not None:
-                behind[up] = gauging.environment(shifted(tensor, -more), up)
+                behind[up] = gauging.environment(shifted(tensor, -more), up, work.bases)
     return rebuilt(tree, "balance", work.tensors.values(), work.exponent)
 
 
@@ -116,14 +122,15 @@ def _divided(tree: T, centre: Tensor, size: Any) -> T:
 
 def compress(tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
     truncation = shared(max_bond, tol, len(tree) - 1)
-    depths = {tree.centre: 0}
-    for node, _, parent in branches(tree, tree.centre)[1:]:
-        depths[node] = depths[parent] + 1
-    # From the farthest node, the most nodes of a canonical tree need no environment.
-    root = max(depths, key=depths.__getitem__) if tree.is_canonical else tree.centre
-    to_centre = spanned(tree, [root, tree.centre]) if tree.is_canonical else ()
+    root, to_centre = tree.centre, {}
+    if tree.is_canonical:  # from the farthest node, the most nodes need no environment
+        depths = {root: 0}
+        for node, _, parent in branches(tree, root)[1:]:
+            depths[node] = depths[parent] + 1
+        root = max(depths, key=depths.__getitem__)
+        to_centre = spanned(tree, [root, tree.centre])
     with serial_blas, tree.backend.active():
         work = _whole(tree, root)
         error = work.compress(truncation, to_centre)
     tensors = work.tensors.values()
-    return rebuilt(tree.rooted(root), "compress", tensors, work.exponent, True, error), error
+    return rebuilt(_pointed(tree, root), "compress", tensors, work.exponent, True, error), error

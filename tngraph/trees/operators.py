@@ -1,21 +1,21 @@
 """An operator as a layer over a tree, and its product with the tree."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
 
 from tngraph.graph.direct import contract
 from tngraph.graph.graph import Rewrite
-from tngraph.graph.tensor import Bond, Index, Tensor, primed
+from tngraph.graph.tensor import Bond, Index, Tensor, fused_in_order, primed
 from tngraph.operators.channels import Channels, Cut
 from tngraph.operators.opsum import OpSum, rescaled
 from tngraph.trees.partners import Layer, input_of, layer, renamed, require_alike
 from tngraph.trees.passes import in_range
 from tngraph.trees.skeleton import Branch, Skeleton, T, branches, commit, rebuilt, spanned
 
-_HUB = 3  # a node with more bonds than this
+_HUB = 3  # a node with more legs than this
 
 
 def of_tree(tree: Skeleton, operator: Skeleton, inputs: Mapping[Index, int] | None) -> Layer:
@@ -77,37 +77,37 @@ def zipped(
 ) -> tuple[dict[int, Tensor], int]:
     """The region's tensors times the operator's, with their legs as they were, and an exponent."""
     tensors, exponent = {}, operator.exponent
-    carried: dict[int, dict[Index, Tensor]] = {node: {} for node, _, _ in region}
+    handed: dict[int, dict[Index, Tensor]] = {}  # to hubs, by the bond that each came through
     for node, up, parent in reversed(region):
-        factors = []
-        for factor in (tree[node], *operator.tensors[node], *carried[node].values()):
+        factors, narrowed = [], handed.pop(node, {})
+        for factor in (tree[node], *operator.tensors[node], *narrowed.values()):
             factor, shift = in_range(factor, node)
             factors.append(factor)
             exponent += shift
-        tensor = _fused_product(factors, operator.bonds, carried[node])
-        is_hub = sum(leg in operator.bonds for leg in tree[parent].indices) > _HUB
-        if is_hub and up is not None and tensor.size(up) ** 2 > math.prod(tensor.shape):
+        tensor = tensors[node] = _fused_product(factors, operator, narrowed)
+        if up is None or len(tree[parent].indices) <= _HUB:
+            continue
+        if (width := tensor.size(up)) ** 2 > math.prod(tensor.shape):
             before = tree[node].size(up)
-            sizes = {up: before, operator.bonds[up]: tensor.size(up) // before}
-            tensor, carried[parent][up] = _handed_on(tensor, up, sizes)
-        tensors[node] = tensor
+            parts = {up: before, operator.bonds[up]: width // before}
+            tensors[node], handed.setdefault(parent, {})[up] = _handed_on(tensor, up, parts)
     return tensors, exponent
 
 
-def _fused_product(
-    factors: list[Tensor], bonds: Mapping[Index, Index], narrowed: Mapping[Index, Tensor]
-) -> Tensor:
+def _fused_product(factors: list[Tensor], operator: Layer, narrowed: Container[Index]) -> Tensor:
     """The first factor is the node's own tensor."""
-    legs, output = factors[0].indices, list[Index]()
-    groups: dict[Index, tuple[Index, ...]] = {}
-    acted = {leg for factor in factors[1:] for leg in factor.indices}
+    legs, output, counts = factors[0].indices, list[Index](), []
     for leg in legs:
-        if leg in bonds and leg not in narrowed:
-            groups[leg] = leg, bonds[leg]
-        else:
-            groups[leg] = (primed(leg) if leg in acted else leg,)
-        output += groups[leg]
-    return contract(*factors, output=output).fuse(groups)
+        if leg in operator.bonds and leg not in narrowed:
+            output += leg, operator.bonds[leg]
+            counts.append(2)
+            continue
+        for factor in factors[1:]:
+            if leg in factor.indices:
+                leg = primed(leg)
+        output.append(leg)
+        counts.append(1)
+    return fused_in_order(contract(*factors, output=output), counts, legs)
 
 
 def _handed_on(tensor: Tensor, bond: Index, sizes: Mapping[Index, int]) -> tuple[Tensor, Tensor]:

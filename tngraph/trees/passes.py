@@ -4,11 +4,13 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
-from tngraph.backends import DType
+import numpy as np
+
+from tngraph.backends import DType, backend_of, ranges
 from tngraph.graph import gauging
 from tngraph.graph.factoring import Truncation, factor
 from tngraph.graph.tensor import Index, Tensor
-from tngraph.support.recursion import Descent, descend
+from tngraph.linalg.bases import Bases
 from tngraph.trees.skeleton import Branch
 
 
@@ -17,6 +19,19 @@ def in_range(tensor: Tensor, node: int) -> tuple[Tensor, int]:
         return gauging.in_range(tensor)
     except FloatingPointError:
         raise ValueError(f"the tensor of node {node} holds NaN or infinity") from None
+
+
+def all_in_range(tensors: Mapping[Any, Tensor]) -> tuple[dict[int, Tensor], int]:
+    """The same of many nodes, which are measured together."""
+    found, exponent = dict(tensors.items()), 0
+    arrays = [tensor.data for tensor in found.values()]
+    with np.errstate(all="ignore"):
+        squares = ranges.squared_norms(arrays, backend_of(arrays[0]))
+    for node, square in zip(tensors, squares, strict=True):
+        if not gauging.LEAST_SQUARE < square < gauging.MOST_SQUARE:
+            found[node], shift = in_range(found[node], node)
+            exponent += shift
+    return found, exponent
 
 
 def shared(max_bond: int | None, tol: float, bonds: int) -> Truncation:
@@ -36,28 +51,26 @@ class Pass:
     def __init__(
         self, tensors: Mapping[Any, Tensor], branches: Sequence[Branch], dtype: DType
     ) -> None:
-        self.branches, self.exponent = branches, 0
-        self.tensors: dict[int, Tensor] = {}
-        for node, tensor in tensors.items():
-            self._put(node, tensor if tensor.dtype == dtype else tensor.to(dtype=dtype))
-
-    def _put(self, node: int, tensor: Tensor) -> None:
-        self.tensors[node], shift = in_range(tensor, node)
-        self.exponent += shift
+        self.branches, self.bases = branches, Bases()
+        self.tensors, self.exponent = all_in_range(tensors)
+        for node, tensor in self.tensors.items():
+            if tensor.dtype != dtype:
+                self.tensors[node] = tensor.to(dtype=dtype)
 
     def canonicalise(self) -> None:
         """Make every node but the root an isometry."""
-        tensors = self.tensors
+        tensors, bases = self.tensors, self.bases
         for node, up, parent in self.branches[:0:-1]:
-            tensors[node], rest = gauging.isometry(tensors[node], up)
-            self._put(parent, gauging.absorbed(tensors[parent], rest))
+            tensors[node], rest = gauging.isometry(tensors[node], up, bases)
+            tensors[parent], shift = gauging.in_range(gauging.absorbed(tensors[parent], rest))
+            self.exponent += shift
 
     def weighted(self, node: int, environments: Mapping[Index, Tensor]) -> tuple[Tensor, int]:
         """The node's tensor with any of these on its legs, and the power of two taken out."""
         tensor, exponent = self.tensors[node], 0
         for leg in tensor.indices:
             if leg in environments:
-                tensor, shift = in_range(gauging.absorbed(tensor, environments[leg]), node)
+                tensor, shift = gauging.in_range(gauging.absorbed(tensor, environments[leg]))
                 exponent += shift
         return tensor, exponent
 
@@ -66,7 +79,7 @@ class Pass:
         found, exponent = dict[Index, Tensor](), 0
         for node, up, _ in reversed(branches):
             tensor, shift = self.weighted(node, found)
-            found[up] = gauging.environment(tensor, up)
+            found[up] = gauging.environment(tensor, up, self.bases)
             exponent += shift
         return found, exponent
 
@@ -77,38 +90,37 @@ class Pass:
         If the tensors are canonical already, `to_centre` are the nodes from the root to their
         centre. That way is taken first, while all that lies beside it is an isometry.
         """
-        children: dict[int, list[Branch]] = {node: [] for node in self.tensors}
+        tensors, errors = self.tensors, []
+        waiting: dict[int, list[Branch]] = {node: [] for node in tensors}  # the next comes last
         for branch in self.branches[1:]:
-            siblings = children[branch.parent]
-            siblings.insert(0 if branch.node in to_centre else len(siblings), branch)
-        waiting = {} if to_centre else self.environments(self._beside_first_way(children))[0]
-        errors = []
-
-        def visit(branch: Branch, outside: Tensor | None) -> Descent:
-            node, up, parent = branch
-            for child in children[node]:
-                waiting.pop(child.up, None)
-                if child.node in to_centre:
-                    yield visit(child, None)
-                    continue
-                around = {c.up: waiting[c.up] for c in children[node] if c.up in waiting}
-                if outside is not None:
-                    around[up] = outside
-                yield visit(child, gauging.environment(self.weighted(node, around)[0], child.up))
-            if up is not None:
-                cut = gauging.truncated(self.tensors[node], up, outside, truncation)
-                self.tensors[node], rest, error = cut
-                self._put(parent, gauging.absorbed(self.tensors[parent], rest))
-                errors.append(error)
-
-        descend(visit(self.branches[0], None))
+            siblings = waiting[branch.parent]
+            siblings.insert(len(siblings) if branch.node in to_centre else 0, branch)
+        # Seen from the node at work: for its bond up, all outside; and for each that waits, all
+        # behind it. An isometry needs none.
+        around = {} if to_centre else self.environments(self._beside_first_way(waiting))[0]
+        way = [self.branches[0]]
+        while len(way) > 1 or waiting[way[0].node]:
+            node, up, parent = way[-1]
+            if waiting[node]:
+                way.append(child := waiting[node].pop())
+                around.pop(child.up, None)
+                if child.node not in to_centre:
+                    weighted, _ = self.weighted(node, around)
+                    around[child.up] = gauging.environment(weighted, child.up, self.bases)
+                continue
+            cut = gauging.truncated(tensors[node], up, around.pop(up, None), truncation)
+            tensors[node], rest, error = cut
+            tensors[parent], shift = gauging.in_range(gauging.absorbed(tensors[parent], rest))
+            self.exponent += shift
+            errors.append(error)
+            way.pop()
         return _total(errors)
 
     def _beside_first_way(self, children: Mapping[int, list[Branch]]) -> list[Branch]:
         """The branches that wait while others are cut."""
         way = {node := self.branches[0].node}
         while children[node]:
-            way.add(node := children[node][0].node)
+            way.add(node := children[node][-1].node)
         return [branch for branch in self.branches if branch.node not in way]
 
 

@@ -304,7 +304,7 @@ def _protect(isometries: list[Tensor]) -> None:
     """A write to an isometry's array would go unseen, and falsify the norm."""
     for tensor in isometries:
         if type(tensor.data) is np.ndarray:
-            tensor.data.setflags(write=False)
+            tensor.data.setflags(False)  # type: ignore[call-arg]
 
 
 def branches(tree: Skeleton, root: int, within: Container[int] | None = None) -> list[Branch]:

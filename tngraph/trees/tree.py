@@ -10,15 +10,25 @@ import numpy as np
 from tngraph.backends import Array, Backend
 from tngraph.graph.network import Network
 from tngraph.graph.randomness import Seed
-from tngraph.graph.tensor import Index, Tensor, is_scalar, trusted
+from tngraph.graph.tensor import Index, is_scalar, trusted
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.operators.opsum import OpSum
 from tngraph.support import figures
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees import acyclic, algebra, construction, entries, gates, gauge, operators, sampling
+from tngraph.trees import (
+    acyclic,
+    algebra,
+    construction,
+    entries,
+    gates,
+    gauge,
+    operators,
+    sampling,
+    summation,
+)
 from tngraph.trees.construction import Dims
-from tngraph.trees.partners import beside, input_of
+from tngraph.trees.partners import input_of
 from tngraph.trees.skeleton import as_canonical, in_one_precision, rebuilt
 from tngraph.trees.state import State
 
@@ -250,12 +260,7 @@ class Tree(State):
 
     def sum(self, weights: Mapping[Any, Any] | None = None) -> Any:
         """The sum of all entries, with a vector of weights on any of the sites."""
-        ends = []
-        for site, vector in (weights or {}).items():
-            self.size(site)
-            bare = vector.data if isinstance(vector, Tensor) else vector
-            ends.append(beside(self, Tensor(bare, [site])))
-        return algebra.number(Network([*self.tensors, *ends], (), self.exponent), "the sum")
+        return summation.total(self, {} if weights is None else weights)
 
     def sample(
         self, count: int, given: Mapping[Any, int] | None = None, seed: Seed = None
