@@ -53,7 +53,9 @@ class TTMatrix(Saved):
             [*(i for i in own if i != at), ("row", at), ("column", at)]
             for at, own in enumerate(chain.nodes)
         ]
-        whole = tg.Tensor(_padded(dense.data, sides).reshape(*rows, *columns), sites)
+        whole = tg.Tensor(_padded(dense.data, sides), dense.indices)
+        for kind, digits in (("row", rows), ("column", columns)):
+            whole = whole.unfuse(kind, {(kind, at): size for at, size in enumerate(digits)})
         tree = tg.Tree.from_dense(whole, tg.Topology(legs, sites), max_bond, tol)
         found = cls(tree, (dense.shape[0], dense.shape[1]))
         lost = (tg.Tensor(found.to_dense(), dense.indices) - dense).norm()
@@ -83,10 +85,10 @@ class TTMatrix(Saved):
             raise ValueError(f"the vectors have {batch.shape[-1]} entries, not {shape[1]}")
         inner, outer, count = self._sizes(summed), self._sizes(kept), math.prod(batch.shape[:-1])
         rows = _padded(batch.reshape(count, shape[1]), (count, math.prod(inner.values())))
-        given = tg.Tensor(rows.reshape(count, *inner.values()), (tg.SAMPLE, *inner))
-        found = tg.contract(given, *self.tree.tensors, output=(tg.SAMPLE, *outer)).data
-        found = self.tree.backend.scale(found, self.tree.exponent)
-        found = found.reshape(count, math.prod(outer.values()))[:, : shape[0]]
+        given = tg.Tensor(rows, (tg.SAMPLE, summed)).unfuse(summed, inner)
+        found = tg.contract(given, *self.tree.tensors, output=(tg.SAMPLE, *outer))
+        found = found.fuse({kept: list(outer)}).data
+        found = self.tree.backend.scale(found, self.tree.exponent)[:, : shape[0]]
         return found.reshape(*batch.shape[:-1], shape[0])
 
 

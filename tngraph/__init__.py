@@ -44,15 +44,15 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
-    "Cell", "Dag", "RandomisedSVD", "States", "inverse_factors",
-    "Array", "Backend", "Block", "Bond", "Callback", "Distribution", "Environments", "Iterations",
-    "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",
-    "Rewrite", "SAMPLE", "Split", "Tensor", "TooLargeError", "Topology", "Tree", "Vectors",
-    "backend_of", "bind", "builders", "contract", "einsum", "entropy", "factor", "fold", "fuse",
-    "get_backend", "io", "join", "linalg", "load", "models", "one_hot", "plan",
-    "register_backend", "repeatable", "rewrite", "rules", "sample_messages", "save", "serial_blas",
-    "split", "sweep", "tier", "topologies", "walk",
-    "Expansion", "Sweep", "Factoriser", "Trace", "Tracer", "Truncation", "primed", "tracing",
+    "Array", "Backend", "Block", "Bond", "Callback", "Cell", "Dag", "Distribution", "Environments",
+    "Expansion", "Factoriser", "Iterations", "Messages", "Network", "OpSum", "Optimizer",
+    "Overlaps", "Plan", "Plateau", "Program", "RandomisedSVD", "Rewrite", "SAMPLE", "Split",
+    "States", "Sweep", "Tensor", "TooLargeError", "Topology", "Trace", "Tracer", "Tree",
+    "Truncation", "Vectors", "backend_of", "bind", "builders", "contract", "einsum", "entropy",
+    "factor", "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load",
+    "models", "one_hot", "plan", "primed", "register_backend", "repeatable", "rewrite", "rules",
+    "sample_messages", "save", "serial_blas", "split", "sweep", "tier", "topologies", "tracing",
+    "walk",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -17,6 +17,7 @@ from tngraph.algorithms.cross.search import misses
 _CHECKED, _MOST_CHECKED = 1000, 200_000  # fresh points, before convergence is believed
 _ROUNDING = 2e-15  # relative; a smaller pivot is noise
 _ROOK_SAVING = 2.5
+_ALL = tg.Bond()  # the joint values of several legs
 
 
 @dataclass(frozen=True)
@@ -178,17 +179,18 @@ class _Sweeper:
         self.capped = False
         for block in tg.sweep(self.tree):
             parts = self.pivots.into(block.legs)
-            shape, cut = [len(own.keys) for own in parts], len(block.behind)
+            sizes = [(leg, len(own.keys)) for leg, own in zip(block.legs, parts, strict=True)]
+            cut = len(block.behind)
             rows = product(parts[:cut])
             if not block.splits:
-                block.commit(tg.Tensor(self.box(rows.points).reshape(shape), block.legs))
+                block.commit(tg.Tensor(self.box(rows.points), [_ALL]).unfuse(_ALL, dict(sizes)))
                 continue
             columns = product(parts[cut:])
             found = self._interpolate(rows, columns, Pivots.of(self.box, probes, columns.sites))
             kept, bond = self._noted(rows.take(found.rows)), tg.Bond()
             across = entries(self.box, kept, columns)
-            left = tg.Tensor(found.left.reshape(*shape[:cut], -1), (*block.behind, bond))
-            right = tg.Tensor(across.reshape(-1, *shape[cut:]), (bond, *block.legs[cut:]))
+            left = tg.Tensor(found.left, (_ALL, bond)).unfuse(_ALL, dict(sizes[:cut]))
+            right = tg.Tensor(across, (bond, _ALL)).unfuse(_ALL, dict(sizes[cut:]))
             block.commit(tg.Split(left, right, found.error, None, isometric=False))
             self.pivots[bond] = kept
             self.capped |= len(found.rows) == self.max_bond

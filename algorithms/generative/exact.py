@@ -10,6 +10,8 @@ from scipy.sparse import csr_array
 import tngraph as tg
 from tngraph.algorithms.generative.training import Rows, Sweeps, SweptDensity
 
+_GROUP, _INSIDE = tg.Bond(), tg.Bond()
+
 
 @dataclass(eq=False, repr=False)
 class ExactDMRG(SweptDensity):
@@ -39,12 +41,13 @@ class ExactDMRG(SweptDensity):
             outer = tg.contract(*_weighted(incoming, rows.weights), output=(tg.SAMPLE, *legs))
             groups = np.unique(whole - key, return_inverse=True)[1]
             adding = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-            sums = (adding @ outer.matrix([tg.SAMPLE])).T
+            sums = tg.Tensor(adding @ outer.matrix([tg.SAMPLE]), (_GROUP, _INSIDE))
+            sums = sums.unfuse(_INSIDE, {leg: outer.size(leg) for leg in legs})
             if up is None:
-                tensors[node] = tg.Tensor(sums.reshape(outer.shape[1:]), legs)
+                tensors[node] = sums.select({_GROUP: 0})
                 return None
-            basis = tg.linalg.truncated_svd(sums @ sums.T, self.max_bond).left
-            tensors[node] = tg.Tensor(basis.reshape(*outer.shape[1:], -1), (*legs, up))
+            density = tg.contract(sums, sums.adjoint(legs))
+            tensors[node] = tg.factor(density, legs, tg.Truncation(self.max_bond), up).left
             return tg.join(tensors[node], incoming, up), key
 
         tg.fold(frame, leaf, combine)

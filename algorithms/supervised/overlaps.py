@@ -48,16 +48,16 @@ class OverlapClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         ]
         sums = np.array([sum(_encoded(part).sum(0) for part in parts) for parts in members])
         bits = list(range(sums.shape[1].bit_length() - 1))
-        dense = tg.Tensor(_encoded(sums).reshape(count, *[2] * len(bits)), [LABEL, *bits])
+        dense = tg.Tensor(_encoded(sums), [LABEL, "bits"]).unfuse("bits", dict.fromkeys(bits, 2))
         order = [*bits[: len(bits) // 2], LABEL, *bits[len(bits) // 2 :]]
         self.tree_ = tree = tg.Tree.from_dense(
             dense.to(self.backend), order, self.max_bond
         ).canonical(LABEL)
         if self.orthogonal:
-            centre = tree.tensors[tree.centre]
-            legs = [LABEL, *(leg for leg in centre.indices if leg != LABEL)]
-            array = _polar(centre.matrix([LABEL])).reshape(centre.transpose(legs).shape)
-            tree.replace({tree.centre: tg.Tensor(array, legs)}, tree.centre)
+            centre = tree[tree.centre]
+            bonds = {leg: size for leg, size in centre.sizes.items() if leg != LABEL}
+            rows = tg.Tensor(_polar(centre.matrix([LABEL])), [LABEL, "bonds"])
+            tree.replace({tree.centre: rows.unfuse("bonds", bonds)})
         self.unitary_ = np.eye(count)
         if self.copies > 1:
             blocks = []

@@ -149,3 +149,31 @@ def test_a_hub_costs_what_its_tensor_costs(bond):
     assert energy == pytest.approx(x @ image)
     assert_close(tree_array(applied).ravel(), image)
     assert_close(tree_array(gated), acting(CNOT, [3, 11], tree_array(tree)))
+
+
+@pytest.mark.parametrize("sites", [[2], [1, 2], [3, 0], [0, 2, 3]])
+def test_gradients_flow_through_a_gate(sites):
+    torch = pytest.importorskip("torch")
+    cores = tg.Tree.random([2] * 4, 4).to_cores()
+    matrix = values((2 ** len(sites),) * 2)
+
+    def gated(matrix, *cores):
+        return tg.Tree.from_cores(cores).apply_gate(matrix, sites)[0].to_dense()
+
+    leaves = [torch.tensor(array, requires_grad=True) for array in (matrix, *cores)]
+    assert torch.autograd.gradcheck(gated, leaves, fast_mode=True)
+
+
+@pytest.mark.parametrize("max_bond", [None, 3])
+def test_a_gate_across_a_long_path_and_a_hub(backend, max_bond):
+    spider = nx.Graph([*nx.path_graph(11).edges, (5, 11), (5, 12), (5, 13)])
+    tree, sites = tg.Tree.random([2] * 14, 3, spider).to(backend), [10, 12, 0, 11]
+    matrix = values((16, 16), complex)
+    exact, (after, error) = (
+        acting(matrix, sites, tree_array(tree)),
+        tree.apply_gate(matrix, sites, max_bond),
+    )
+    lost = np.linalg.norm(tree_array(after) - exact) / np.linalg.norm(exact)
+    assert error == pytest.approx(lost, abs=1e-9)
+    assert error > 0.1 if max_bond else error < 1e-12
+    assert_honest_gauge(after)

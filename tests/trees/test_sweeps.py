@@ -98,11 +98,11 @@ def evolve():
     return names["evolve"]
 
 
-@pytest.mark.parametrize("nodes", [1, 2])
+@pytest.mark.parametrize(("nodes", "bond"), [(1, 8), (2, 8), (1, 2), (2, 1)])
 @pytest.mark.parametrize("topology", ["chain", "balanced", Y, nx.star_graph(6)])
-def test_the_guides_evolution_is_exact_on_any_tree_of_full_rank(evolve, topology, nodes):
+def test_the_guides_evolution_is_exact_on_any_small_tree(evolve, topology, nodes, bond):
     H = tg.models.heisenberg(nx.cycle_graph(7), field=0.2)
-    start = tg.Tree.random([2] * 7, 8, topology).canonical(3)
+    start = tg.Tree.random([2] * 7, bond, topology).canonical(3)
     expected = (
         expm(-0.5 * sparse_operator(list(H), start.dims).toarray()) @ tree_array(start).ravel()
     )
@@ -112,7 +112,7 @@ def test_the_guides_evolution_is_exact_on_any_tree_of_full_rank(evolve, topology
 
 def test_the_guides_evolution_is_of_second_order(evolve):
     H, start = tg.models.heisenberg(Y), tg.Tree.random([2] * 7, 2, Y)
-    coarse, fine, exact = (tree_array(evolve(H, start, 0.4, n, nodes=1)[0]) for n in (4, 8, 40))
+    coarse, fine, exact = (tree_array(evolve(H, start, 0.4, n, 2, nodes=1)[0]) for n in (4, 8, 40))
     assert np.linalg.norm(coarse - exact) / np.linalg.norm(fine - exact) == pytest.approx(4, 0.15)
 
 

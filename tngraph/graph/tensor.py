@@ -229,11 +229,12 @@ class Tensor:
 
     def unfuse(self, index: Index, sizes: Mapping[Any, int]) -> "Tensor":
         """The inverse: one index as several, of these names and sizes."""
-        axis, shape = self._axis(index), self.shape
+        axis, shape = self._axis(index), self.data.shape
         if math.prod(sizes.values()) != shape[axis]:
             raise ValueError(f"index {index!r} has size {shape[axis]}, unlike {dict(sizes)}")
         array = self.data.reshape((*shape[:axis], *sizes.values(), *shape[axis + 1 :]))
-        return Tensor(array, (*self.indices[:axis], *sizes, *self.indices[axis + 1 :]))
+        names = (*self.indices[:axis], *sizes, *self.indices[axis + 1 :])
+        return trusted(array, names) if len({*names}) == len(names) else Tensor(array, names)
 
     def direct_sum(self, other: "Tensor", indices: Indices) -> "Tensor":
         """The two as blocks along the diagonal of these indices. They share all others."""
