@@ -19,6 +19,7 @@ from tests.trees.shapes import assert_honest_gauge, trees
         "tree[2] = tree[2] * 3",
         "tree.tensors[2].data[...] *= 3",
         "tree.to_network()[2].data[...] = 0",
+        "copy.deepcopy(tree)[2].data[...] = 0",
         "tree.centre = 2",
         "tree.exponent = 1",
         "tree.is_canonical = True",
@@ -29,7 +30,7 @@ from tests.trees.shapes import assert_honest_gauge, trees
 def test_a_tree_cannot_be_changed_behind_its_back(statement):
     tree = tg.Tree.random([2] * 5, 3)
     with pytest.raises((AttributeError, TypeError, ValueError)):
-        exec(statement, {"tree": tree})
+        exec(statement, {"tree": tree, "copy": copy})
     assert np.linalg.norm(tree_array(tree)) == pytest.approx(1)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tngraph.backends import Array, common_backend
-from tngraph.graph.products import Contractions, Matrices, Runs
+from tngraph.graph.cell_products import Contractions, Matrices, Runs
 from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, trusted
 from tngraph.linalg.scaling import working_dtype
 from tngraph.linalg.tracking import require_untracked

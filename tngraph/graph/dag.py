@@ -8,8 +8,8 @@ import numpy as np
 
 from tngraph.backends import Array, Backend, backend_of
 from tngraph.graph import cells
+from tngraph.graph.cell_products import Runs
 from tngraph.graph.cells import Cell, States, check_rows, checked_numbers, runs_of
-from tngraph.graph.products import Runs
 from tngraph.graph.tensor import Tensor, trusted
 from tngraph.linalg.tracking import require_untracked
 

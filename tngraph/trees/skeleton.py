@@ -87,6 +87,11 @@ class Skeleton(Graph):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_watchers": ()}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if self._orthogonal:  # its arrays are new, and so open to writes
+            as_canonical(self)
+
     def _copy(self) -> Self:
         other = super()._copy()
         other._up, other._watchers = self._up.copy(), ()

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 
 from tngraph.backends import Array
 from tngraph.graph.direct import bind, contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.support.lazy import cached_property
 
 Legs = tuple[Index, ...]
 Runs = list[tuple[int, slice]]
