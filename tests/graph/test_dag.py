@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 import tngraph as tg
 from tests.oracles import assert_close, host, values
+from tngraph.graph import cell_products
 from tngraph.graph import dag as dag_module
-from tngraph.graph import products
 
 SIZES = {"s": 3, "a": 2, "b": 2, "c": 2, "d": 2, "x": 4, "y": 3}
 # Each cell's tensors, inputs and output. The leg "s" is the symbol.
@@ -111,7 +111,7 @@ def test_wide_levels_are_cut(kind, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["one matrix", "two copies", "factored, with a leg of its own"])
 def test_large_cells_stay_in_factors(kind, backend, monkeypatch):
-    monkeypatch.setattr(products, "_DENSE_SIZE", 0)
+    monkeypatch.setattr(cell_products, "_DENSE_SIZE", 0)
     Case(kind, dtype=complex).check(backend)
 
 

@@ -174,8 +174,7 @@ def test_a_known_structure_refuses_what_does_not_fit(each_tier):
         tg.contract(a, output="i i")
     with pytest.raises(ValueError):
         product(np.ones((3, 2)))
-    with pytest.raises(TypeError):
-        product(np.ones((2, 3), complex))
+    assert_close(product(np.full((2, 3), 1j)), np.full((2, 4), 3j))
     assert_close(product(np.ones((2, 3), "f")), np.full((2, 4), 3.0))
 
 

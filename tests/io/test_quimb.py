@@ -52,7 +52,7 @@ def test_both_ways(dims, dtype, exponent):
 def test_an_opsum_on_named_sites(backend):
     random = np.random.default_rng(0)
     H = tg.OpSum().add_matrix(random_matrix(random, 6), ["z", (1, 2)], [2, 3])
-    state = tg.Tree.random({"z": 2, None: 2, (1, 2): 3}, 2)
+    state = tg.Tree.random({"z": 2, 0.5: 2, (1, 2): 3}, 2)
     operator = state.to(backend).operator(H).to("numpy")
     mpo = to_quimb_mpo(operator, upper_ind_id="up{}")
     assert mpo.upper_ind(2) == "up2"

@@ -233,3 +233,20 @@ def test_a_refused_term_leaves_a_sum_as_it_was():
     with pytest.raises(ValueError, match="site 1"):
         H.add(1, {2: X, 1: np.eye(3)})
     assert H.dims == {0: 2, 1: 2}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_chain_order_follows_the_terms_and_not_the_names(seed):
+    def widest(graph):
+        names = [f"s{n}" for n in np.random.default_rng(seed).permutation(len(graph))]
+        graph = nx.relabel_nodes(graph, dict(zip(graph, names, strict=True)))
+        order = tg.models.heisenberg(graph).chain_order()
+        assert sorted(order) == sorted(graph)
+        return max(nx.cut_size(graph, order[:at]) for at in range(1, len(order)))
+
+    assert widest(nx.disjoint_union(nx.path_graph(20), nx.path_graph(9))) == 1
+    assert widest(nx.cycle_graph(30)) == 2
+    assert widest(nx.ladder_graph(15)) <= 3
+    assert tg.models.heisenberg(nx.cycle_graph(9)).chain_order() == list(range(9))
+    cylinder = nx.grid_2d_graph(8, 4, periodic=(False, True))
+    assert tg.models.heisenberg(cylinder).chain_order() == sorted(cylinder)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tngraph as tg
-from tests.oracles import all_points, assert_close, tree_array, values
+from tests.oracles import all_points, assert_close, host, tree_array, values
 from tests.trees.shapes import assert_honest_gauge, trees
 
 
@@ -176,3 +176,84 @@ def test_a_sum_loses_no_term_whose_scale_lies_elsewhere(dtype, sites):
     assert total.compress()[0].inner(b) == pytest.approx(2 + 0.96**sites, 1e-3)
     value, log = total.log_evaluate([[0, 1] * (sites // 2)])
     assert np.log(value[0]) + log[0] == pytest.approx(np.log(3) + sites / 2 * np.log(0.48), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "sites"), [("float32", 300), ("complex64", 300), ("float64", 2400)]
+)
+def test_terms_that_grow_unlike_their_nodes_norms(backend, dtype, sites):
+    if sites > 1000 and backend.name != "numpy":
+        pytest.skip("the long case is for NumPy alone")
+    random = np.random.default_rng(0)
+
+    def chain(positive_first):
+        draws = random.standard_normal((sites, 8, 2, 8))
+        half = slice(sites // 2) if positive_first else slice(sites // 2, None)
+        draws[half] = abs(draws[half]) + 1
+        cores = [draws[0, :1], *draws[1:-1], draws[-1, :, :, :1]]
+        tree = tg.Tree.from_cores([(core / np.linalg.norm(core)).astype(dtype) for core in cores])
+        return tree.to(backend)
+
+    a, b = chain(True), chain(False)
+    total, logs = a + b, np.array([a.log_norm(), b.log_norm()])
+    expected = np.logaddexp(*2 * logs) / 2  # the two are all but orthogonal
+    assert total.log_norm() == pytest.approx(expected, abs=1e-3)
+    for unit in (total.normalised(), total.compress(16)[0].normalised()):
+        overlaps = [unit.inner(term.normalised()) for term in (a, b)]
+        assert overlaps == pytest.approx(np.exp(logs - expected), abs=1e-3)
+    points = random.integers(0, 2, (3, sites))
+    found, first, second = (list(map(host, t.log_evaluate(points))) for t in (total, a, b))
+    shares = [value * np.exp(log - found[1]) / found[0] for value, log in (first, second)]
+    np.testing.assert_allclose(sum(shares), 1, 2e-2)
+
+
+@pytest.mark.parametrize("topology", ["chain", "balanced", nx.star_graph(5)])
+def test_any_scale_on_each_direction_of_each_bond(topology):
+    tree, random = tg.Tree.random([2] * 6, 3, topology, complex), np.random.default_rng(0)
+    x, tensors = tree_array(tree), tree.tensors.copy()
+    for bond in list(tree.below)[:: len(tree) - 2]:
+        scales = 2.0 ** random.permutation([-245, 245, 0][: tree.size(bond)])
+        for node, power in ((tree.below[bond], 2), (tree.above[bond], -2)):
+            factor = tg.Tensor(scales**power, [bond])
+            tensors[node] = tg.contract(tensors[node], factor, output=tensors[node].indices)
+    uneven = tg.Tree(tensors, tree.sites)
+    assert uneven.norm() == pytest.approx(1)
+    assert_close(tree_array(uneven.canonical(3)), x)
+    assert_close(tree_array(uneven.compress()[0]), x)
+
+
+def test_a_node_that_spans_more_than_one_scale_holds():
+    ends = np.diag([1e-300, 1e300])
+    tree = tg.Tree.from_cores([ends[None], ends[::-1, ::-1][..., None]])
+    assert tree.norm() == pytest.approx(2**0.5)
+    assert tree.compress(1)[1] == pytest.approx(0.5**0.5)
+
+
+def test_a_small_term_keeps_its_entries():
+    one, flat = (tg.Tree.product(np.float32([vector] * 400)) for vector in ([1, 0], [1, 1]))
+    assert (one + flat).inner(one) == pytest.approx(2)
+    assert (one + flat - flat).evaluate([[0] * 400]) == pytest.approx([1])
+
+
+def test_a_write_to_a_pytorch_tree_is_noticed():
+    pytest.importorskip("torch")
+    tree = tg.Tree.random([2] * 5, 4).to("torch").canonical(3)
+    assert tree.is_canonical and copy.deepcopy(tree).is_canonical
+    tree[1].data.mul_(2)
+    for same in (tree, copy.deepcopy(tree), tree.to("numpy"), tree.apply({0: np.eye(2)})):
+        assert same.norm() == pytest.approx(2)
+
+
+def test_copied_environments_and_complex_arrays():
+    tree, H = tg.Tree.random([2] * 5, 4), tg.models.heisenberg(5)
+    (environments := tg.Environments(tree, H)).expectation()
+    tree, environments = copy.deepcopy((tree, environments))
+    block = next(tg.sweep(tree))
+    image = environments.effective(block)(1j * block.tensor.data)
+    assert np.vdot(block.tensor.data, image) == pytest.approx(1j * tree.expectation(H))
+
+
+def test_tensors_on_the_same_indices_are_no_cycle():
+    a, b = values((2, 2, 3))
+    network = tg.Network([tg.Tensor(a, "i j"), tg.Tensor(b, "i j")], "i")
+    assert_close(tg.Tree.from_network(network).to_dense(), (a * b).sum(1))

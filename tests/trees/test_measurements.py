@@ -424,3 +424,23 @@ def test_gradients_flow_or_are_refused():
 def test_bad_input(call, error, text):
     with pytest.raises(error, match=text):
         call(tg.Tree.random([2, 2, 3, 2], 2))
+
+
+def test_a_generator_may_reuse_its_objects():
+    state, buffer, product = tg.Tree.random([2] * 4, 3), np.zeros((2, 2)), {}
+
+    def growing():
+        for site in range(3):
+            buffer[...], product[site] = np.diag([1, site]), buffer
+            yield product
+
+    expected = [state.expectation(entry) for entry in growing()]
+    product.clear()
+    np.testing.assert_allclose(state.expectations(growing()), expected)
+
+
+@pytest.mark.parametrize("weights", [[np.nan, 1], [0.7, 0.5, -0.2], [1j, 1]])
+def test_unsound_weights_have_no_entropy(weights):
+    with pytest.raises(ValueError, match="weights"):
+        tg.entropy(weights)
+    assert tg.entropy([1e308, 1e308, -1e290]) == pytest.approx(np.log(2))

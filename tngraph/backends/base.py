@@ -87,6 +87,10 @@ class Backend:
         """Whether autograd, or another transformation of functions, follows the array."""
         return False
 
+    def writes(self, array: Array) -> int:
+        """How often it has been changed in place, if the library counts that."""
+        return 0
+
     def readable(self, array: Array) -> Array:
         """Its entries, only to be measured: on the host, if they lie there anyway."""
         return array

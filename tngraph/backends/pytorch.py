@@ -103,6 +103,9 @@ class TorchBackend(Backend):
     def ones(self, shape: Sequence[int], dtype: DType) -> Array:
         return self.from_host(np.ones((), dtype)).expand(tuple(shape))
 
+    def writes(self, array: Array) -> int:
+        return 0 if array.is_inference() else int(array._version)
+
     def zeros_beside(self, array: Array, shape: Sequence[int]) -> Array:
         return array.new_zeros(tuple(shape))
 

@@ -54,7 +54,9 @@ def checked(positions: Any) -> dict[Any, complex]:
             raise ValueError(f"the position of {name!r} must be 2 or 3 finite numbers: {point!r}")
         table[at, : len(values)] = values
     if not positions:
-        raise ValueError("positions is empty: it needs a point for at least one name")
+        raise ValueError(
+            "positions is empty: it needs a point for at least one name, or a node's pos"
+        )
     table /= abs(table).max() or 1
     return dict(zip(positions, lattices.project(table).tolist(), strict=True))
 

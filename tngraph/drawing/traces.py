@@ -15,6 +15,7 @@ from tngraph.graph.trace import Trace
 
 _WIDTH, _TALLEST_FRAME, _CAPTION, _FONT = 16 * 72.0, 6 * 72.0, 22.0, 10.0  # in points
 _MOST_UNTANGLED = 300
+_MOST_CORNERS = 9  # a line of more points is an arc around a tensor
 
 
 class _Frame(NamedTuple):
@@ -81,8 +82,8 @@ def _following(diagram: Diagram, before: _Frame) -> Layout:
         tips = {leg: ends[leg.label] for leg in diagram.legs if leg.label in ends}
     held = Layout(points, tips, style, before.layout.rise)
     if diagram.shape.is_tree and len(points) <= _MOST_UNTANGLED and style != "radial":
-        routed = lines.route(diagram, held)
-        if lines.cross([line[:: 1 + 4 * (len(line) > 9)] for line in routed.all()]):
+        routed = list(lines.route(diagram, held).all())
+        if any(len(line) > _MOST_CORNERS for line in routed) or lines.cross(routed):
             fresh = layout.choose(diagram)
             return fresh.moved(1, _corner(points) - _corner(fresh.points))
     return held

@@ -21,11 +21,15 @@ def draw_tree(
     tree: Tree,
     axes: Axes | None,
     groups: Mapping[Any, Any],
-    weights: Sequence[float] | None,
+    weights: Sequence[float] | Mapping[Any, float] | None,
     legend: str,
     positions: Any,
 ) -> Figure:
-    diagram = Diagram(dict(enumerate(tree.tensors)), tree.sites)
+    if not isinstance(groups, Mapping):
+        raise TypeError(f"groups must map sites to groups, unlike a {type(groups).__name__}")
+    if isinstance(weights, Mapping):  # by split, as entropies are
+        weights = list(map(weights.__getitem__, tree.splits()))
+    diagram = Diagram(tree, tree.sites)
     if positions is not None:
         places = layout.given(diagram, positions, by_tensor=False)
     else:
@@ -69,7 +73,7 @@ def _by_bond(tree: Tree, weights: Sequence[float] | None) -> dict[Index, float] 
     if weights is None:
         return None
     bonds = [leg for leg, holders in tree.topology.holders.items() if len(holders) == 2]
-    values = np.asarray(weights, float)
+    values = np.asarray(list(weights), float)
     if values.shape != (len(bonds),) or not np.isfinite(values).all():
         raise ValueError(f"weights must be {len(bonds)} finite numbers, in the order of splits()")
     return dict(zip(bonds, values.tolist(), strict=True))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tngraph.backends import Array, common_backend
+from tngraph.backends import Array, backend_of, common_backend
 from tngraph.graph.cell_products import Contractions, Matrices, Runs
 from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, trusted
 from tngraph.linalg.scaling import working_dtype
@@ -42,6 +42,8 @@ class Cell:
         self.inputs, self.output = list(map(as_indices, inputs)), as_indices(output)
         if isinstance(inputs, str) or not (tensors and inputs and all(self.inputs) and self.output):
             raise ValueError("a cell needs tensors, a list of its inputs' legs, and its output's")
+        if not all(isinstance(tensor, Tensor) for tensor in tensors):
+            raise TypeError("a cell takes Tensors, each as an argument of its own")
         if any(len(set(tensor.indices)) < len(tensor.indices) for tensor in tensors):
             raise ValueError("a cell's tensor may not repeat a leg: take its diagonal first")
         sizes = {leg: size for tensor in tensors for leg, size in tensor.sizes.items()}
@@ -100,6 +102,9 @@ def as_states(cell: Cell, vectors: Array, norms: Array) -> States:
 
 
 def check_rows(cell: Cell, *arrays: Array) -> None:
+    for array in arrays:
+        if not backend_of(array).owns(array):
+            raise TypeError(f"give rows of vectors as an array, not a {type(array).__name__}")
     everything = [*arrays, *[tensor.data for tensor in cell.tensors]]
     require_untracked("a Cell, whose reverse pass is Dag.backward", *everything)
     common_backend(everything, lambda at: "a vector" if at < len(arrays) else "the cell")

@@ -150,7 +150,7 @@ class Dag:
         return sums
 
     def _one_each(self, numbers: np.ndarray) -> np.ndarray:
-        if (array := np.array(numbers, float)).shape != (self.size,):
+        if (array := np.asarray(numbers).astype(float, casting="same_kind")).shape != (self.size,):
             raise ValueError(f"give a number for each of {self.size} nodes, not {array.shape}")
         return array
 

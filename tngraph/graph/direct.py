@@ -36,6 +36,8 @@ def bind(
             return contract(trusted(array, variable.indices), *fixed, output=kept).data
         if type(array) is kind and array.shape == shape and array.dtype == dtype:
             return program.run((array, *arrays))
+        if program.dtype.kind != "c" and Tensor(array, variable.indices).dtype.kind == "c":
+            return contract(Tensor(array, variable.indices), *fixed, output=kept).data
         return program.own()(array, *arrays)
 
     return bound
@@ -64,6 +66,11 @@ def _program(
     arrays: list[Array] = []
     lengths: list[int] = []
     for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise TypeError(
+                f"give Tensors, each as an argument of its own, not a {type(tensor).__name__}: "
+                "einsum takes bare arrays"
+            )
         for name in tensor.indices:
             pattern.append(numbers.setdefault(name, len(numbers)))
         array = tensor.data

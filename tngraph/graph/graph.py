@@ -223,7 +223,8 @@ class Graph(Mapping[Name, Tensor]):
         for index, size in sizes.items():
             if before.get(index, size) != size:  # so no tensor that stays may hold it
                 staying = {name: tensors[name] for name in holders[index] if name not in old}
-                _checked_sizes({**staying, **new})
+                if staying:
+                    _checked_sizes({**staying, **new})
         for index, _ in released:
             if index in self._open and index not in sizes and holders[index].keys() <= old.keys():
                 raise ValueError(

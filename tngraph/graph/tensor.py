@@ -35,7 +35,7 @@ class Bond:
         return f"bond{self.serial}"
 
 
-_BRA = Bond()
+_BRA = "(primed)"  # plain data, so that a copy or a file of a tensor keeps it
 
 
 def primed(index: Index) -> Index:
@@ -234,7 +234,9 @@ class Tensor:
             raise ValueError(f"index {index!r} has size {shape[axis]}, unlike {dict(sizes)}")
         array = self.data.reshape((*shape[:axis], *sizes.values(), *shape[axis + 1 :]))
         names = (*self.indices[:axis], *sizes, *self.indices[axis + 1 :])
-        return trusted(array, names) if len({*names}) == len(names) else Tensor(array, names)
+        if len({*names}) < len(names):
+            raise ValueError(f"the unfused tensor would have an index twice: {names}")
+        return trusted(array, names)
 
     def direct_sum(self, other: "Tensor", indices: Indices) -> "Tensor":
         """The two as blocks along the diagonal of these indices. They share all others."""

@@ -196,6 +196,8 @@ def _chain(
         if node == tree.centre and exponent and _can_hold(tree, exponent):
             array, exponent = shifted(array, exponent), 0
         arrays.append(array)
+    if "shape" in options:
+        raise TypeError("shape= is no option here: use the result's permute_arrays()")
     chain = kind(arrays, **options)
     chain.exponent = exponent * math.log10(2)
     return chain

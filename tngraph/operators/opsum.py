@@ -13,7 +13,7 @@ import numpy as np
 from tngraph.backends import DType
 from tngraph.graph.tensor import Index, Tensor, is_scalar
 from tngraph.linalg.tracking import refusal, require_untracked, tracked
-from tngraph.operators import dense, products
+from tngraph.operators import dense, ordering, products
 from tngraph.operators.sums import PartialSum, added
 from tngraph.operators.table import Factors, Table
 
@@ -98,9 +98,10 @@ class OpSum:
                 or array.shape != (dims.get(site, len(array)),) * 2
             ):
                 wanted = f"of the site's size, {dims[site]}" if site in dims else "square"
-                raise ValueError(
-                    f"the matrix on site {site!r} has shape {array.shape}; it must be {wanted}"
-                )
+                found = f"has shape {array.shape}"
+                if array.dtype == object:
+                    found, wanted = f"is a {type(matrices[site]).__name__}", "a dense array"
+                raise ValueError(f"the matrix on site {site!r} {found}; it must be {wanted}")
             if not table.knows(array):
                 _require_finite(array, f"site {site!r}")
         table.add(weight, arrays)
@@ -225,18 +226,15 @@ class OpSum:
         return np.dtype(float if real and not any(w.imag for w in self.terms.values()) else complex)
 
     def chain_order(self) -> list[Index]:
-        """An order of the sites in which few terms cross each bond; `sites`, if none is better."""
+        """An order in which few terms cross each bond; `sites`, if none is clearly better."""
         orders = [sites := self.sites]
         if all(isinstance(site, tuple) for site in sites):  # a lattice, the other way round
             with suppress(TypeError):
                 orders.append(sorted(sites, key=lambda site: site[::-1]))  # type: ignore[index]
-
-        def crossings(order: list[Index]) -> int:
-            place = {self.numbers[site]: at for at, site in enumerate(order)}
-            spans = ([place[site] for site, _ in product] for product in self.terms if product)
-            return sum(max(span) - min(span) for span in spans)
-
-        return min(orders, key=crossings)
+        numbers, names = self.numbers, list(self.numbers)
+        natural = [[numbers[site] for site in order] for order in orders]
+        supports = [[site for site, _ in product] for product in self.terms if len(product) > 1]
+        return [names[site] for site in ordering.shortest(natural, supports)]
 
     def spread(self) -> float:
         """A bound on half the width of the spectrum."""

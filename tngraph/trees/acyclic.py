@@ -22,6 +22,7 @@ def as_nodes(network: Network) -> tuple[list[Tensor], int]:
         raise ValueError("the network has no output index, and a tree needs at least one site")
     network = Network(network, network.output, network.exponent)
     network = _without_parallel_indices(network.to(dtype=working_dtype(network.dtype)))
+    network = rewrite(network, [_absorb_covered])
     _parts(network)  # a cycle is named before any of its tensors goes
     network = rewrite(network, [_sum_within, _absorb_dead_end])
     roots = _parts(network)
@@ -60,6 +61,17 @@ def _without_parallel_indices(network: Network) -> Network:
 def _sum_within(network: Graph, name: Name) -> Rewrite | None:
     is_plain = len(outer_indices(network, [name])) == len(network[name].indices)
     return None if is_plain else fuse(network, name)
+
+
+def _absorb_covered(network: Graph, name: Name) -> Rewrite | None:
+    """A tensor of several indices that another holds too, which would count as a cycle."""
+    indices = set(network[name].indices)
+    if len(indices) < 2:
+        return None
+    for other in min(map(network.holders, network[name].indices), key=len):
+        if other != name and indices.issubset(network[other].indices):
+            return fuse(network, other, name)
+    return None
 
 
 def _absorb_dead_end(network: Graph, name: Name) -> Rewrite | None:

@@ -17,22 +17,21 @@ from tngraph.linalg.tracking import tracked
 from tngraph.trees import gauge
 from tngraph.trees.partners import beside, partners, renamed, require_alike
 from tngraph.trees.passes import all_in_range
-from tngraph.trees.skeleton import Skeleton, T, branches, rebuilt
+from tngraph.trees.skeleton import Skeleton, T, rebuilt
 
-_DRIFT = 0.25  # of a dtype's range of exponents: how far the scales of two terms may part
+_MOST_GAP = 2.0**16  # between the squared norms of two nodes that are joined as they are
 
 
 def add(first: T, second: Skeleton) -> T:
     """The direct sum on every bond."""
     others = partners(first, second)
-    if not _run_alike(first, others, second.exponent):
+    if first.tracks_gradient or second.tracks_gradient or not _fit(first, others, second.exponent):
         first, second = _at_one_scale(first, second)
         others = partners(first, second)
     elif shift := second.exponent - first.exponent:
-        others[0] = gauging.shifted(others[0], shift)
-    return rebuilt(
-        first, "add", _paired(pairing.direct_sums, first, first.values(), others, second.dtype)
-    )
+        others[first.centre] = gauging.shifted(others[first.centre], shift)
+    tensors = _paired(pairing.direct_sums, first, first.values(), others, second.dtype)
+    return rebuilt(first, "add", tensors)
 
 
 def _paired(
@@ -50,27 +49,23 @@ def _paired(
         return map(trusted, combine(pairs, tree.backend, dtype), tree.topology.nodes)
 
 
-def _run_alike(tree: Skeleton, others: list[Tensor], exponent: int) -> bool:
-    """Whether the two terms' scales keep close on every bond, as far as their nodes' norms tell.
+def _fit(tree: Skeleton, others: list[Tensor], exponent: int) -> bool:
+    """Whether a second term can be joined as it is, with its exponent put into the centre.
 
-    A sum has one scale on each bond. A term that is out of its range there would be lost.
+    The terms' scales may then part slowly, which passes and evaluations notice, but not at a leap.
     """
-    backend, shift = tree.backend, exponent - tree.exponent
-    arrays = [*tree.arrays, *[tensor.data for tensor in others]]
-    room = _DRIFT * min(np.finfo(dtype).maxexp for dtype in (tree.dtype, others[0].dtype))
+    backend, centre = tree.backend, others[tree.centre]
     with np.errstate(all="ignore"):
-        norms = np.log2(ranges.squared_norms(arrays, backend)) / 2
-        # A bond's size is shared by its two ends: an isometry's squared norm is that size.
-        growths = norms - np.log2([math.prod(array.shape) for array in arrays]) / 4
-        gaps = growths[len(tree) :] - growths[: len(tree)]
-        gaps[0] += shift
-        # Depth first, the sum over any subtree is a difference of two running sums.
-        running = gaps[[node for node, _, _ in branches(tree, tree.centre)]].cumsum()
-        drift = max(running.max(), 0) - min(running.min(), 0)
-    if not (drift < room and abs(norms).max() < room and abs(shift) < room):
+        squares = np.array(ranges.squared_norms([*tree.arrays, *[t.data for t in others]], backend))
+        gaps = squares[: len(tree)] / squares[len(tree) :]
+    gaps[tree.centre] = 1
+    if not (np.isfinite(squares).all() and 1 / _MOST_GAP < gaps.min() <= gaps.max() < _MOST_GAP):
         return False
-    least = ranges.extremes(others[0].data, backend)[0] if shift < 0 else 1.0
-    return bool(least * 2.0**shift > np.finfo(others[0].dtype).tiny)
+    if not (shift := exponent - tree.exponent):
+        return True
+    limits = np.finfo(centre.dtype)
+    least, most = (math.frexp(size)[1] for size in ranges.extremes(centre.data, backend))
+    return limits.minexp < least + shift and most + shift < limits.maxexp // 4
 
 
 def _at_one_scale(first: T, second: Skeleton) -> tuple[T, Skeleton]:

@@ -1,15 +1,16 @@
 """A tree's entries at rows of integers, at any magnitude."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
-from tngraph.backends import Array
+from tngraph.backends import HOST, Array
 from tngraph.graph.direct import contract
-from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.linalg.tracking import GradientError
 from tngraph.trees import wide
 from tngraph.trees.messages import fold
@@ -17,6 +18,7 @@ from tngraph.trees.samples import SAMPLE, Vectors, as_points, chunks, joined
 from tngraph.trees.skeleton import Skeleton
 
 _MOST_ONE_HOT = 16  # a larger site is cheaper to look up than to multiply by zeros
+_BETWEEN_CHECKS = 4  # nodes
 _LARGEST_LOG = 709.0  # of a finite double
 _Step = Callable[[Tensor, list[Vectors], tuple[Index, ...]], Vectors]
 
@@ -26,20 +28,47 @@ def amplitudes(tree: Skeleton, points: Any) -> Vectors:
     table, backend, limits = as_points(tree, points), tree.backend, np.finfo(tree.dtype)
     if tree.tracks_gradient:
         return _tracked_amplitudes(tree, table)
-    # A vector that underflow has cost digits is set to zero, so that its row is done again.
     floor = float(limits.tiny / limits.eps)
     with backend.active(), np.errstate(all="ignore"):
-        values, logs = _contracted(tree, table, partial(joined, floor=floor))
+        values, logs = _contracted(tree, table, partial(_guarded, floor, count(1)))
         sizes = abs(backend.to_host(values))
         doubtful = np.flatnonzero(~((sizes > 0) & (sizes < math.inf)))
         if len(doubtful):
             doubtful = doubtful[_supported(tree, table[doubtful]) | (sizes[doubtful] != 0)]
         if len(doubtful):
-            mantissas, powers = wide.entries(tree, table[doubtful])
             rows = backend.from_host(doubtful)
-            values[rows] = backend.from_host(mantissas.astype(tree.dtype))
-            logs[rows] = backend.from_host(powers * math.log(2))
+            values[rows], logs[rows] = _in_wider_range(tree, table[doubtful])
         return Vectors(trusted(values, (SAMPLE,)), logs + tree.exponent * math.log(2))
+
+
+def _guarded(
+    floor: float, steps: Iterator[int], tensor: Tensor, incoming: list[Vectors], legs: Any
+) -> Vectors:
+    """A vector in which underflow may cost digits is spoiled, so that its row is done again."""
+    found = joined(tensor, incoming, legs, floor)
+    # One entry can sink beside the others, and rise later. Along a chain that takes several steps.
+    forks = sum([type(leg) is Bond for leg in tensor.indices]) > 2
+    if legs and (forks or next(steps) % _BETWEEN_CHECKS == 0):
+        sizes, backend = abs(found.tensor.data), tensor.backend
+        if backend is not HOST or not sizes.min() > floor:
+            sinking = ((sizes > 0) & (sizes < floor)).any(0)
+            spoiled = backend.xp.where(sinking, math.nan, found.tensor.data)
+            return found._replace(tensor=trusted(spoiled, found.tensor.indices))
+    return found
+
+
+def _in_wider_range(tree: Skeleton, table: np.ndarray) -> tuple[Array, Array]:
+    """Values in the tree's dtype, and logarithms of scales without the tree's exponent."""
+    backend, double = tree.backend, np.promote_types(tree.dtype, float)
+    if double != tree.dtype:
+        wider = tree.with_arrays([backend.cast(array, double) for array in tree.arrays], 0)
+        found = amplitudes(wider, table)
+        mantissas, powers = wide.widened(np.asarray(found.tensor))
+        logs = found.log_scale + backend.from_host(powers * math.log(2))
+    else:
+        mantissas, powers = wide.entries(tree, table)
+        logs = backend.from_host(powers * math.log(2))
+    return backend.from_host(mantissas.astype(tree.dtype)), logs
 
 
 def evaluate(tree: Skeleton, points: Any) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.backends import Array, as_array
+from tngraph.backends import Array, as_array, backend_of
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Tensor, primed
 from tngraph.linalg.scaling import rounded
@@ -52,6 +52,14 @@ def _of_product(tree: Skeleton, matrices: Mapping[Any, Any]) -> Any:
     if not _suits_a_sum(matrices):
         return _by_network(gauge.unit(tree), matrices)
     return of_operator(tree, OpSum([(1, matrices)]))
+
+
+def snapshot(entry: Any) -> Any:
+    """A product or an `OpSum` as it is now."""
+    if not is_product(entry):
+        return entry * 1 if isinstance(entry, OpSum) else entry
+    arrays = {site: _bare(matrix) for site, matrix in entry.items()}
+    return {site: backend_of(array).copy(array) for site, array in arrays.items()}
 
 
 def of_many(tree: Skeleton, entries: Sequence[Any]) -> Array:

@@ -1,8 +1,9 @@
 """Canonical form, norms and compression."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from tngraph.graph import gauging
 from tngraph.graph.gauging import shifted
@@ -11,12 +12,30 @@ from tngraph.graph.tensor import Index, Tensor, trusted
 from tngraph.linalg import scaling
 from tngraph.linalg.tracking import GradientError, detached
 from tngraph.support.blas_threads import serial_blas
+from tngraph.trees.equilibration import equilibrated, may_have_lost
 from tngraph.trees.passes import Pass, in_range, shared
 from tngraph.trees.skeleton import Skeleton, T, branches, commit, rebuilt, spanned
+
+R = TypeVar("R")
 
 
 def _whole(tree: Skeleton, root: int) -> Pass:
     return Pass(tree, branches(tree, root), tree.dtype)
+
+
+def _run(tree: Skeleton, root: int, job: Callable[[Pass], R]) -> tuple[Pass, R]:
+    """A job on the whole tree. It is done again, on even scales, if it may have lost a term."""
+    with serial_blas, tree.backend.active():
+        work = _whole(tree, root)
+        result = job(work)
+        if tree.is_canonical or tree.tracks_gradient:
+            return work, result
+        if may_have_lost(tree.values(), work.matrices, tree.backend, tree.dtype):
+            tensors, exponent = equilibrated(tree, work.branches, tree.dtype)
+            work = Pass(tensors, work.branches, tree.dtype)
+            work.exponent += exponent
+            result = job(work)
+    return work, result
 
 
 def _pointed(tree: T, root: int) -> T:
@@ -31,15 +50,13 @@ def canonical(tree: T, site: Index = None) -> T:
 
 def canonical_at(tree: T, node: int) -> T:
     """A copy with its centre at this node. If it is canonical, only the way there changes."""
-    if tree.is_canonical and node == tree.centre:
+    if not tree.is_canonical:
+        work, _ = _run(tree, node, Pass.canonicalise)
+        tensors = work.tensors.values()
+        return rebuilt(_pointed(tree, node), "canonical", tensors, work.exponent, canonical=True)
+    if node == tree.centre:
         return tree.copy()
     with serial_blas, tree.backend.active():
-        if not tree.is_canonical:
-            (work := _whole(tree, node)).canonicalise()
-            tensors = work.tensors.values()
-            return rebuilt(
-                _pointed(tree, node), "canonical", tensors, work.exponent, canonical=True
-            )
         way = branches(tree, node, spanned(tree, [node, tree.centre]))
         work = Pass({branch.node: tree[branch.node] for branch in way}, way, tree.dtype)
         work.canonicalise()
@@ -90,11 +107,13 @@ def norm(tree: Skeleton) -> tuple[Any, int]:
     """As a number, or an array of no axes if gradients are tracked, and a power of two."""
     if tree.is_canonical:
         return centre_norm(tree)[1:]
-    with serial_blas, tree.backend.active():
-        work = _whole(tree, tree.centre)
+
+    def measured(work: Pass) -> tuple[Any, int]:
         behind, exponent = work.environments(work.branches[1:])
         centre, shift = work.weighted(tree.centre, behind)
         return centre.norm(), tree.exponent + work.exponent + exponent + shift
+
+    return _run(tree, tree.centre, measured)[1]
 
 
 def normalised(tree: T) -> T:
@@ -129,8 +148,6 @@ def compress(tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
             depths[node] = depths[parent] + 1
         root = max(depths, key=depths.__getitem__)
         to_centre = spanned(tree, [root, tree.centre])
-    with serial_blas, tree.backend.active():
-        work = _whole(tree, root)
-        error = work.compress(truncation, to_centre)
+    work, error = _run(tree, root, lambda work: work.compress(truncation, to_centre))
     tensors = work.tensors.values()
     return rebuilt(_pointed(tree, root), "compress", tensors, work.exponent, True, error), error

@@ -98,6 +98,8 @@ def density(tree: Skeleton, sites: list[Index]) -> Array:
 
 def distinct_sites(tree: Skeleton, sites: Iterable[Index]) -> list[Index]:
     listed = list(sites)
+    if any(isinstance(site, np.bool_) for site in listed):
+        raise TypeError("give the sites themselves, and not a mask")
     for site, count in Counter(listed).items():
         if site not in tree.above or site in tree.below:
             raise ValueError(f"the tree has no site {site!r}")
@@ -138,6 +140,18 @@ def expectations(tree: Skeleton, matrix: Any) -> Array:
 def entropy(weights: np.ndarray, order: float = 1) -> float:
     """Of weights >= 0, in nats: Shannon's, or Renyi's of any order from 0 to infinity."""
     weights = on_host(weights, "entropy()")
+    if weights.dtype.kind == "c" or not np.isfinite(weights).all():
+        raise ValueError("the weights of an entropy must be finite real numbers")
+    largest = weights.max(initial=0)
+    if weights.min(initial=0) < -largest * np.finfo(weights.dtype).eps ** 0.5:  # not by rounding
+        raise ValueError(
+            "the weights of an entropy must be >= 0: of a density matrix, give its eigenvalues"
+        )
+    return renyi(weights / (largest or 1), order)
+
+
+def renyi(weights: np.ndarray, order: float) -> float:
+    """The same, of weights that are known to be sound."""
     shares = weights[weights > 0] / weights[weights > 0].sum()
     if order == 1:
         return abs(float(shares @ np.log(shares)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.backends import DType, backend_of, ranges
+from tngraph.backends import Array, DType, backend_of, ranges
 from tngraph.graph import gauging
 from tngraph.graph.factoring import Truncation, factor
 from tngraph.graph.tensor import Index, Tensor
@@ -52,6 +52,8 @@ class Pass:
         self, tensors: Mapping[Any, Tensor], branches: Sequence[Branch], dtype: DType
     ) -> None:
         self.branches, self.bases = branches, Bases()
+        self.matrices: list[Array] = []
+        """All that it has taken off bonds."""
         self.tensors, self.exponent = all_in_range(tensors)
         for node, tensor in self.tensors.items():
             if tensor.dtype != dtype:
@@ -62,6 +64,7 @@ class Pass:
         tensors, bases = self.tensors, self.bases
         for node, up, parent in self.branches[:0:-1]:
             tensors[node], rest = gauging.isometry(tensors[node], up, bases)
+            self.matrices.append(rest.data)
             tensors[parent], shift = gauging.in_range(gauging.absorbed(tensors[parent], rest))
             self.exponent += shift
 
@@ -79,9 +82,14 @@ class Pass:
         found, exponent = dict[Index, Tensor](), 0
         for node, up, _ in reversed(branches):
             tensor, shift = self.weighted(node, found)
-            found[up] = gauging.environment(tensor, up, self.bases)
+            found[up] = self._environment(tensor, up)
             exponent += shift
         return found, exponent
+
+    def _environment(self, tensor: Tensor, leg: Index) -> Tensor:
+        found = gauging.environment(tensor, leg, self.bases)
+        self.matrices.append(found.data)
+        return found
 
     def compress(self, truncation: Truncation, to_centre: Container[int] = ()) -> float:
         """`canonicalise`, in which each node keeps the leading directions of the whole as it then
@@ -106,10 +114,11 @@ class Pass:
                 around.pop(child.up, None)
                 if child.node not in to_centre:
                     weighted, _ = self.weighted(node, around)
-                    around[child.up] = gauging.environment(weighted, child.up, self.bases)
+                    around[child.up] = self._environment(weighted, child.up)
                 continue
             cut = gauging.truncated(tensors[node], up, around.pop(up, None), truncation)
             tensors[node], rest, error = cut
+            self.matrices.append(rest.data)
             tensors[parent], shift = gauging.in_range(gauging.absorbed(tensors[parent], rest))
             self.exponent += shift
             errors.append(error)

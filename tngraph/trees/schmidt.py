@@ -187,7 +187,7 @@ def on_every_bond(tree: Skeleton) -> dict[Index, np.ndarray]:
 
 def entropy(values: np.ndarray, order: float) -> float:
     """Rounding is left out, since an order near 0 would count it."""
-    return measures.entropy(values[_above_noise(values)].astype(float) ** 2, order)
+    return measures.renyi(values[_above_noise(values)].astype(float) ** 2, order)
 
 
 def _above_noise(values: np.ndarray) -> np.ndarray:

@@ -82,10 +82,11 @@ class Skeleton(Graph):
         self._up: dict[int, Any] = dict.fromkeys(nodes)
         self._up.update(self._topology.downwards(self._centre))
         self._orthogonal = len(nodes) == 1  # all but the centre are known to be isometries
+        self._writes: dict[int, int] = {}  # to each of those, by the time that it became one
         self._watchers: tuple[WeakMethod[Callable[[Bond], None]], ...] = ()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_watchers": ()}
+        return {**vars(self), "_watchers": (), "_orthogonal": self.is_canonical}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -94,7 +95,7 @@ class Skeleton(Graph):
 
     def _copy(self) -> Self:
         other = super()._copy()
-        other._up, other._watchers = self._up.copy(), ()
+        other._up, other._writes, other._watchers = self._up.copy(), self._writes.copy(), ()
         return other
 
     def copy(self) -> Self:
@@ -181,7 +182,12 @@ class Skeleton(Graph):
         """
         if not self._orthogonal or self.backend is HOST:
             return self._orthogonal
-        return not any(getattr(array, "requires_grad", False) for array in self.arrays)
+        if any(getattr(array, "requires_grad", False) for array in self.arrays):
+            return False
+        counts = ((node, self.backend.writes(array)) for node, array in enumerate(self.arrays))
+        return all(
+            node == self._centre or count == self._writes.get(node) for node, count in counts
+        )
 
     def size(self, leg: Index) -> int:
         try:
@@ -278,7 +284,7 @@ def commit(tree: Skeleton, rewrite: Rewrite, ups: Ups, isometric: bool) -> None:
     stale = list(map(tree._up.get, ups))
     orthogonal = tree._orthogonal and isometric
     if orthogonal:
-        _protect([tensor for node, tensor in rewrite.new.items() if ups.get(node) is not None])
+        _protect(tree, [item for item in rewrite.new.items() if ups.get(item[0]) is not None])
     vars(tree).pop("_topology", None)
     tree._edit(rewrite, partial(tree._point, ups, stale, orthogonal))
 
@@ -301,15 +307,17 @@ def rebuilt(
 def as_canonical(tree: T) -> T:
     """Take it on trust that every node but the centre is an isometry."""
     tree._orthogonal = True
-    _protect([tensor for node, tensor in tree._tensors.items() if node != tree._centre])
+    _protect(tree, [item for item in tree.items() if item[0] != tree._centre])
     return tree
 
 
-def _protect(isometries: list[Tensor]) -> None:
-    """A write to an isometry's array would go unseen, and falsify the norm."""
-    for tensor in isometries:
+def _protect(tree: Skeleton, isometries: list[tuple[Any, Tensor]]) -> None:
+    """A write to an isometry's array would falsify the norm. NumPy can refuse it; PyTorch tells."""
+    for node, tensor in isometries:
         if type(tensor.data) is np.ndarray:
             tensor.data.setflags(False)  # type: ignore[call-arg]
+        else:
+            tree._writes[node] = tensor.backend.writes(tensor.data)
 
 
 def branches(tree: Skeleton, root: int, within: Container[int] | None = None) -> list[Branch]:

@@ -45,7 +45,10 @@ class State(Skeleton):
                 f"matrices; for one {type(matrix).__name__}, use expectation()"
             )
         if isinstance(matrix, Iterable) and not hasattr(matrix, "shape"):
-            matrix = list(matrix)
+            # A generator may give one object again and again, changed in between.
+            matrix = (
+                matrix if isinstance(matrix, Sequence) else list(map(expectation.snapshot, matrix))
+            )
             if not matrix or any(isinstance(entry, OpSum | Skeleton | Mapping) for entry in matrix):
                 return expectation.of_many(self, matrix)
         return measures.expectations(gauge.unit(self), matrix)
@@ -114,7 +117,7 @@ class State(Skeleton):
             return BySplit(sides, {bond: schmidt.entropy(values[bond], order) for bond in sides})
         found = measures.densities(tree, sites=False)
         spectra = {bond: np.linalg.eigvalsh(np.asarray(found[bond])) for bond in sides}
-        return BySplit(sides, {bond: measures.entropy(spectra[bond], order) for bond in sides})
+        return BySplit(sides, {bond: measures.renyi(spectra[bond], order) for bond in sides})
 
     def _require_untracked(self, call: str) -> None:
         if self.tracks_gradient:

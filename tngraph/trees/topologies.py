@@ -22,6 +22,8 @@ def _listed(sites: Any) -> list[Index]:
     listed = list(range(sites) if isinstance(sites, Integral) else sites)
     if not listed:
         raise ValueError("a tree needs at least one site")
+    if any(site is None for site in listed):
+        raise ValueError("None cannot name a site")
     return listed
 
 

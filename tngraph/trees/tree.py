@@ -144,7 +144,7 @@ class Tree(State):
         self,
         axes: "Axes | None" = None,
         groups: Mapping[Any, Any] | None = None,
-        weights: Sequence[float] | None = None,
+        weights: Sequence[float] | Mapping[Any, float] | None = None,
         legend: str = "bond size",
         positions: Mapping[Any, Sequence[float]] | None = None,
     ) -> "Figure":

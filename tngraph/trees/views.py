@@ -37,6 +37,12 @@ class ByNode(Sequence[V]):
     def __len__(self) -> int:
         return len(self._entries)
 
+    def __add__(self, other: Sequence[V]) -> list[V]:
+        return [*self, *other]
+
+    def __radd__(self, other: Sequence[V]) -> list[V]:
+        return [*other, *self]
+
     def __repr__(self) -> str:
         return repr(self.copy())
 

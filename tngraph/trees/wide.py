@@ -22,16 +22,16 @@ class Wide(NamedTuple):
     powers: np.ndarray
 
 
-def _shifted(array: np.ndarray, powers: np.ndarray) -> np.ndarray:
+def shifted(array: np.ndarray, powers: np.ndarray) -> np.ndarray:
     if array.dtype.kind == "c":
-        return np.asarray(_shifted(array.real, powers) + 1j * _shifted(array.imag, powers))
+        return np.asarray(shifted(array.real, powers) + 1j * shifted(array.imag, powers))
     return np.asarray(np.ldexp(array, powers.clip(-_REACH, _REACH).astype(np.int32)))
 
 
 def widened(array: np.ndarray) -> Wide:
     array = array.astype(np.promote_types(array.dtype, float))
     powers = np.frexp(np.maximum(abs(array.real), abs(array.imag)))[1].astype(np.int64)
-    return Wide(_shifted(array, -powers), powers)
+    return Wide(shifted(array, -powers), powers)
 
 
 def _dot(array: Wide, vectors: Wide) -> Wide:
@@ -40,7 +40,7 @@ def _dot(array: Wide, vectors: Wide) -> Wide:
     terms = array.mantissas * vectors.mantissas.reshape(shape)
     powers = np.where(terms != 0, array.powers + vectors.powers.reshape(shape), _LOWEST)
     top = powers.max(axis=-1)
-    total = widened(_shifted(terms, powers - top[..., None]).sum(axis=-1))
+    total = widened(shifted(terms, powers - top[..., None]).sum(axis=-1))
     return Wide(total.mantissas, np.where(total.mantissas != 0, total.powers + top, 0))
 
 
