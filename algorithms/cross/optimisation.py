@@ -71,6 +71,11 @@ def minimise(
             return result()
 
 
+def _as_it_is(one: np.ndarray) -> tg.linalg.Factors:
+    """The frame's tensors are the number 1."""
+    return tg.linalg.Factors(one, one)
+
+
 class _Search:
     def __init__(self, box: BlackBox, sign: int, rank: int, topology: Any, seed: Any) -> None:
         self.box, self.sign, self.rank, self.random = box, sign, rank, np.random.default_rng(seed)
@@ -101,7 +106,7 @@ class _Search:
             row, column = divmod(int((self.sign * values).argmin()), values.shape[1])
             self._see(values[row, column], rows.points[row] + columns.points[column])
             if block.splits:
-                bond = block.commit(block.tensor).left.indices[-1]
+                bond = block.commit(block.tensor, _as_it_is).bond
                 self.pivots[bond] = rows.take(self._promising(self.sign * values))
 
     def _promising(self, values: np.ndarray) -> np.ndarray:

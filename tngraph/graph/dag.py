@@ -192,7 +192,11 @@ class Dag:
             own = self._inner(level)
             symbols = None if self.symbols is None else self.symbols[own]
             runs = runs_of(symbols, level.stop - level.start)
-            steps.append(_Step(level, [nodes[own] for nodes in inputs], runs))
+            if level.stop - level.start == 1:  # as along a chain: a view will do
+                given = [range(nodes[own.start], nodes[own.start] + 1) for nodes in self.inputs]
+            else:
+                given = [nodes[own] for nodes in inputs]
+            steps.append(_Step(level, given, runs))
         return steps
 
     def _reversed(self, backend: Backend) -> list[_Step]:
@@ -240,21 +244,28 @@ def _cut(runs: Runs, before: np.ndarray) -> Runs:
 
 def _adder(total: Array) -> Callable[[Array, Array], None]:
     """Adds rows to a contiguous array, at distinct places."""
-    if type(total) is not np.ndarray:
-        return lambda places, rows: total.__setitem__(places, total[places] + rows)
-    whole_row = np.dtype((np.void, total.itemsize * total.shape[1]))  # which NumPy moves quicker
-    put = total.view(whole_row).put
+    is_numpy = type(total) is np.ndarray
+    if is_numpy:
+        whole_row = np.dtype((np.void, total.itemsize * total.shape[1]))  # which it moves quicker
+        put = total.view(whole_row).put
 
     def add(places: Array, rows: Array) -> None:
-        sums = total.take(places, 0)
+        sums = _taken(total, places)
         sums += rows
-        put(places, sums.view(whole_row))
+        if type(places) is range:
+            return
+        if is_numpy:
+            put(places, sums.view(whole_row))
+        else:
+            total[places] = sums
 
     return add
 
 
 def _taken(array: Array, places: Array) -> Array:
     """NumPy's `take` is several times quicker than its indexing, for short rows."""
+    if type(places) is range:
+        return array[places.start : places.stop]
     if type(array) is np.ndarray and array.flags.c_contiguous:  # it would copy any other whole
         return array.take(places, 0)
     return array[places]

@@ -9,8 +9,9 @@ from tngraph.compiler.template import Picker, picker
 from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, trusted
 from tngraph.planner.problem import Problem
+from tngraph.runtime.cache import cached
 from tngraph.runtime.direct import DirectProgram
-from tngraph.runtime.history import History, current
+from tngraph.runtime.history import current
 
 
 def contract(*tensors: Tensor, output: Indices | None = None) -> Tensor:
@@ -46,7 +47,7 @@ def bind(
 class _Structure(NamedTuple):
     """A contraction without its names and sizes."""
 
-    problem: Problem  # of the first shape that came
+    problem: Problem  # whose sizes, those of the first shape that came, are never read
     dtype: DType
     backend: Backend
     mixed: bool  # in their dtypes
@@ -87,7 +88,7 @@ def _program(
     history, key = current().history, (tuple(pattern), tuple(lengths))
     found: tuple[DirectProgram, Picker] | None = history.entries.get(key)
     if found is None:
-        found = history.add(key, len(tensors), _new_shape(tensors, kept, *key, history))
+        found = history.add(key, len(tensors), _new_shape(tensors, kept, *key))
     program, output_of = found
     return program, arrays, kept or output_of(tuple(numbers))
 
@@ -97,11 +98,8 @@ def _new_shape(
     kept: tuple[Index, ...] | None,
     pattern: Hashable,
     lengths: tuple[int, ...],
-    history: History,
 ) -> tuple[DirectProgram, Picker]:
-    known: _Structure | None = history.entries.get(pattern)
-    if known is None:
-        known = history.add(pattern, len(tensors), _structure(Graph(tensors, kept)))
+    known = cached(pattern, len(tensors), lambda: _structure(Graph(tensors, kept)))
     sizes = known.sizes_of(lengths)
     if known.lengths_of(sizes) != lengths:
         Graph(tensors, kept)  # which raises, and names the index that has two sizes

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import (
     Callable,
+    Container,
     Hashable,
     ItemsView,
     Iterable,
@@ -206,53 +207,60 @@ class Graph(Mapping[Name, Tensor]):
         return copy
 
     def _checked(self, rewrite: Rewrite) -> _Change:
-        tensors, holders, new = self._tensors, self._holders, rewrite.new
+        tensors, before, new = self._tensors, self._sizes, rewrite.new
         sizes, old = _checked_sizes(new), dict.fromkeys(rewrite.old)
         released, taken = [], []
         for name in old:
             if name not in tensors:
                 raise ValueError(f"{rewrite.rule}: the network has no tensor {name!r}")
             kept = new[name].indices if name in new else ()
-            released += [(index, name) for index in tensors[name].indices if index not in kept]
+            for index in tensors[name].indices:
+                if index not in kept:
+                    released.append((index, name))
+                    if index in self._open and index not in sizes and not self._outside(index, old):
+                        raise ValueError(
+                            f"{rewrite.rule} would leave no tensor with output index {index!r}"
+                        )
         for name, tensor in new.items():
-            if name in tensors and name not in old:
+            if name not in old and name in tensors:
                 raise ValueError(f"the network already has a tensor {name!r}")
-            held = tensors[name].indices if name in tensors else ()
-            taken += [(index, name) for index in tensor.indices if index not in held]
-        before = self._sizes
+            held = tensors[name].indices if name in old else ()
+            for index in tensor.indices:
+                if index not in held:
+                    taken.append((index, name))
         for index, size in sizes.items():
-            if before.get(index, size) != size:  # so no tensor that stays may hold it
-                staying = {name: tensors[name] for name in holders[index] if name not in old}
-                if staying:
-                    _checked_sizes({**staying, **new})
-        for index, _ in released:
-            if index in self._open and index not in sizes and holders[index].keys() <= old.keys():
-                raise ValueError(
-                    f"{rewrite.rule} would leave no tensor with output index {index!r}"
-                )
+            if before.get(index, size) != size and (staying := self._outside(index, old)):
+                _checked_sizes({**staying, **new})  # which raises, and names the two
         return _Change(rewrite, released, taken, sizes, self._exponent + rewrite.exponent)
 
+    def _outside(self, index: Index, names: Container[Name]) -> dict[Name, Tensor]:
+        """One tensor that holds the index and is not among these, or none."""
+        for name in self._holders[index]:
+            if name not in names:
+                return {name: self._tensors[name]}
+        return {}
+
     def _write(self, change: _Change) -> None:
-        dtype, is_whole, rewrite = self.dtype, self.is_whole, change.rewrite
-        for index, name in change.taken:
+        rewrite, released, taken, sizes, self._exponent = change
+        dtype, is_whole, holders, known = self.dtype, self.is_whole, self._holders, vars(self)
+        for index, name in taken:
             self._own_holders(index)[name] = None
-        for index, name in change.released:
-            (holders := self._own_holders(index)).pop(name, None)
-            if not holders:
+        for index, name in released:
+            (own := self._own_holders(index)).pop(name, None)
+            if not own:
                 self._unshared.discard(index)
                 self._sizes.pop(index, None)
-                del self._holders[index]
+                del holders[index]
         for name in rewrite.old:
             if name not in rewrite.new:
                 self._tensors.pop(name, None)
         self._tensors.update(rewrite.new)
-        self._sizes.update(change.sizes)
-        self._exponent = change.exponent
-        known = vars(self)
+        self._sizes.update(sizes)
         for tensor in rewrite.new.values():
-            if (own := tensor.dtype) != dtype:
-                dtype = known["dtype"] = np.result_type(dtype, own)
-            is_whole = known["is_whole"] = is_whole and own.kind in "biu"
+            if (added := tensor.dtype) is not dtype:
+                dtype = known["dtype"] = np.result_type(dtype, added)
+            if is_whole:
+                is_whole = known["is_whole"] = added.kind in "biu"
         known.pop("arrays", None)
         known.pop("numbered", None)
 
@@ -271,7 +279,7 @@ def _checked_sizes(tensors: Mapping[Name, Tensor]) -> dict[Index, int]:
     for name, tensor in tensors.items():
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name!r} is of type {type(tensor).__name__}, not a Tensor")
-        for index, size in zip(tensor.indices, tensor.data.shape, strict=True):
+        for index, size in zip(tensor.indices, tensor.data.shape):  # noqa: B905  (it is slow)
             if sizes.setdefault(index, size) != size:
                 first = next(other for other in tensors if index in tensors[other].indices)
                 raise ValueError(

@@ -5,7 +5,7 @@ import numpy as np
 from tngraph.backends import Array
 from tngraph.linalg import factors, lapack
 
-_GRAM_SIDE = 20  # from which a Cholesky factor is quicker than reflections
+_GRAM_SIDE, _GRAM_ENTRIES = 16, 2000  # from which a Cholesky factor is quicker than reflections
 
 
 class Bases:
@@ -20,7 +20,7 @@ class Bases:
         if type(matrix) is not np.ndarray:
             return factors.qr(matrix)[:2]
         rows, columns = matrix.shape
-        if columns < _GRAM_SIDE and columns <= rows:
+        if columns <= rows and (columns < _GRAM_SIDE or matrix.size < _GRAM_ENTRIES):
             q = lapack.basis(matrix)
             return q, q.T.conj().dot(matrix)  # quicker than to clear that rounding
         if (r := self._quick_triangle(matrix)) is not None:
@@ -31,7 +31,9 @@ class Bases:
         """The second factor alone."""
         if type(matrix) is not np.ndarray:
             return factors.triangle(matrix)
-        if matrix.shape[1] >= _GRAM_SIDE and (r := self._quick_triangle(matrix)) is not None:
+        # Reflections cost half as much without their product, so they are good for longer.
+        is_large = matrix.shape[1] >= _GRAM_SIDE and matrix.size >= 2 * _GRAM_ENTRIES
+        if is_large and (r := self._quick_triangle(matrix)) is not None:
             return r
         return lapack.triangle(matrix)
 

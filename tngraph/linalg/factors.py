@@ -18,6 +18,7 @@ from tngraph.support.blas_threads import THREADED_WORK, serial_blas
 
 _GRAM_SIDE, _GRAM_TOLERANCE = 4, 1e-7
 _DOUBLE = {"f": np.dtype(float), "c": np.dtype(complex)}
+_SMALL = 2**10  # entries, which no thread would be woken for
 _WORTH_THREADS = 2**28  # multiplications
 _EXACT_TOLERANCE = 1e-7  # under which autograd takes a split to be exact
 _ROUNDING = 8  # units of precision, under which a singular value is noise
@@ -68,6 +69,9 @@ def _require_finite(matrix: Array, backend: Backend) -> None:
 
 
 def qr(matrix: Array) -> Factors:
+    if type(matrix) is np.ndarray and matrix.size <= _SMALL and matrix.dtype.char in "fdFD":
+        _require_finite(matrix, HOST)
+        return Factors(*lapack.qr(matrix))
     matrix, solver, home = _prepared(matrix, 48)
     with _solving(matrix, solver):
         _require_finite(matrix, solver)

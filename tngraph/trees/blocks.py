@@ -1,5 +1,6 @@
 """The part of a tree that a sweep offers at one stop, and the rewrite that puts it back."""
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -10,8 +11,11 @@ from tngraph.graph.graph import Rewrite
 from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.linalg import qr
 from tngraph.support.lazy import cached_property
+from tngraph.trees.partners import renamed
 from tngraph.trees.passes import Pass
 from tngraph.trees.skeleton import Branch, Skeleton, commit, in_precision_of
+
+_SMALL = 2**12  # entries
 
 
 class Block:
@@ -33,6 +37,7 @@ class Block:
         """The node that will be left behind comes first."""
         self.ahead = ahead
         """The leg through which the sweep goes on, or None."""
+        self._edits = tree._edits
         self._held = held = nodes or (tree.centre,)
         if tree.centre not in held:
             raise ValueError(f"a block must hold the tree's centre, node {tree.centre}")
@@ -112,7 +117,7 @@ class Block:
         if self.committed:
             raise RuntimeError("the block has been committed already")
         tree = self.tree
-        if tree.centre not in self._held or list(map(tree.get, self._held)) != self.tensors:
+        if tree._edits != self._edits:
             raise RuntimeError("the tree has changed since this block was made")
         given = new if isinstance(new, Tensor) else new.right
         if not tree.backend.owns(given.data):
@@ -144,6 +149,9 @@ class Block:
         if self.ahead is None:
             raise ValueError("the block has no leg ahead, so it takes a Tensor and not a Split")
         neighbour = self.tree[node := self.tree.below[self.ahead]]
+        is_small = math.prod(neighbour.shape) <= _SMALL and rest.dtype == neighbour.dtype
+        if is_small and rest.indices == (bond, self.ahead):  # one product, which needs no program
+            return node, renamed(gauging.absorbed(neighbour, rest), {self.ahead: bond})
         legs = [bond if i is self.ahead else i for i in neighbour.indices]
         legs += [i for i in rest.indices if i is not self.ahead and i is not bond]
         return node, contract(rest, neighbour, output=legs)
@@ -155,7 +163,7 @@ class Block:
         if self._held[0] != here or bond is None:
             return
         there, new = tree.below[bond], Bond()
-        pair = {node: tree[node].rename({bond: new}) for node in (here, there)}
+        pair = {node: renamed(tree[node], {bond: new}) for node in (here, there)}
         work = Pass(pair, [Branch(there, None, there), Branch(here, new, there)], tree.dtype)
         work.canonicalise()
         if work.exponent:  # a sweep leaves the tree's exponent alone

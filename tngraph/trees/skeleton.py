@@ -82,6 +82,7 @@ class Skeleton(Graph):
         self._up: dict[int, Any] = dict.fromkeys(nodes)
         self._up.update(self._topology.downwards(self._centre))
         self._orthogonal = len(nodes) == 1  # all but the centre are known to be isometries
+        self._edits = 0
         self._writes: dict[int, int] = {}  # to each of those, by the time that it became one
         self._watchers: tuple[WeakMethod[Callable[[Bond], None]], ...] = ()
 
@@ -262,6 +263,7 @@ class Skeleton(Graph):
             if up is None:
                 self._centre = node
         self._orthogonal = orthogonal
+        self._edits += 1
         vars(self).pop("_branches", None)
         for watcher in self._watchers:
             if forget := watcher():
