@@ -63,6 +63,13 @@ def absorbed(tensor: Tensor, matrix: Tensor) -> Tensor:
     return trusted(product, tensor.indices)
 
 
+def overlap(bra: Tensor, ket: Tensor, leg: Index) -> Tensor:
+    """The two summed over all their legs but this one, which come in the same order."""
+    axis = ket.indices.index(leg)
+    matrix = _dot(_unfolded(bra.data, axis).T.conj(), _unfolded(ket.data, axis))
+    return trusted(matrix, (primed(leg), leg))
+
+
 def with_vectors(tensor: Tensor, vectors: Mapping[Index, Array], steps: list[Array]) -> Array:
     """The entries that are left when all legs but one or none are summed against their vectors.
 

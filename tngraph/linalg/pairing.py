@@ -16,6 +16,7 @@ from tngraph.backends import HOST, Array, Backend, DType
 Shape = tuple[int, ...]
 Axes = tuple[bool, ...]
 Pair = tuple[Array, Array, Axes]
+_MOST_CARVED = 2**24  # bytes
 _WORTH_REPEATING = 2**9  # entries of a product
 
 
@@ -38,13 +39,14 @@ def direct_sums(pairs: Sequence[Pair], backend: Backend, dtype: DType) -> list[A
     """The two as blocks along the diagonal of the joined axes."""
     layouts = [_blocks(upper.shape, lower.shape, axes) for upper, lower, axes in pairs]
     shapes = [blocks.shape for blocks in layouts]
-    if backend is HOST:
-        sums = _carved(np.zeros, shapes, dtype)
-    else:
-        sums = [backend.zeros(shape, dtype) for shape in shapes]
-    for array, (upper, lower, axes), blocks in zip(sums, pairs, layouts, strict=True):
+    carved = _carved(np.zeros, shapes, dtype) if backend is HOST else None
+    sums = []
+    for at, ((upper, lower, axes), blocks) in enumerate(zip(pairs, layouts, strict=True)):
+        # A large one is filled as soon as it is cleared, while it is still in the cache.
+        array = carved[at] if carved else backend.zeros(blocks.shape, dtype)
         array[blocks.upper] = upper
         array[blocks.lower] = lower if True in axes else upper + lower
+        sums.append(array)
     return sums
 
 
@@ -56,7 +58,8 @@ def kroneckers(pairs: Sequence[Pair], backend: Backend, dtype: DType) -> list[Ar
             (first.reshape(spread.first) * second.reshape(spread.second)).reshape(spread.shape)
             for (first, second, _), spread in zip(pairs, layouts, strict=True)
         ]
-    products = _carved(np.empty, [spread.shape for spread in layouts], dtype)
+    shapes = [spread.shape for spread in layouts]
+    products = _carved(np.empty, shapes, dtype) or [np.empty(shape, dtype) for shape in shapes]
     for array, (first, second, axes), spread in zip(products, pairs, layouts, strict=True):
         slow, fast = first.reshape(spread.first), second.reshape(spread.second)
         if axes[-1] and array.size > _WORTH_REPEATING:
@@ -68,9 +71,12 @@ def kroneckers(pairs: Sequence[Pair], backend: Backend, dtype: DType) -> list[Ar
 
 def _carved(
     allocate: Callable[[int, DType], Array], shapes: list[Shape], dtype: DType
-) -> list[Array]:
-    """From one buffer. Fresh pages cost more than the arithmetic, and a large one gets fewer."""
+) -> list[Array] | None:
+    """Arrays in one buffer, or None if it would be very large. Fresh pages cost more than the
+    arithmetic, and the allocator reuses one buffer more readily than many."""
     bounds = [0, *accumulate(map(math.prod, shapes))]
+    if bounds[-1] * dtype.itemsize > _MOST_CARVED:
+        return None
     buffer = allocate(bounds[-1], dtype)
     spans = zip(pairwise(bounds), shapes, strict=True)
     return [buffer[start:stop].reshape(shape) for (start, stop), shape in spans]

@@ -10,12 +10,12 @@ import numpy as np
 from tngraph.backends import Array, Backend, DType, ranges
 from tngraph.graph import gauging
 from tngraph.graph.network import Network
-from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.graph.tensor import Tensor, trusted
 from tngraph.linalg import pairing
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.trees import gauge
-from tngraph.trees.partners import beside, partners, renamed, require_alike
+from tngraph.trees.partners import beside, partners
 from tngraph.trees.passes import all_in_range
 from tngraph.trees.skeleton import Skeleton, T, rebuilt
 
@@ -97,14 +97,6 @@ def scaled(tree: T, factor: Any, divide: bool = False) -> T:
     if divide:
         mantissa, shift = 1 / mantissa, -shift
     return gauge.with_centre(tree, "scale", tree[tree.centre] * mantissa, tree.exponent + shift)
-
-
-def inner(bra: Skeleton, ket: Skeleton) -> Network:
-    """The planner finds the order, so the two need not have one topology."""
-    require_alike(bra, ket)
-    new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
-    tensors = [renamed(tensor.conj(), new) for tensor in bra.values()]
-    return Network([*tensors, *ket.values()], (), bra.exponent + ket.exponent)
 
 
 def dense(network: Network) -> Array:

@@ -1,18 +1,24 @@
-"""The sum of a tree's entries, with a vector of weights on any of its sites."""
+"""Sums over all of a tree's entries: with weights on its sites, or with another tree.
+
+Each first tries one plain pass, which needs no plan, and keeps its result only if that is sure.
+"""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tngraph.backends import HOST
-from tngraph.graph.gauging import with_vectors
+from tngraph.backends import HOST, ranges
+from tngraph.graph import gauging
 from tngraph.graph.network import Network
-from tngraph.graph.tensor import Index, Tensor
+from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.linalg.scaling import rounded
+from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import algebra
-from tngraph.trees.partners import beside
+from tngraph.trees.partners import beside, renamed, require_alike
 from tngraph.trees.skeleton import Skeleton, branches
+
+_MOST_PLAIN = 2**13  # entries of a node, past which the planned kernels are quicker
 
 
 def total(tree: Skeleton, weights: Mapping[Any, Any]) -> Any:
@@ -24,14 +30,13 @@ def total(tree: Skeleton, weights: Mapping[Any, Any]) -> Any:
         if end.shape != (tree.size(site),):
             raise ValueError(f"site {site!r} has size {tree.size(site)}, but weights {end.shape}")
         ends[site] = beside(tree, end)
-    if tree.backend is HOST and (value := _in_one_pass(tree, ends)) is not None:
+    if tree.backend is HOST and (value := _plain_total(tree, ends)) is not None:
         return rounded(value, tree.exponent, "the sum")
     return algebra.number(Network([*tree.values(), *ends.values()], (), tree.exponent), "the sum")
 
 
-def _in_one_pass(tree: Skeleton, ends: Mapping[Index, Tensor]) -> float | complex | None:
-    """With no plan. It declines unless every partial sum is so far inside the range that no
-    underflow can have mattered."""
+def _plain_total(tree: Skeleton, ends: Mapping[Index, Tensor]) -> float | complex | None:
+    """Unless a partial sum is so near the end of the range that underflow may have mattered."""
     limits, dims = np.finfo(tree.dtype), tree.dims
     ones = {size: np.ones(size, limits.dtype) for size in set(dims.values())}
     vectors = dict(zip(dims, map(ones.__getitem__, dims.values()), strict=True))
@@ -39,8 +44,45 @@ def _in_one_pass(tree: Skeleton, ends: Mapping[Index, Tensor]) -> float | comple
     partial_sums: list[np.ndarray] = []
     with np.errstate(all="ignore"):
         for node, up, _ in reversed(branches(tree, tree.centre)):
-            vectors[up] = with_vectors(tree[node], vectors, partial_sums)
+            vectors[up] = gauging.with_vectors(tree[node], vectors, partial_sums)
         sizes = abs(np.concatenate(partial_sums))
     if limits.tiny / limits.eps < sizes.min() and sizes.max() < limits.max:
         return vectors[None].item()  # type: ignore[no-any-return]
     return None
+
+
+def inner(bra: Skeleton, ket: Skeleton) -> Any:
+    """The two need not have one topology: the planner then finds the order."""
+    require_alike(bra, ket)
+    exponent = bra.exponent + ket.exponent
+    if bra.backend is HOST and (value := _plain_inner(bra, ket)) is not None:
+        return rounded(value, exponent, "the inner product")
+    new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
+    bras = [renamed(tensor.conj(), new) for tensor in bra.values()]
+    return algebra.number(Network([*bras, *ket.values()], (), exponent), "the inner product")
+
+
+def _plain_inner(bra: Skeleton, ket: Skeleton) -> float | complex | None:
+    """No part of a network can magnify an underflow by more than the product of its norms."""
+    arrays, limits = bra.arrays + ket.arrays, np.finfo(float)
+    is_double = np.finfo(bra.dtype).bits == np.finfo(ket.dtype).bits == limits.bits
+    if not is_double or max([array.size for array in arrays]) > _MOST_PLAIN:
+        return None
+    if bra.topology.layout != ket.topology.layout:
+        return None
+    with np.errstate(all="ignore"):
+        gain = np.log2(np.maximum(ranges.squared_norms(arrays, HOST), 1)).sum() / 2
+    if not gain < limits.maxexp // 2:
+        return None
+    messages: dict[Index, Tensor] = {}
+    with serial_blas, np.errstate(under="ignore"):
+        for node, up, _ in reversed(branches(ket, ket.centre)):
+            tensor = ket[node]
+            for leg in tensor.indices:
+                if leg in messages:
+                    tensor = gauging.absorbed(tensor, messages.pop(leg))
+            if up is not None:
+                messages[up] = gauging.overlap(bra[node], tensor, up)
+        value: float | complex = np.vdot(bra.arrays[ket.centre], tensor.data).item()
+    underflows = len(arrays) * _MOST_PLAIN**2  # at most
+    return value if abs(value) > underflows * 2.0**gain * float(limits.tiny) else None

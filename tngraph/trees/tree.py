@@ -204,7 +204,7 @@ class Tree(State):
 
     def inner(self, other: "Tree") -> Any:
         """<self|other>, as a number. The topologies may differ."""
-        return algebra.number(algebra.inner(self, other), "the inner product")
+        return summation.inner(self, other)
 
     def apply(self, operator: "OpSum | Tree | Mapping[Any, Any]") -> "Tree":
         """An operator times this tree, exactly. It widens only the bonds that it crosses.
