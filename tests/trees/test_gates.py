@@ -177,3 +177,8 @@ def test_a_gate_across_a_long_path_and_a_hub(backend, max_bond):
     assert error == pytest.approx(lost, abs=1e-9)
     assert error > 0.1 if max_bond else error < 1e-12
     assert_honest_gauge(after)
+
+
+def test_a_complex_coupling_at_the_end_of_the_range():
+    terms = tg.OpSum([(1, {0: Z}), (1e-310j, {0: X, 1: X})])
+    assert tg.Tree.product([[1, 0]] * 2).expectation(terms) == pytest.approx(1)

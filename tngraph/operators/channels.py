@@ -29,6 +29,13 @@ def _digest(factor: tuple[int, int]) -> int:
     return int.from_bytes(blake2b(b"%d %d" % factor, digest_size=24).digest())
 
 
+def _divided(array: np.ndarray, sizes: np.ndarray | float) -> np.ndarray:
+    """A complex division would take the reciprocal, which overflows for the least numbers."""
+    if array.dtype.kind != "c":
+        return np.asarray(array / sizes)
+    return np.asarray(array.real / sizes + 1j * (array.imag / sizes))
+
+
 class Cut:
     """The channels of a subtree or a site, and the tensors that make them from its parts'."""
 
@@ -79,7 +86,7 @@ class Channels:
         weights = weights if self.exact.kind == "c" else weights.real
         # Rounding mixes the channels, so the one of whole terms must be no larger than the others.
         self.unit = math.ldexp(1, math.frexp(abs(weights).max(initial=0))[1])
-        self.weights = weights / self.unit
+        self.weights = _divided(weights, self.unit)
         self.constant = sum(w for w, p in zip(self.weights, self.products, strict=True) if not p)
         self.on_site: dict[int, list[tuple[int, int]]] = {}
         for term, product in enumerate(self.products):
@@ -179,7 +186,9 @@ class Channels:
             np.add.at(sums := np.zeros((len(groups), rows.shape[1]), self.exact), group, weighted)
         # Each part is scaled to 1, so that a weak coupling is not taken for rounding.
         sizes = abs(sums[1:]).max(axis=1, keepdims=True)
-        _, values, basis = np.linalg.svd(sums[1:] / np.where(sizes, sizes, 1), full_matrices=False)
+        _, values, basis = np.linalg.svd(
+            _divided(sums[1:], np.where(sizes, sizes, 1)), full_matrices=False
+        )
         basis = basis[values > _RANK_TOLERANCE * values.max(initial=0)]
         crossing = {term: rest for term, rest in outside.items() if rest}
         cut = Cut(crossing, rows[group > 0] @ basis.conj().T)
