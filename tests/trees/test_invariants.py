@@ -116,8 +116,8 @@ def test_any_acyclic_network_is_a_tree(backend, shape, dtype):
     network = tg.Network(map(tg.Tensor, arrays, terms), output, 3).to(backend)
     tree = tg.Tree.from_network(network)
     assert tree.sites == tuple(output)
-    assert_close(tree_array(tree + tree.compress()[0]), 2 * x)
-    assert_close(tree.evaluate(all_points(x.shape)), x.ravel())
+    assert_close(tree_array(tree + tree.compress()[0]), 2 * x, 1e-9)  # its terms may cancel
+    assert_close(tree.evaluate(all_points(x.shape)), x.ravel(), 1e-9)
 
 
 def test_a_long_chain_of_dead_ends_keeps_its_scale():
