@@ -196,6 +196,12 @@ def test_a_peps_and_its_bra_are_parallel_sheets():
     assert abs(shifts[0]) > 0.99
 
 
+def test_primed_legs_keep_their_labels_through_a_file(tmp_path):
+    tg.save(tg.Network([tg.Tensor(np.ones((2, 2)), "a b").adjoint()]), tmp_path / "bra.npz")
+    labels = seen.texts(tg.load(tmp_path / "bra.npz").draw().axes[0])
+    assert {"a\N{PRIME}", "b\N{PRIME}"} <= set(labels)
+
+
 def test_parallel_bonds_loops_and_hyperedges_are_all_seen():
     terms = {"A": "ijkaabb", "B": "ijkh", "C": "hm", "D": "hmxy"}
     axes = build.random(terms, ["x"], dict.fromkeys("ijkabhmxy", 2)).draw().axes[0]

@@ -4,7 +4,7 @@ import math
 from numbers import Real
 from typing import Any
 
-from tngraph.graph.tensor import Bond, Index, primed
+from tngraph.graph.tensor import PRIME, Bond, Index
 
 _LONGEST = 18
 
@@ -17,7 +17,7 @@ def is_tagged(name: Any, tag: str) -> bool:
 
 
 def is_primed(index: Index) -> bool:
-    return isinstance(index, tuple) and len(index) == 2 and index[0] is primed(None)[0]  # type: ignore[index]
+    return is_tagged(index, PRIME)
 
 
 def is_upper(index: Index) -> bool:

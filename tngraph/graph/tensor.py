@@ -35,12 +35,12 @@ class Bond:
         return f"bond{self.serial}"
 
 
-_BRA = "(primed)"  # plain data, so that a copy or a file of a tensor keeps it
+PRIME = "(primed)"  # plain data, so that a copy or a file of a tensor keeps it
 
 
 def primed(index: Index) -> Index:
     """An index's copy on the bra's side. An operator takes a leg to its primed copy."""
-    return _BRA, index
+    return PRIME, index
 
 
 def as_indices(indices: Indices) -> tuple[Index, ...]:
@@ -272,7 +272,7 @@ class Tensor:
 
     def adjoint(self, indices: Container[Index] | None = None) -> "Tensor":
         """The conjugate, with these indices (by default, all) `primed`."""
-        names = [(_BRA, i) if indices is None or i in indices else i for i in self.indices]
+        names = [(PRIME, i) if indices is None or i in indices else i for i in self.indices]
         return trusted(self.conj().data, tuple(names))
 
     def __mul__(self, number: complex | Array) -> "Tensor":
