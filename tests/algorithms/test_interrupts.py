@@ -82,6 +82,14 @@ def results_throughout(job, count=12):
 # The engine
 
 
+@pytest.mark.parametrize(("nodes", "between"), [(1, False), (2, False), (2, True)])
+def test_leaving_a_sweep_of_nodes_runs_no_clean_up_that_could_drop_a_ctrl_c(nodes, between):
+    held = [iter(tg.sweep(tg.Tree.random([2] * 4, 2), nodes, between))]
+    next(held[0])
+    traced(held.clear, counter := ctrl_c_at(0))
+    assert counter.calls == 0
+
+
 def test_a_run_stops_with_or_without_a_result():
     def job(attach):
         with tg.Iterations("job", 5, ctrl_c_at(2)) as run:

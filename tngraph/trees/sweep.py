@@ -25,12 +25,17 @@ class Sweep(Iterator[Block]):
 
     def __init__(self, tree: Skeleton, stops: Iterator[_Stop], nodes: int, between: bool) -> None:
         self._tree, self._nodes, self._between = tree, nodes, between
+        self._offers_bonds = not nodes or (nodes == 1 and between)
         self._visited: list[_Stop] = []
         self._end: int | None = None
         self._stops = stops
         self._open: Block | None = None  # the block that the caller has
 
     def __iter__(self) -> Iterator[Block]:
+        # Python drops a Ctrl-C that falls in a generator's clean-up, so have one only if needed.
+        return self._with_clean_up() if self._offers_bonds else self
+
+    def _with_clean_up(self) -> Iterator[Block]:
         try:
             yield from iter(self.__next__, None)
         finally:  # a loop that is left early leaves no node on a bond
@@ -66,7 +71,7 @@ class Sweep(Iterator[Block]):
             closing = self._nodes < 2 and stop.ahead is None
             if closing and not self._between and len(tree) > 1:
                 continue  # the next sweep begins with that node
-            before_bond = not closing and (not self._nodes or (self._nodes == 1 and self._between))
+            before_bond = self._offers_bonds and not closing
             block = (BeforeBond if before_bond else Block)(tree, stop.nodes, stop.ahead, stop.final)
             block.first = stop.first
             return block
