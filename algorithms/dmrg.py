@@ -66,7 +66,8 @@ def dmrg(
         raise TypeError(f"H must be an OpSum, not a {type(H).__name__}")
     if isinstance(orthogonal_to, Mapping):  # as a tree is
         raise TypeError("orthogonal_to must be a list of trees")
-    require_trees("start", *[start] * (start is not None))
+    if start is not None:
+        require_trees("start", start)
     require_trees("each of orthogonal_to", *orthogonal_to)
     refuse_gradients("dmrg", start, *orthogonal_to)
     H.require_hermitian()

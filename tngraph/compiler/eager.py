@@ -317,9 +317,8 @@ class _Lowering:
         summed = tuple(at for at, index in enumerate(axes) if index not in kept)
         shape = tuple([self.sizes[index] if index in kept else 1 for index in axes]) or (1,)
         if summed:
-            self.copied += (3 if self.is_single else 1) * math.prod(
-                shape
-            ) + self.backend.temporaries * held.elements
+            results = 3 if self.is_single else 1  # single precision is summed in double
+            self.copied += results * math.prod(shape) + self.backend.temporaries * held.elements
         self.seconds += _WRITE_SECONDS * as_float(volume(axes, self.sizes))
         unfolded = View(self._listed(tuple([self.sizes[index] for index in held.axes]) or (1,)))
         step = EagerStep(Reduction(tuple(diagonals), summed), held.slot, unfolded, held.slot, None)

@@ -40,8 +40,7 @@ class Shape:
             self.neighbours[a].append(b)
             self.neighbours[b].append(a)
         self.degrees = np.array([len(others) for others in self.neighbours], int)
-        # SciPy before 1.15 takes no wider indices.
-        self.starts, self.ends = np.array(self.pairs, np.int32).reshape(-1, 2).T
+        self.starts, self.ends = np.array(self.pairs, int).reshape(-1, 2).T
         half = coo_array((np.ones(len(self.pairs)), (self.starts, self.ends)), (count, count))
         self.matrix = (half + half.T).tocsr()
         parts, self.parts = csgraph.connected_components(self.matrix, directed=False)

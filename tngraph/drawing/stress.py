@@ -43,8 +43,6 @@ def upright(shape: Shape, points: np.ndarray) -> np.ndarray:
 def _connected(graph: csr_array) -> np.ndarray:
     """Classical scaling from a few far-apart nodes, then stress majorisation."""
     count = graph.shape[0]
-    # SciPy before 1.15 takes no wider indices here, though its own slices may have them.
-    graph.indices, graph.indptr = graph.indices.astype(np.int32), graph.indptr.astype(np.int32)
 
     def distances(sources: int | None) -> np.ndarray:
         return np.asarray(csgraph.dijkstra(graph, False, sources, unweighted=True))

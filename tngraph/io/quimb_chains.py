@@ -17,11 +17,8 @@ from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.io.others import quimb_scale
 from tngraph.linalg.scaling import shifted
 from tngraph.trees.construction import Dims, as_dims
+from tngraph.trees.partners import input_of
 from tngraph.trees.tree import Tree
-
-
-def _input(site: Index) -> Index:
-    return "input", site
 
 
 def _quimb_class(name: str) -> Any:
@@ -48,11 +45,11 @@ def from_quimb_mpo(mpo: Any, dims: Dims | None = None) -> Tree:
     By default there are `mpo.L`, and those without a tensor have the size that the others share.
     """
     _require_open_chain(mpo, "MatrixProductOperator")
-    legs = {x: {mpo.upper_ind(x): x, mpo.lower_ind(x): _input(x)} for x in range(mpo.L)}
+    legs = {x: {mpo.upper_ind(x): x, mpo.lower_ind(x): input_of(x)} for x in range(mpo.L)}
     held = _tensors(mpo, legs)
-    sizes = _chain_sizes({x: tensor.size(_input(x)) for x, tensor in held.items()}, mpo.L, dims)
+    sizes = _chain_sizes({x: tensor.size(input_of(x)) for x, tensor in held.items()}, mpo.L, dims)
     tensors = _with_identities(held, sizes)
-    return _tree(mpo, tensors, [*sizes, *map(_input, sizes)])
+    return _tree(mpo, tensors, [*sizes, *map(input_of, sizes)])
 
 
 def _require_open_chain(chain: Any, name: str) -> None:
@@ -122,7 +119,7 @@ def _with_identities(held: Mapping[Any, Tensor], sizes: Mapping[Index, int]) -> 
     tensors: list[Tensor] = []
     passing: dict[Index, Index] = {}  # a bond of the operator that is under way, and its name here
     for site, size in sizes.items():
-        tensor = held[site] if site in held else identity([site, _input(site)], size)
+        tensor = held[site] if site in held else identity([site, input_of(site)], size)
         if tensors and not passing:
             link = Bond()
             tensors[-1], tensor = _with_unit_bond(tensors[-1], link), _with_unit_bond(tensor, link)
@@ -168,10 +165,10 @@ def to_quimb_mpo(tree: Tree, sites: Iterable[Index] | None = None, **options: An
     """
     _require_tree(tree)
     dims = tree.dims
-    outputs = [site for site in tree.sites if _input(site) in dims]
+    outputs = [site for site in tree.sites if input_of(site) in dims]
     if 2 * len(outputs) != len(dims):
         raise ValueError('the tree is no operator, which has a site ("input", x) for each site x')
-    legs = [(site, _input(site)) for site in (outputs if sites is None else sites)]
+    legs = [(site, input_of(site)) for site in (outputs if sites is None else sites)]
     return _chain("MatrixProductOperator", tree, legs, options)
 
 

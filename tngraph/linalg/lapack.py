@@ -9,6 +9,7 @@ import numpy as np
 
 _RECURSIVE_SIDE = 48  # from which QR by recursive blocks is faster, by up to 2.5 times
 _MOST_BLOCK = 256  # columns, up to which all their reflections are best applied as one
+_BLOCK = 32  # columns in each block of reflections, where there are several
 _STAGED_SIDE = 48  # from which it pays to find only the eigenvectors that are wanted
 _ADJOINT = 2  # BLAS's code for a conjugate transpose
 _MOST_CONDITION = {"f": 24, "F": 24, "d": 64, "D": 64}  # whose square multiplies the rounding
@@ -45,7 +46,7 @@ def triangle(matrix: np.ndarray) -> np.ndarray:
     side, letter = min(matrix.shape), matrix.dtype.char
     if side < _RECURSIVE_SIDE:
         return _upper_part(routine("geqrf", letter)(matrix)[0], side)
-    return _upper_part(routine("geqrt", letter)(32, matrix)[0], side)
+    return _upper_part(routine("geqrt", letter)(_BLOCK, matrix)[0], side)
 
 
 def basis(matrix: np.ndarray) -> np.ndarray:
@@ -60,7 +61,7 @@ def qr(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     if side < _RECURSIVE_SIDE:
         packed, scales, _, _ = routine("geqrf", letter)(matrix)
         return routine("orgqr", letter)(packed[:, :side], scales)[0], _upper_part(packed, side)
-    packed, block, _ = routine("geqrt", letter)(side if side <= _MOST_BLOCK else 32, matrix)
+    packed, block, _ = routine("geqrt", letter)(side if side <= _MOST_BLOCK else _BLOCK, matrix)
     r, reflections = _upper_part(packed, side), packed[:, :side]
     if side > _MOST_BLOCK:
         start = np.eye(len(matrix), side, dtype=matrix.dtype, order="F")

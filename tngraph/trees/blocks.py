@@ -11,7 +11,6 @@ from tngraph.graph.graph import Rewrite
 from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.linalg import qr
 from tngraph.support.lazy import cached_property
-from tngraph.trees.partners import renamed
 from tngraph.trees.passes import Pass
 from tngraph.trees.skeleton import Branch, Skeleton, commit, in_precision_of
 
@@ -151,7 +150,7 @@ class Block:
         neighbour = self.tree[node := self.tree.below[self.ahead]]
         is_small = math.prod(neighbour.shape) <= _SMALL and rest.dtype == neighbour.dtype
         if is_small and rest.indices == (bond, self.ahead):  # one product, which needs no program
-            return node, renamed(gauging.absorbed(neighbour, rest), {self.ahead: bond})
+            return node, gauging.absorbed(neighbour, rest).rename({self.ahead: bond})
         legs = [bond if i is self.ahead else i for i in neighbour.indices]
         legs += [i for i in rest.indices if i is not self.ahead and i is not bond]
         return node, contract(rest, neighbour, output=legs)
@@ -163,7 +162,7 @@ class Block:
         if self._held[0] != here or bond is None:
             return
         there, new = tree.below[bond], Bond()
-        pair = {node: renamed(tree[node], {bond: new}) for node in (here, there)}
+        pair = {node: tree[node].rename({bond: new}) for node in (here, there)}
         work = Pass(pair, [Branch(there, None, there), Branch(here, new, there)], tree.dtype)
         work.canonicalise()
         if work.exponent:  # a sweep leaves the tree's exponent alone

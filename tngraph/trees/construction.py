@@ -13,7 +13,7 @@ from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.truncation import check_limits
 from tngraph.trees import topologies, wide
 from tngraph.trees.passes import shared, taken_apart
-from tngraph.trees.skeleton import Branch, Skeleton, in_one_precision
+from tngraph.trees.skeleton import Skeleton, in_one_precision
 from tngraph.trees.topology import Topology
 
 Dims = Sequence[int] | Mapping[Any, int]
@@ -121,10 +121,9 @@ def from_dense(
     sites = array.indices if isinstance(array, Tensor) else range(np.ndim(array))
     rest = Tensor(floating(array.data if isinstance(array, Tensor) else array), sites)
     shape = topologies.resolve(topology, rest.indices)
-    truncation, bonds = shared(max_bond, tol, len(shape.nodes) - 1), shape.holders
-    way = [Branch(n, up, n if up is None else sum(bonds[up]) - n) for n, up in shape.downwards(0)]
+    truncation = shared(max_bond, tol, len(shape.nodes) - 1)
     try:
-        tensors = taken_apart(rest, dict(enumerate(shape.nodes)), way, truncation)[0]
+        tensors = taken_apart(rest, dict(enumerate(shape.nodes)), shape.downwards(0), truncation)[0]
     except FloatingPointError as error:
         raise ValueError("the array holds NaN or infinity") from error
     return [tensors[node] for node in range(len(tensors))], shape

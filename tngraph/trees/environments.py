@@ -161,7 +161,7 @@ class Environments:
         mixing: list[Tensor] = []
         for part in parts:
             sizes = {i: n for i, n in part.sizes.items() if held.count(i) == 1 and i not in rows}
-            if sizes or not mixing and part is parts[-1]:
+            if sizes or (not mixing and part is parts[-1]):
                 noise = Tensor(random.random((*sizes.values(), count), "f") - 0.5, (*sizes, SAMPLE))
                 mixing.append(noise.to(tensor.backend, tensor.dtype))
         found = contract(*reversed(parts), *mixing, output=(*rows, SAMPLE))

@@ -53,7 +53,8 @@ def equilibrated(
         mantissas, own = wide.widened(np.asarray(tensor.to(dtype=dtype)))
         for axis, leg in enumerate(legs):
             if leg in powers:
-                own = own + np.expand_dims(powers.pop(leg), [*{*range(len(legs))} - {axis}])
+                others = [other for other in range(len(legs)) if other != axis]
+                own = own + np.expand_dims(powers.pop(leg), others)
         own = np.where((mantissas != 0) & (own > _NOTHING // 2), own, _NOTHING)
         largest = own.max(across, keepdims=True)
         scaled = wide.shifted(mantissas * (own > _NOTHING), own - largest)

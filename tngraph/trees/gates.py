@@ -87,7 +87,8 @@ def _as_one_block(tree: Skeleton, gate: Tensor, way: list[Branch], cut: Truncati
     outer = [leg for own in reversed(legs.values()) for leg in own if leg not in inner]
     centre, shift = in_range(tree[tree.centre], tree.centre)
     nodes = [centre if node == tree.centre else tree[node] for node in reversed(legs)]
-    tensors, error = taken_apart(_gated(nodes, gate, outer), legs, way, cut)
+    visits = [(node, up) for node, up, _ in way]
+    tensors, error = taken_apart(_gated(nodes, gate, outer), legs, visits, cut)
     return {node: tensors[node].transpose(legs[node]) for node in legs}, shift, error
 
 
@@ -99,7 +100,7 @@ def _node_by_node(tree: Skeleton, gate: Tensor, way: list[Branch], cut: Truncati
         sites = [leg for leg in tree[node].indices if leg in gate.indices]
         own = [bonds[leg] for leg in tree[node].indices if leg in bonds]
         legs[node] = [*map(primed, sites), *sites, *own]
-    alongside = [Branch(node, bonds.get(up), parent) for node, up, parent in way]
+    alongside = [(node, bonds.get(up)) for node, up, _ in way]
     parts = taken_apart(gate, legs, alongside, Truncation())[0]
     operator = Layer({node: (part,) for node, part in parts.items()}, bonds)
     tensors, exponent = operators.zipped(tree, operator, way)

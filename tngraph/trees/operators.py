@@ -11,7 +11,7 @@ from tngraph.graph.graph import Rewrite
 from tngraph.graph.tensor import Bond, Index, Tensor, fused_in_order, primed
 from tngraph.operators.channels import Channels, Cut
 from tngraph.operators.opsum import OpSum, rescaled
-from tngraph.trees.partners import Layer, input_of, layer, renamed, require_alike
+from tngraph.trees.partners import Layer, input_of, layer, require_alike
 from tngraph.trees.passes import in_range
 from tngraph.trees.skeleton import Branch, Skeleton, T, branches, commit, rebuilt, spanned
 
@@ -57,7 +57,7 @@ def as_nodes(tree: Skeleton, terms: OpSum) -> tuple[list[Tensor], int]:
     names.update({primed(site): site for site in tree.sites})
     nodes = (found.tensors[node] for node in range(len(tree)))
     whole = (contract(*parts) if parts[1:] else parts[0] for parts in nodes)
-    return [renamed(tensor, names) for tensor in whole], found.exponent
+    return [tensor.rename(names) for tensor in whole], found.exponent
 
 
 def applied(tree: T, operator: Layer) -> T:

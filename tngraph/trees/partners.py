@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.linalg.tracking import GradientError, tracked
 from tngraph.trees.skeleton import Skeleton
 
@@ -79,10 +79,5 @@ def layer(tree: Skeleton, other: Skeleton, sites: Mapping[Index, Index]) -> Laye
     names: dict[Index, Index] = {bond: Bond() for bond in other.below}
     bonds = {bond: names[legs[bond]] for bond in tree.below}
     names.update(sites)
-    tensors = {node: (renamed(other[theirs], names),) for node, theirs in enumerate(nodes)}
-    return Layer(dict(tensors), bonds, other.exponent)
-
-
-def renamed(tensor: Tensor, names: Mapping[Index, Index]) -> Tensor:
-    """For new names that are known to be distinct."""
-    return trusted(tensor.data, tuple(map(names.get, tensor.indices, tensor.indices)))
+    tensors = [other[theirs].rename(names) for theirs in nodes]
+    return Layer({node: (tensor,) for node, tensor in enumerate(tensors)}, bonds, other.exponent)

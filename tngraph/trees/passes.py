@@ -12,6 +12,7 @@ from tngraph.graph.factoring import Truncation, factor
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.bases import Bases
 from tngraph.trees.skeleton import Branch
+from tngraph.trees.topology import Visit
 
 
 def in_range(tensor: Tensor, node: int) -> tuple[Tensor, int]:
@@ -136,14 +137,15 @@ class Pass:
 def taken_apart(
     whole: Tensor,
     legs: Mapping[int, Sequence[Index]],
-    branches: Sequence[Branch],
+    visits: Sequence[Visit],
     truncation: Truncation,
 ) -> tuple[dict[int, Tensor], float]:
     """One tensor as nodes with these legs, split off one leaf after another, and the error."""
     tensors, errors = {}, []
-    for node, up, _ in branches[:0:-1]:
+    for node, up in visits[:0:-1]:
         split = factor(whole, [leg for leg in legs[node] if leg is not up], truncation, up)
         tensors[node], whole = split.left, split.right
         errors.append(split.error)
-    tensors[branches[0].node] = whole
+    root, _ = visits[0]
+    tensors[root] = whole
     return tensors, _total(errors)

@@ -15,7 +15,7 @@ from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.linalg.scaling import rounded
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import algebra
-from tngraph.trees.partners import beside, renamed, require_alike
+from tngraph.trees.partners import beside, require_alike
 from tngraph.trees.skeleton import Skeleton, branches
 
 _MOST_PLAIN = 2**13  # entries of a node, past which the planned kernels are quicker
@@ -58,7 +58,7 @@ def inner(bra: Skeleton, ket: Skeleton) -> Any:
     if bra.backend is HOST and (value := _plain_inner(bra, ket)) is not None:
         return rounded(value, exponent, "the inner product")
     new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
-    bras = [renamed(tensor.conj(), new) for tensor in bra.values()]
+    bras = [tensor.conj().rename(new) for tensor in bra.values()]
     return algebra.number(Network([*bras, *ket.values()], (), exponent), "the inner product")
 
 

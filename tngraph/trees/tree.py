@@ -21,6 +21,7 @@ from tngraph.trees import (
     algebra,
     construction,
     entries,
+    expectation,
     gates,
     gauge,
     operators,
@@ -218,7 +219,7 @@ class Tree(State):
             with serial_blas:
                 layer = operators.of_sum(self, operator)
             return operators.applied(self, layer)
-        if isinstance(operator, Mapping) and not isinstance(operator, Network):
+        if expectation.is_product(operator):
             return gates.apply_product(self, operator)
         raise TypeError(
             "apply takes an OpSum, a Tree, or a mapping from sites to matrices, not a "
