@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tngraph.algorithms.convergence import ConvergenceWarning
 from tngraph.algorithms.cross.black_box import BlackBox
 from tngraph.algorithms.cross.integration import Integral, integrate
 from tngraph.algorithms.cross.interpolation import Cross, tci
@@ -28,11 +29,12 @@ if TYPE_CHECKING:
     from tngraph.algorithms.supervised.overlaps import OverlapClassifier
 
 __all__ = [
-    "AdaptiveTree", "BlackBox", "BornMachine", "Classifier", "Cross", "Eigenstate", "ExactDMRG",
-    "GridFunction", "Integral", "Optimum", "OverlapClassifier", "Quantics", "Regressor",
-    "SketchedDensity", "SpectralLearner", "TTMatrix", "TreeAutomaton", "TreeLearner",
-    "UniformBornMachine", "UniformMPS", "dmrg", "excited_states", "extremes", "features",
-    "integrate", "learn_rnn", "maximise", "minimise", "read_brackets", "read_pautomac", "tci",
+    "AdaptiveTree", "BlackBox", "BornMachine", "Classifier", "ConvergenceWarning", "Cross",
+    "Eigenstate", "ExactDMRG", "GridFunction", "Integral", "Optimum", "OverlapClassifier",
+    "Quantics", "Regressor", "SketchedDensity", "SpectralLearner", "TTMatrix", "TreeAutomaton",
+    "TreeLearner", "UniformBornMachine", "UniformMPS", "dmrg", "excited_states", "extremes",
+    "features", "integrate", "learn_rnn", "maximise", "minimise", "read_brackets", "read_pautomac",
+    "tci",
 ]  # fmt: skip
 _ESTIMATORS = {
     "AdaptiveTree": "generative.born",

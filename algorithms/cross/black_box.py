@@ -42,6 +42,8 @@ class BlackBox(tg.io.Result):
         self._known: dict[int, Any] = {}
         self.dtype: np.dtype[Any] = np.dtype(float)
         self.budget = math.inf
+        self.barred = math.nan
+        """An infinite value that this run takes to mean "not allowed"."""
         self.largest = 0.0
         """Of the magnitudes seen."""
 
@@ -108,11 +110,12 @@ class BlackBox(tg.io.Result):
         self.dtype = np.dtype(complex) if values.dtype.kind == "c" else self.dtype
         values = values.astype(self.dtype, copy=False)
         finite = np.isfinite(values)
-        self._known.update(zip(keys[part[finite]].tolist(), values[finite].tolist(), strict=True))
+        valid = finite | (values == self.barred)
+        self._known.update(zip(keys[part[valid]].tolist(), values[valid].tolist(), strict=True))
         self.largest = float(abs(values[finite]).max(initial=self.largest))
-        if not finite.all():
-            point = self.describe(points(part[~finite][:1])[0].tolist())
-            raise ValueError(f"the function gave {values[~finite][0]} at the point {point}")
+        if not valid.all():
+            point = self.describe(points(part[~valid][:1])[0].tolist())
+            raise ValueError(f"the function gave {values[~valid][0]} at the point {point}")
         return values
 
     def _record(self) -> dict[str, Any]:
@@ -174,4 +177,24 @@ def opened(f: Any, dims: Sequence[int], executor: Any, budget: float) -> Iterato
         interrupt.__dict__["black_box"] = box
         raise
     finally:
-        box.budget = math.inf
+        box.budget, box.barred = math.inf, math.nan
+
+
+def on_coordinates(
+    f: Callable[..., Any], coordinates: Callable[[Any], Any], dims: list[int]
+) -> BlackBox:
+    """The box of `f(x, y, ...)`, for a map from points to (variables, n) coordinates."""
+    if isinstance(f, BlackBox):
+        return f
+    return BlackBox(partial(_spread, f, coordinates), dims, describe=partial(_place, coordinates))
+
+
+# Functions of the module, unlike closures, can be sent to other processes.
+
+
+def _spread(f: Callable[..., Any], coordinates: Callable[[Any], Any], points: Any) -> Any:
+    return f(*coordinates(points))
+
+
+def _place(coordinates: Callable[[Any], Any], point: Any) -> Any:
+    return coordinates(point).ravel().tolist()

@@ -38,6 +38,8 @@ class Grid:
         """Which bit of that site it is."""
         self.dims = [2**count] * bits if fused else [2] * (count * bits)
         self.steps = np.diff(self.bounds)[:, 0] / 2**bits
+        self.origin = self.bounds[:, 0]
+        """The coordinates of the first point."""
         self._values = np.kron(2.0 ** np.arange(bits)[::-1], np.eye(count))
         self.topology = self._branches() if layout == "branches" else None
         self.dual = np.full(count, -0.5)
@@ -60,7 +62,7 @@ class Grid:
         if self.layout == "fused":
             bits = (bits[:, :, None] >> np.arange(count) & 1).reshape(-1, count * self.bits)
         places = self._values @ bits.T
-        return np.asarray(self.bounds[:, :1] + self.steps[:, None] * places)
+        return np.asarray(self.origin[:, None] + self.steps[:, None] * places)
 
     def points(self, *coordinates: Any) -> np.ndarray:
         """From each variable's coordinates to the nearest points, as (n, sites) integers."""

@@ -1,7 +1,7 @@
 """Global optima on a grid: of a black box by TTOpt, and of a stored tree by beam search."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -9,11 +9,19 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
-from tngraph.algorithms.cross.black_box import BlackBox, BudgetSpent, Function, opened
+from tngraph.algorithms.cross.black_box import (
+    BlackBox,
+    BudgetSpent,
+    Function,
+    on_coordinates,
+    opened,
+)
+from tngraph.algorithms.cross.grid import Grid
 from tngraph.algorithms.cross.pivots import Pivots, entries, product
 
 _DEVIATIONS = 4.0  # above its mean, at which a part of the grid is hoped to peak
 _MOST_CANDIDATES = 2**17
+_SEARCHED_BITS = 4  # to a site, in optimisation: fewer make batches too small to pay for a step
 
 
 class _OptimumFields(NamedTuple):
@@ -69,6 +77,25 @@ def minimise(
                     search.scatter()
                 run.record(idle > 20, value=sign * search.best, evaluations=len(box) - before)
             return result()
+
+
+def minimise_coordinates(grid: Grid, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
+    """`Quantics.minimise`."""
+    ends = np.unique(np.r_[: grid.bits : _SEARCHED_BITS, grid.bits])
+    dims = (2 ** np.diff(ends)).tolist() * len(grid.bounds)
+    strides = np.kron(np.diag(grid.steps), 2.0 ** (grid.bits - ends[1:]))
+    coordinates = partial(_affine, strides, grid.origin[:, None])
+
+    def on_grid(found: Optimum) -> Optimum:
+        return found._replace(point=coordinates(found.point)[:, 0])
+
+    with tg.Iterations.interruptible(lambda found: found and on_grid(found)):
+        found = minimise(on_coordinates(f, coordinates, dims), dims, *more, **options)
+        return on_grid(found)
+
+
+def _affine(strides: np.ndarray, low: np.ndarray, points: Any) -> Any:
+    return low + strides @ np.atleast_2d(points).T
 
 
 def _as_it_is(one: np.ndarray) -> tg.linalg.Factors:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import partial
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +11,11 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
-from tngraph.algorithms.cross.black_box import BlackBox
+from tngraph.algorithms.cross.black_box import on_coordinates
 from tngraph.algorithms.cross.fourier import transformed
 from tngraph.algorithms.cross.grid import Grid
 from tngraph.algorithms.cross.interpolation import Cross, tci
-from tngraph.algorithms.cross.optimisation import Optimum, extremes, minimise
+from tngraph.algorithms.cross.optimisation import Optimum, extremes, minimise_coordinates
 from tngraph.algorithms.saving import Saved
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 
 _TOL = 1e-13  # to which the results of arithmetic are compressed
 _MOST_PRODUCT_BOND = 256  # past which a product is interpolated, since its exact form is too large
-_SEARCHED_BITS = 4  # to a site, in optimisation: fewer make batches too small to pay for a step
 
 
 class Quantics(Grid):
@@ -50,7 +48,7 @@ class Quantics(Grid):
             start = start.tree
         elif start is not None:
             start = self.points(*np.reshape(start, (-1, len(self.bounds))).T)
-        box = _boxed(f, self.coordinates, self.dims)
+        box = on_coordinates(f, self.coordinates, self.dims)
 
         def on_grid(found: Cross) -> GridFunction:
             return GridFunction(self, found.tree, found)
@@ -62,17 +60,7 @@ class Quantics(Grid):
     @tg.Iterations.interruptible()
     def minimise(self, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
         """By TTOpt, with the options of `minimise`. The point is given as coordinates."""
-        ends = np.unique(np.r_[: self.bits : _SEARCHED_BITS, self.bits])
-        dims = (2 ** np.diff(ends)).tolist() * len(self.bounds)
-        strides = np.kron(np.diag(self.steps), 2.0 ** (self.bits - ends[1:]))
-        coordinates = partial(_affine, strides, self.bounds[:, :1])
-
-        def on_grid(found: Optimum) -> Optimum:
-            return found._replace(point=coordinates(found.point)[:, 0])
-
-        with tg.Iterations.interruptible(lambda found: found and on_grid(found)):
-            found = minimise(_boxed(f, coordinates, dims), dims, *more, **options)
-            return on_grid(found)
+        return minimise_coordinates(self, f, *more, **options)
 
     def maximise(self, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
         return self.minimise(f, *more, sign=-1, **options)
@@ -228,24 +216,3 @@ class GridFunction(Saved):
         grid = Quantics(*fields["grid"])
         grid.dual, grid.topology = fields["dual"], fields["tree"].topology
         return cls(grid, fields["tree"])
-
-
-def _boxed(f: Callable[..., Any], coordinates: Callable[[Any], Any], dims: list[int]) -> BlackBox:
-    if isinstance(f, BlackBox):
-        return f
-    return BlackBox(partial(_spread, f, coordinates), dims, describe=partial(_place, coordinates))
-
-
-# Functions of the module, unlike closures, can be sent to other processes.
-
-
-def _spread(f: Callable[..., Any], coordinates: Callable[[Any], Any], points: Any) -> Any:
-    return f(*coordinates(points))
-
-
-def _place(coordinates: Callable[[Any], Any], point: Any) -> Any:
-    return coordinates(point).ravel().tolist()
-
-
-def _affine(strides: np.ndarray, low: np.ndarray, points: Any) -> Any:
-    return low + strides @ np.atleast_2d(points).T

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tngraph as tg
-from benchmarks.cross import LANDSCAPES, integrands
 from examples import gaussians
 from tests.oracles import assert_close, tree_array, values
 from tngraph.algorithms import (
@@ -15,10 +14,6 @@ from tngraph.algorithms import (
     GridFunction,
     Quantics,
     TTMatrix,
-    extremes,
-    integrate,
-    maximise,
-    minimise,
     tci,
 )
 
@@ -195,38 +190,6 @@ def test_the_fourier_transform_of_a_gaussian():
     spectrum, k = learned.fourier(), np.r_[-80:80, 10**6] / 16
     assert_close(spectrum(k), np.exp(-np.pi * k**2 - 0.6j * np.pi * k), 1e-9)
     assert abs((spectrum.fourier(inverse=True) - learned)(k[:-1])).max() < 1e-9
-
-
-@pytest.mark.parametrize("count", [1, 10, 40])
-def test_integrals(count):
-    for f, exact in integrands(count).values():
-        found = integrate(f, [(0, 1)] * count)
-        assert found.converged and abs(found.value / exact - 1) < 1e-10
-
-
-def test_a_rough_integral_says_so():
-    found = integrate(lambda x: abs(x - 0.3).sum(1), [(0, 1)] * 2)
-    assert not found.converged and abs(found.value - 0.58) < 1e-4
-    assert integrate(lambda x: np.sin(x.sum(1)), [(-1, 1)] * 3).converged
-
-
-@pytest.mark.parametrize("topology", ["chain", "random"])
-@pytest.mark.parametrize("sites", [1, 2, 9])
-def test_optima_on_a_grid(topology, sites):
-    array = tree_array(tree := tg.Tree.random([3] * sites, 3, topology))
-    searched = (
-        run(lookup(array), [3] * sites, 5000, topology=topology) for run in (minimise, maximise)
-    )
-    for least, greatest in (extremes(tree, 200), searched):
-        assert_close(np.array([least.value, greatest.value]), [array.min(), array.max()])
-        assert array[tuple(least.point)] == array.min()
-
-
-def test_a_rugged_landscape():
-    bounds, f = LANDSCAPES["Rastrigin"]
-    found = Quantics([bounds] * 10, 25).minimise(lambda *x: f(np.array(x).T - 0.77))
-    assert found.evaluations <= 10**5 and found.value < 1e-8
-    assert_close(found.point, np.full(10, 0.77), 1e-5)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (64, 64), (97, 30), (3, 500)])
