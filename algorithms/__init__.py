@@ -9,7 +9,8 @@ from tngraph.algorithms.cross.integration import Integral, integrate
 from tngraph.algorithms.cross.interpolation import Cross, tci
 from tngraph.algorithms.cross.optimisation import Optimum, extremes, maximise, minimise
 from tngraph.algorithms.cross.quantics import GridFunction, Quantics
-from tngraph.algorithms.dmrg import Eigenstate, dmrg, excited_states
+from tngraph.algorithms.eigenstates.dmrg import dmrg, excited_states
+from tngraph.algorithms.eigenstates.result import Eigenstate
 from tngraph.algorithms.matrices import TTMatrix
 from tngraph.algorithms.spectral.forest import read_brackets
 from tngraph.algorithms.spectral.recurrent import learn_rnn

@@ -1,5 +1,6 @@
 """Factorisations and iterative solvers of bare arrays, on any back end."""
 
+from tngraph.linalg.block_krylov import block_lanczos
 from tngraph.linalg.factors import Factors, eigh, leading_svd, qr, svd, truncated_svd, widened
 from tngraph.linalg.krylov import Directions, conjugate_gradient, dot, lanczos
 from tngraph.linalg.pivoting import Interpolation, maxvol, pivoted_lu, rook
@@ -7,7 +8,7 @@ from tngraph.linalg.tracking import GradientError, require_untracked
 from tngraph.linalg.truncation import check_limits, truncate
 
 __all__ = [
-    "Directions", "Factors", "GradientError", "Interpolation", "check_limits", "conjugate_gradient",
-    "dot", "eigh", "lanczos", "leading_svd", "maxvol", "pivoted_lu", "qr", "require_untracked",
-    "rook", "svd", "truncate", "truncated_svd", "widened",
+    "Directions", "Factors", "GradientError", "Interpolation", "block_lanczos", "check_limits",
+    "conjugate_gradient", "dot", "eigh", "lanczos", "leading_svd", "maxvol", "pivoted_lu", "qr",
+    "require_untracked", "rook", "svd", "truncate", "truncated_svd", "widened",
 ]  # fmt: skip

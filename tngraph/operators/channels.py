@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import Backend, DType
-from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, primed
 from tngraph.operators.opsum import OpSum
 from tngraph.support.cache import Cache
 
 _RANK_TOLERANCE = 1e-14
 _MOST_PARTS = 3  # that one tensor joins: its size is the product of their widths
+_FIELD = 1.5  # so that an outer factor, whose entries are at most 1, is often outdone
 _FEW_GROUPS = 64  # up to which a product sums them faster than scattering does
 
 
@@ -43,7 +43,9 @@ class Cut:
 
     first: float = math.inf
     """The least position of a site inside, by which cuts are put in order."""
-    site = False
+    site: Index = None
+    matrices: np.ndarray
+    """For the cut around one site: its name, and the matrix of each channel, on the last axis."""
 
     def __init__(self, outside: dict[int, int], inside: np.ndarray) -> None:
         self.index = Bond()
@@ -112,8 +114,8 @@ class Channels:
             identity = np.eye(size, dtype=self.exact).ravel()
             cut, basis = self._reduced(outside, rows.reshape(-1, size**2), identity, 0 * identity)
             legs = primed(site), site, cut.index
-            cut.tensors = (self._tensor(basis.reshape(size, size, -1), legs),)
-            cut.site, cut.first = True, self._positions[site]
+            cut.site, cut.matrices = site, basis.reshape(size, size, -1)
+            cut.tensors, cut.first = (self._tensor(cut.matrices, legs),), self._positions[site]
             self._sites.setdefault(site, cut)
         return self._sites[site]
 
@@ -132,6 +134,17 @@ class Channels:
             tensors += cut.tensors
         cut.tensors = tuple(tensors)
         return self._joined.put(key, cut)
+
+    def random_fields(self, cut: Cut, count: int, random: np.random.Generator) -> np.ndarray:
+        """Rows of weights on a cut's channels, which take the place of all that is outside.
+        In the first, the crossing terms have none."""
+        outer_parts: dict[int, int] = {}
+        part = [outer_parts.setdefault(rest, len(outer_parts)) for rest in cut.outside.values()]
+        values = _FIELD * random.standard_normal((count, len(outer_parts)))
+        values[0] = 0
+        crossing = (values[:, part] * self.weights[list(cut.outside)]) @ cut.inside
+        identity, whole = np.zeros(count), np.ones(count)
+        return np.asarray(self.unit * np.column_stack([identity, whole, crossing])[:, cut.used])
 
     def _at_once(self, parts: Sequence[Cut], closing: bool) -> Cut:
         outside: dict[int, int] = {}
@@ -168,8 +181,13 @@ class Channels:
         for axis, own_cut in enumerate([*parts, cut][: core.ndim]):
             if len(own_cut.used) < own_cut.width:
                 core = core.take(own_cut.used, axis)
-        on_sites = [tensor for part in parts if part.site for tensor in part.tensors]
-        cut.tensors = (contract(self._tensor(core, legs), *on_sites),)
+        # Not by `contract`, whose calls count towards a tier: a cached cut would change results.
+        for part in parts:
+            if part.site is not None:
+                core = np.tensordot(core, part.matrices, (legs.index(part.index), -1))
+                legs.remove(part.index)
+                legs += primed(part.site), part.site
+        cut.tensors = (self._tensor(core, legs),)
         cut.first = parts[0].first if parts else math.inf
         return cut
 

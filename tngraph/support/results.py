@@ -12,7 +12,7 @@ _MODULES = {
     "Best": "tngraph.graph.max_product",
     "BlackBox": "tngraph.algorithms.cross.black_box",
     "Cross": "tngraph.algorithms.cross.interpolation",
-    "Eigenstate": "tngraph.algorithms.dmrg",
+    "Eigenstate": "tngraph.algorithms.eigenstates.result",
     "Integral": "tngraph.algorithms.cross.integration",
     "Optimum": "tngraph.algorithms.cross.optimisation",
 }

@@ -1,5 +1,6 @@
 """A bra, an operator and a ket, as the centre of a tree sees them."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -111,10 +112,25 @@ class Environments:
 
     def effective(self, block: Block) -> Callable[[Array], Array]:
         """The operator on the block, as a function of arrays with the axes of `block.legs`."""
-        if not (self._is_bra and self._is_ket):
-            raise ValueError("with a fixed bra or ket there is no operator: use projection()")
+        self._require_operator()
         apply = bind(block.tensor, *self._around(block), output=self._bra_legs(block.legs))
         return (lambda array: self._scaled(apply(array))) if self._exponent else apply
+
+    def effective_on_many(self, block: Block) -> Callable[[Array], Array]:
+        """`effective`, of any number of such arrays, stacked along a first axis."""
+        self._require_operator()
+        around, legs = self._around(block), (SAMPLE, *block.legs)
+        output = SAMPLE, *self._bra_legs(block.legs)
+
+        def apply(arrays: Array) -> Array:
+            images = contract(trusted(arrays, legs), *around, output=output).data
+            return self._scaled(images) if self._exponent else images
+
+        return apply
+
+    def _require_operator(self) -> None:
+        if not (self._is_bra and self._is_ket):
+            raise ValueError("with a fixed bra or ket there is no operator: use projection()")
 
     def projection(self, block: Block) -> Tensor:
         """In the block's basis, the operator times the ket; or its adjoint times a fixed bra."""
@@ -136,6 +152,22 @@ class Environments:
         fixed = (part.to(dtype=single) for part in self._around(block))
         apply = bind(tensor.to(dtype=single), *fixed, output=map(primed, block.legs))
         return lambda array: apply(array.astype(single))
+
+    def subsystem(self, legs: Sequence[Index], count: int, random: "np.random.Generator") -> Array:
+        """An `OpSum` on what lies behind these legs alone, as `count` Hermitian matrices.
+
+        The first leaves out the terms that reach beyond. In the others, those terms have random
+        numbers of about their own size in place of their outer factors.
+        """
+        cut, tensors = self._gathered(self.messages.into(legs))
+        if cut is None or self._channels is None or self._fixed.tensors:
+            raise ValueError("a subsystem needs an OpSum, with no fixed bra or ket")
+        fields = Tensor(self._channels.random_fields(cut, count, random), (SAMPLE, cut.index))
+        fields = fields.to(self.tree.backend, self._channels.dtype)
+        found = contract(*tensors, fields, output=(SAMPLE, *self._bra_legs(legs), *legs))
+        side = math.prod(found.shape[1 : len(legs) + 1])
+        matrices = found.data.reshape(count, side, side)
+        return (matrices + self.tree.backend.transpose(matrices, (0, 2, 1)).conj()) / 2
 
     def lacking(
         self, tensor: Tensor, behind: Sequence[Index], count: int, random: "np.random.Generator"

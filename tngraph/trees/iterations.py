@@ -83,13 +83,15 @@ class Iterations:
         """End an iteration. Its record also gets `sweep` and `seconds`."""
         seconds = time.perf_counter() - self._start
         self.history.append({"sweep": len(self.history) + 1, **figures, "seconds": seconds})
-        self._tick(
-            1 / self.most, ", ".join(f"{name} {value:.10g}" for name, value in figures.items())
-        )
+        self._tick(1 / self.most, ", ".join(map(_shown, figures, figures.values())))
         if self.callback is not None and self.callback(self.history[-1]):
             self.reason = "callback"
         if converged:
             self.reason = "converged"
+
+
+def _shown(name: str, value: Any) -> str:
+    return value if isinstance(value, str) else f"{name} {value:.10g}"
 
 
 def _attach(interrupt: KeyboardInterrupt, result: Callable[[], Any]) -> None:

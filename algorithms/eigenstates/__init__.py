@@ -1,0 +1,1 @@
+"""Ground and excited states by the density-matrix renormalisation group, on any tree."""

@@ -1,0 +1,95 @@
+"""From what users give DMRG to a checked problem and a first state."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.autograd import refuse_gradients
+from tngraph.algorithms.eigenstates.problem import START_BOND, Problem
+from tngraph.algorithms.starts import require_trees
+
+_LEAST_TOL = 30  # units of rounding
+
+
+def prepared(
+    H: tg.OpSum,
+    max_bond: int | Sequence[int],
+    topology: Any,
+    seed: int | None,
+    start: tg.Tree | None,
+    orthogonal_to: Sequence[tg.Tree],
+    nodes: int | None,
+    regroup: bool,
+    cutoff: float,
+    tol: float,
+    backend: str | tg.Backend | None,
+) -> tuple[Problem, tg.Tree]:
+    _check_inputs(H, start, orthogonal_to)
+    schedule = list(max_bond) if isinstance(max_bond, Iterable) else []
+    bonds: list[Any] = schedule or [max_bond]
+    _check_limits(bonds, cutoff, tol)
+    if nodes not in (None, 1, 2):
+        raise ValueError(f"nodes must be 1, 2 or None, not {nodes!r}")
+    if regroup and (nodes == 1 or orthogonal_to):
+        raise ValueError("regroup needs two-node updates, and no orthogonal_to")
+    if start is not None and topology is not None:
+        raise ValueError("give start or topology, not both: a start has its own topology")
+
+    if start is None:
+        start = _random_start(H, min(START_BOND, bonds[0]), topology, seed, orthogonal_to, regroup)
+        backend = backend or (orthogonal_to[0].backend if orthogonal_to else None)
+    kinds = [tree.dtype for tree in (start, *orthogonal_to)]
+    dtype = np.result_type(*kinds, np.complex64 if H.dtype.kind == "c" else np.float32)
+    state = start.to(backend, dtype).normalised()
+
+    constant, spread = H.terms.get(frozenset(), 0.0).real, H.spread() or 1.0
+    problem = Problem(
+        H=H - constant if constant else H,
+        constant=constant,
+        lower=[tree.to(state.backend, dtype).normalised() for tree in orthogonal_to],
+        spread=spread,
+        accuracy=max(tol, _LEAST_TOL * float(np.finfo(dtype).eps)) * spread / 2,
+        max_bond=bonds[-1],
+        schedule=schedule,
+        cutoff=cutoff,
+        nodes=nodes,
+        regroup=regroup,
+        random=np.random.default_rng(seed),
+    )
+    problem.require_states(state, 1)
+    return problem, state
+
+
+def _check_inputs(H: tg.OpSum, start: tg.Tree | None, lower: Sequence[tg.Tree]) -> None:
+    if not isinstance(H, tg.OpSum):
+        raise TypeError(f"H must be an OpSum, not a {type(H).__name__}")
+    if isinstance(lower, Mapping):  # as a tree is
+        raise TypeError("orthogonal_to must be a list of trees")
+    if start is not None:
+        require_trees("start", start)
+    require_trees("each of orthogonal_to", *lower)
+    refuse_gradients("dmrg", start, *lower)
+    H.require_hermitian()
+
+
+def _check_limits(bonds: list[Any], cutoff: float, tol: float) -> None:
+    for bond in bonds:
+        if bond is None:
+            raise ValueError("max_bond must be an integer >= 1, not None")
+        tg.linalg.check_limits(bond, tol)
+    if not (hasattr(cutoff, "__float__") and 0 <= cutoff < 1):
+        raise ValueError(f"cutoff must be a weight, at least 0 and under 1, not {cutoff!r}")
+
+
+def _random_start(
+    H: tg.OpSum, bond: int, topology: Any, seed: int | None, lower: Sequence[tg.Tree], regroup: bool
+) -> tg.Tree:
+    dims = lower[0].dims if lower else {site: H.dims[site] for site in H.sites}
+    if topology is None:
+        topology = lower[0].topology if lower else H.chain_order()
+    shape = tg.topologies.resolve(topology, list(dims), seed)
+    # Each excited state needs its own start, or a degenerate one would be missed.
+    random = np.random.default_rng(None if seed is None else [seed, len(lower)])
+    return tg.Tree.random(dims, bond, shape.binary() if regroup else shape, H.dtype, random)

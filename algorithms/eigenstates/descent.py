@@ -1,0 +1,179 @@
+"""One state's way down from its start, in three phases.
+
+grow    The bond doubles whenever sweeps at it have stopped paying, since small bonds are cheap.
+probe   A sweep with wider bonds, and one back that cuts them again. The state can escape through
+        the new directions, and the energy that the cut loses tells what the bond costs.
+polish  Sweeps that change no bond, to mend what the cut has done.
+
+The last two take turns until a round gains next to nothing.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import tngraph as tg
+from tngraph.algorithms.eigenstates.hamiltonian import Hamiltonian
+from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
+from tngraph.algorithms.eigenstates.sweeps import Cut, Outcome, sweep
+
+FIRST_BOND = 16  # up to which two nodes at a time are faster than one
+_LARGEST_PAIR = 2**17  # entries; past that, two nodes are too costly to update together
+_MOST_AT_A_BOND = 12  # sweeps, after which the bond grows in any case
+_SLOW = 0.3  # of all that a bond has gained: a sweep that gains less is not repeated
+_RENEWED, _LEAST_RENEWED = 8, 2  # one direction in so many is new, in a sweep that expands
+_PROBE_CUTOFF = 0.01  # of the user's
+_NEGLIGIBLE = 0.02  # of what the bond costs
+_SLOWEST_RATE = 0.95  # of one round's gain to the last, as far as it is extrapolated
+
+
+class Snapshot(NamedTuple):
+    state: tg.Tree
+    energy: float
+    discarded: float
+    is_padded: bool
+    """Its bonds may have directions of no weight, or be wider than the result's."""
+
+
+class Descent:
+    """Its generators give the name of each phase when a sweep of that is done."""
+
+    def __init__(self, problem: Problem, start: tg.Tree) -> None:
+        self.problem, self.hamiltonian = problem, Hamiltonian(problem, start)
+        self.best = Snapshot(start.copy(), math.inf, 0.0, is_padded=True)
+        self.is_settled = False
+        self.bond_cost = 0.0
+        """The energy that unlimited bonds would gain."""
+        self._gains: list[float] = []
+        self._rounds, self._discarded = 0, 0.0
+
+    @property
+    def negligible(self) -> float:
+        """An energy that is not worth another sweep."""
+        return max(self.problem.accuracy, _NEGLIGIBLE * self.bond_cost)
+
+    @property
+    def error(self) -> float:
+        return self.bond_cost + self._gain_to_come() + self.problem.accuracy
+
+    def grow(self) -> Iterator[str]:
+        for bond in self.problem.schedule:
+            self._growth_sweep(self._nodes(bond), Cut(bond, bond, self.problem.cutoff))
+            yield "grow"
+        if not self.problem.schedule:
+            for bond in self._doublings():
+                yield from self._grow_at(bond)
+
+    def settle(self, most_rounds: float = math.inf) -> Iterator[str]:
+        if self.best.state.max_bond > self.problem.max_bond:
+            self.best = self.best._replace(energy=math.inf)
+        while not self.is_settled and self._rounds < most_rounds:
+            self._rounds += 1
+            yield from self._round()
+
+    def _round(self) -> Iterator[str]:
+        before = self.best.energy
+        wide, narrow = self._probe()
+        is_capped = narrow.rank == self.problem.max_bond
+        self.bond_cost = self._extrapolated(narrow.energy - wide.energy, is_capped)
+        yield "probe"
+        if narrow.discarded * self.problem.spread <= self.problem.accuracy:
+            # The cut has lost nothing, so each of the two sweeps shows the rate of progress.
+            self._gains += max(before - wide.energy, 0), max(wide.energy - narrow.energy, 0)
+        else:
+            energy, gain = narrow.energy, narrow.energy - wide.energy
+            while gain > self.negligible:
+                polished = self._sweep_and_keep(1, None).energy
+                energy, gain = polished, energy - polished
+                yield "polish"
+            self.bond_cost = self._extrapolated(energy - wide.energy, is_capped)
+            self._gains.append(max(before - self.best.energy, 0))
+        has_moved = wide.regrouped or narrow.regrouped
+        self.is_settled = self._gain_to_come() <= self.negligible and not has_moved
+
+    # Growing
+
+    def _doublings(self) -> list[int]:
+        bonds = [self.problem.max_bond]
+        while bonds[0] > max(FIRST_BOND, self.best.state.max_bond):
+            bonds.insert(0, math.ceil(bonds[0] / 2))
+        return bonds
+
+    def _grow_at(self, bond: int) -> Iterator[str]:
+        is_last, before = bond == self.problem.max_bond, self.best.energy
+        outcome = self._growth_sweep(self._nodes(bond), Cut(bond, bond, self.problem.cutoff))
+        yield "grow"
+        if is_last and bond > FIRST_BOND:
+            return  # a probe does as much as a further sweep
+        first = before if before < math.inf else outcome.energy
+        for age in range(1, _MOST_AT_A_BOND):
+            before, nodes = outcome.energy, self._nodes(bond)
+            if age % 2 and bond > FIRST_BOND and nodes == 2 and not self._fixed_nodes:
+                outcome = self._growth_sweep(1, None)  # pairs have chosen the directions
+            else:
+                kept = bond if is_last else bond - bond // _RENEWED
+                outcome = self._growth_sweep(nodes, Cut(kept, bond, self.problem.cutoff))
+            yield "grow"
+            slow = max(self.problem.accuracy, _SLOW * (first - outcome.energy))
+            if before - outcome.energy <= slow and not outcome.regrouped:
+                return
+
+    def _growth_sweep(self, nodes: int, cut: Cut | None) -> Outcome:
+        outcome = sweep(self.hamiltonian, nodes, cut, thorough=False)
+        self._discarded = outcome.discarded if cut else self._discarded
+        state = self.hamiltonian.tree.copy()
+        self.best = Snapshot(state, outcome.energy, self._discarded, is_padded=True)
+        return outcome
+
+    @property
+    def _fixed_nodes(self) -> int | None:
+        return 2 if self.problem.regroup else self.problem.nodes
+
+    def _nodes(self, bond: int) -> int:
+        """Two nodes choose the best directions at once, so take two if they cost little more."""
+        if self._fixed_nodes:
+            return self._fixed_nodes
+        state = self.hamiltonian.tree
+        sizes = [math.prod(tensor.shape) for tensor in state.tensors]
+        pairs = [
+            sizes[node] * sizes[state.above[leg]] // state.size(leg) ** 2
+            for leg, node in state.below.items()
+        ]
+        most = _LARGEST_PAIR if bond <= FIRST_BOND else 2 * max(sizes)
+        return 2 if max(pairs, default=0) <= most else 1
+
+    # Settling
+
+    @property
+    def _widening(self) -> int:
+        return max(self.problem.max_bond // _RENEWED, _LEAST_RENEWED)
+
+    def _probe(self) -> tuple[Outcome, Outcome]:
+        bond, cutoff = self.problem.max_bond, self.problem.cutoff
+        finer = max(_PROBE_CUTOFF * cutoff, min(cutoff, CUTOFF))
+        widened = Cut(bond + self._widening // 2, bond + self._widening, finer)
+        wide = sweep(self.hamiltonian, self._nodes(bond), widened, thorough=True)
+        narrow = self._sweep_and_keep(self._fixed_nodes or 1, Cut(bond, 1, cutoff))
+        return wide, narrow
+
+    def _sweep_and_keep(self, nodes: int, cut: Cut | None) -> Outcome:
+        outcome = sweep(self.hamiltonian, nodes, cut, thorough=True)
+        self._discarded = outcome.discarded if cut else self._discarded
+        tie = self.negligible if self.best.is_padded else 0.0
+        if outcome.energy <= self.best.energy + max(tie, self.problem.accuracy / 10):
+            state = self.hamiltonian.tree.copy()
+            self.best = Snapshot(state, outcome.energy, self._discarded, is_padded=False)
+        return outcome
+
+    def _extrapolated(self, loss: float, is_capped: bool) -> float:
+        """From what a probe's directions gave, as if the error fell only as 1 / sqrt(bond)."""
+        widenings = self.problem.max_bond / self._widening if is_capped else 1
+        return 2 * max(widenings, 1) * max(loss, 0.0)
+
+    def _gain_to_come(self) -> float:
+        """The rest of a geometric series, but at least as much as the last round gained."""
+        if not self._gains:
+            return math.inf
+        last, before = self._gains[-1], self._gains[-2] if self._gains[1:] else math.inf
+        rate = min(last / before, _SLOWEST_RATE) if before else _SLOWEST_RATE
+        return last * max(rate / (1 - rate), 1)

@@ -1,0 +1,57 @@
+"""The operator as the blocks of one tree see it, with the lower states lifted out of reach."""
+
+import math
+from collections.abc import Callable
+
+import tngraph as tg
+from tngraph.algorithms.eigenstates.problem import Problem
+
+Operator = Callable[[tg.Array], tg.Array]
+
+
+class Hamiltonian:
+    def __init__(self, problem: Problem, tree: tg.Tree) -> None:
+        self.problem, self.tree = problem, tree
+        self.environments = tg.Environments(tree, problem.H)
+        self._overlaps = [tg.Overlaps(tree, state) for state in problem.lower]
+        self._allowed_bond, self._most_entries = problem.allowed_bond(), problem.most_entries(tree)
+
+    def on_one(self, block: tg.Block) -> Operator:
+        return self._penalised(self.environments.effective(block), block)
+
+    def on_many(self, block: tg.Block) -> Operator:
+        return self._penalised(self.environments.effective_on_many(block), block)
+
+    def energy(self) -> float:
+        """Of the tree, with its penalty."""
+        total = self.environments.expectation().item().real
+        for overlaps in self._overlaps:
+            total += self.problem.penalty * abs(overlaps.expectation().item()) ** 2
+        return float(total / self.tree.norm() ** 2)
+
+    def factoriser(self, block: tg.Block, kept: int, expanded: int, cutoff: float) -> tg.Expansion:
+        """It truncates to one bond, and then adds new directions up to the other."""
+        room = self._room(block)
+        truncation = tg.Truncation(min(kept, room), math.sqrt(cutoff))
+        return tg.Expansion(self.environments, min(expanded, room), truncation, self.problem.random)
+
+    def _room(self, block: tg.Block) -> int:
+        """The widest that the bond ahead can be, for the size of the next node."""
+        if block.ahead is None:
+            return self._most_entries
+        ahead = self.tree[self.tree.below[block.ahead]]
+        others = math.prod(ahead.shape) // ahead.size(block.ahead)
+        return max(self._most_entries // others, self._allowed_bond)
+
+    def _penalised(self, apply: Operator, block: tg.Block) -> Operator:
+        if not self._overlaps:
+            return apply
+        projections = [overlaps.projection(block).vector() for overlaps in self._overlaps]
+        lower = self.tree.backend.xp.stack(projections)
+        adjoint = self.problem.penalty * lower.conj().T
+
+        def with_penalty(arrays: tg.Array) -> tg.Array:
+            weights = arrays.reshape(-1, len(adjoint)) @ adjoint
+            return apply(arrays) + (weights @ lower).reshape(arrays.shape)
+
+        return with_penalty

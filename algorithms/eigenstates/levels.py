@@ -1,0 +1,79 @@
+"""Several states on one basis, swept together, so that they cannot stick in the wrong order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.eigenstates.hamiltonian import Hamiltonian
+from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
+
+_LEVEL = tg.Bond()
+_STEPS, _FIRST_STEPS = 6, 30  # of the local solver
+_SPARE = 4  # for so many directions of a bond, a new one is tried
+
+
+class Levels:
+    """The basis is a tree's isometries. At its centre, each level has a tensor of its own."""
+
+    def __init__(self, problem: Problem, states: Sequence[tg.Tree], count: int) -> None:
+        """The basis spans these states, of one topology, and has the first one's centre."""
+        self.problem, self.count = problem, count
+        self.basis = sum(states[1:], states[0]).normalised()
+        self.hamiltonian = Hamiltonian(problem, self.basis)
+        self.rank = 0
+        """The largest that the last sweep kept at a bond."""
+        self.loss = 0.0
+        """The energy that its truncations cost a level, on average."""
+        block = self._centre_block()
+        guesses = self.basis.backend.xp.stack([self._projection(state).data for state in states])
+        self._solve(block, guesses, _FIRST_STEPS)
+
+    def sweep(self, bond: int) -> None:
+        self.rank, self.loss, was_cut = 0, 0.0, False
+        for block in tg.sweep(self.basis, 1):
+            guesses = self._centre.transpose((_LEVEL, *block.legs)).data
+            if was_cut:
+                self.loss += max(self._mean_energy(block, guesses) - self.energies.mean(), 0)
+            self._solve(block, guesses, _STEPS)
+            if block.splits:
+                was_cut = self._move_on(block, bond)
+
+    def overlaps(self, state: tg.Tree) -> np.ndarray:
+        """<level|state>, for each level."""
+        found = tg.contract(self._centre.conj(), self._projection(state))
+        return np.asarray(found.to("numpy").data)
+
+    def lowest(self, lower: Sequence[tg.Tree] = ()) -> tg.Tree:
+        """The mixture of the levels of least energy that is orthogonal to these states."""
+        matrix = np.diag(self.energies - self.energies[0])
+        for overlaps in map(self.overlaps, lower):
+            matrix = matrix + self.problem.penalty * np.outer(overlaps, overlaps.conj())
+        state, mixture = self.basis.copy(), np.linalg.eigh(matrix).eigenvectors[:, 0]
+        weights = tg.Tensor(mixture, [_LEVEL]).to(state.backend, state.dtype)
+        state.replace({state.centre: tg.contract(self._centre, weights)})
+        return state.normalised()
+
+    def _solve(self, block: tg.Block, guesses: tg.Array, steps: int) -> None:
+        apply, random = self.hamiltonian.on_many(block), self.problem.random
+        self.energies, arrays = tg.linalg.block_lanczos(apply, guesses, self.count, steps, random)
+        self._centre = tg.Tensor(arrays, (_LEVEL, *block.legs))
+
+    def _move_on(self, block: tg.Block, bond: int) -> bool:
+        """Returns whether the bond was too small for the levels."""
+        factoriser = self.hamiltonian.factoriser(block, bond, bond + bond // _SPARE, CUTOFF)
+        split = factoriser.split(self._centre, block.behind)
+        self.rank = max(self.rank, factoriser.rank)
+        self._centre = tg.contract(split.right, self.basis[self.basis.below[block.ahead]])
+        block.commit(split._replace(right=split.right.select({_LEVEL: 0})))
+        return split.error**2 > CUTOFF
+
+    def _mean_energy(self, block: tg.Block, arrays: tg.Array) -> float:
+        images = self.hamiltonian.on_many(block)(arrays)
+        return tg.linalg.dot(arrays, images) / tg.linalg.dot(arrays, arrays)
+
+    def _centre_block(self) -> tg.Block:
+        return tg.Block(self.basis, (self.basis.centre,), None)
+
+    def _projection(self, state: tg.Tree) -> tg.Tensor:
+        return tg.Overlaps(self.basis, state).projection(self._centre_block())

@@ -1,0 +1,60 @@
+"""What all the sweeps for one eigenstate share: the operator, the lower states and the limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+import tngraph as tg
+
+CUTOFF = 4e-14  # a discarded weight that changes an energy by less than its rounding
+START_BOND = 8  # of a random start
+_PENALTY = 2.5  # times the spread, which lifts a state above the whole spectrum
+_SMALL_NODE = 2**18  # entries, which any node may have
+_NODE_GROWTH = 4  # times the largest node at max_bond, past which no bond is widened
+
+
+@dataclass(frozen=True)
+class Problem:
+    H: tg.OpSum
+    constant: float
+    """What was taken out of H, since it would add nothing but its rounding."""
+    lower: Sequence[tg.Tree]
+    """Normalised states, to which the result must be orthogonal."""
+    spread: float
+    """A bound on half the width of the spectrum."""
+    accuracy: float
+    """An energy too small to matter."""
+    max_bond: int
+    schedule: Sequence[int]
+    """The user's bond for each of the first sweeps, if any."""
+    cutoff: float
+    nodes: int | None
+    regroup: bool
+    random: np.random.Generator
+
+    @property
+    def penalty(self) -> float:
+        return _PENALTY * self.spread
+
+    def states_left(self, like: tg.Tree) -> int:
+        """On this tree's sites, beside the lower states."""
+        return math.prod(like.dims.values()) - len(self.lower)
+
+    def require_states(self, like: tg.Tree, count: int) -> None:
+        if self.states_left(like) < count:
+            raise ValueError(f"the operator has only {math.prod(like.dims.values())} states")
+
+    def random_tree(self, like: tg.Tree, bond: int) -> tg.Tree:
+        tree = tg.Tree.random(like.dims, bond, like.topology, like.dtype, self.random)
+        return tree.to(like.backend)
+
+    def allowed_bond(self) -> int:
+        return max([self.max_bond, *self.schedule])
+
+    def most_entries(self, like: tg.Tree) -> int:
+        """Of a node whose bonds pass max_bond. One of many bonds grows as their product."""
+        limits = like.topology.bond_limits(like.dims, self.allowed_bond())
+        largest = max(math.prod(limits[leg] for leg in legs) for legs in like.topology.nodes)
+        return max(_NODE_GROWTH * largest, _SMALL_NODE)

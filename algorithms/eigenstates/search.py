@@ -1,0 +1,100 @@
+"""The whole search for one eigenstate: a descent, its test, and a second descent if need be."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import tngraph as tg
+from tngraph.algorithms.eigenstates.descent import Descent
+from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
+from tngraph.algorithms.eigenstates.result import Eigenstate
+from tngraph.algorithms.eigenstates.survey import Survey
+
+_ROUNDS_ALONE = 2  # of probing, after which a slow descent is better served by the survey
+
+
+class Search:
+    """Its phases are those of `Descent` and of `Survey`.
+
+    Args:
+        surveyed: how many of the lowest levels a survey must put in order. With 0, as for a start
+            that a survey gave, there is none unless the descent is slow.
+        ceiling: the search ends early if its growth does not get under this energy.
+    """
+
+    def __init__(
+        self, problem: Problem, start: tg.Tree, surveyed: int = 0, ceiling: float = math.inf
+    ) -> None:
+        self.problem, self.surveyed, self.ceiling = problem, surveyed, ceiling
+        self.survey: Survey | None = None
+        self._descents = [Descent(problem, start)]
+
+    def run(self, max_sweeps: int, callback: tg.Callback | None) -> Eigenstate:
+        with tg.Iterations("dmrg", max_sweeps, callback) as run:
+            run.result = partial(self._result, run)
+            phases = self._phases()
+            for _ in run:
+                if phase := next(phases, None):
+                    self._record(run, phase)
+                else:
+                    run.reason = "converged"
+            return self._result(run)
+
+    def _record(self, run: tg.Iterations, phase: str) -> None:
+        best = self._leader.best
+        energy, bond = best.energy + self.problem.constant, best.state.max_bond
+        run.record(phase=phase, energy=energy, bond=bond, truncation_error=best.discarded)
+
+    def _phases(self) -> Iterator[str]:
+        first = self._descents[0]
+        yield from first.grow()
+        if first.best.energy + self.problem.constant >= self.ceiling:
+            return
+        yield from first.settle(self._rounds_alone())
+        if self.surveyed or not first.is_settled:
+            yield from self._test(first)
+        while not self._leader.is_settled:
+            yield from self._leader.settle()
+
+    def _rounds_alone(self) -> float:
+        if self.problem.regroup:
+            return math.inf  # the survey is to have the final topology
+        return _ROUNDS_ALONE if self.surveyed else 2 * _ROUNDS_ALONE
+
+    def _test(self, first: Descent) -> Iterator[str]:
+        self.survey = Survey(self.problem, first, max(self.surveyed, 1))
+        yield from self.survey.run()
+        if self.survey.disputes():
+            # Higher levels will start from the survey too, so they need its topology.
+            regroup = self.problem.regroup and self.surveyed == 1
+            problem = replace(self.problem, schedule=(), regroup=regroup)
+            second = Descent(problem, self.survey.levels.lowest())
+            self._descents.append(second)
+            yield from second.grow()
+            yield from second.settle(_ROUNDS_ALONE)
+
+    @property
+    def _leader(self) -> Descent:
+        return min(self._descents, key=lambda descent: descent.best.energy)
+
+    def _result(self, run: tg.Iterations) -> Eigenstate:
+        problem, best, error = self.problem, self._leader.best, self._leader.error
+        state, energy = best.state, best.energy
+        if best.is_padded:
+            state = state.compress(problem.max_bond, math.sqrt(CUTOFF * len(state)))[0]
+        if best.is_padded or problem.lower:
+            energy = state.expectation(problem.H).real
+        if self.survey:  # its lowest level is a state too, so the exact one is no higher
+            error = max(error + self.survey.doubt(0), energy - self.survey.levels.energies[0])
+        elif self.surveyed:
+            error = math.inf
+        return Eigenstate(
+            float(energy + problem.constant),
+            state.normalised(),
+            best.discarded,
+            run.converged,
+            run.reason,
+            run.history,
+            float(error),
+        )

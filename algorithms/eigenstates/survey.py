@@ -1,0 +1,134 @@
+"""The test of a descent: an independent search for the lowest few levels, at a small bond.
+
+A descent that has stalled, in the wrong sector or behind a barrier or between two close levels,
+looks settled from inside. The survey's bond grows only until the order of its levels is clear.
+"""
+
+import math
+from collections.abc import Iterator
+from operator import add
+
+import numpy as np
+
+from tngraph.algorithms.eigenstates.descent import FIRST_BOND, Descent
+from tngraph.algorithms.eigenstates.levels import Levels
+from tngraph.algorithms.eigenstates.problem import Problem
+from tngraph.algorithms.eigenstates.renormalisation import renormalised_basis
+
+_GUARDS = 3  # levels above the wanted ones, which may yet sink below them
+_MOST_GUARDS = 15
+_CLOSE = 1e-4  # of a site's energy, within which levels are a cluster
+_ROUGH = 0.05  # of the levels' range: truncations that lose more may have lost a level
+_TOLERATED = 20  # times a negligible energy: a doubt up to that is only reported, at a large bond
+_TOP_BOND = 64  # to which it may grow, or half of a larger max_bond
+_MOST_SWEEPS = 20  # at one bond
+_STEADY = 0.05  # of a gap, by which a sweep may still move a level
+_LOPSIDED = 4  # times the loss of the sweep before
+_CLEAR = 2  # times its uncertainty, from which a gap tells which level is lower
+
+
+class Survey:
+    def __init__(self, problem: Problem, descent: Descent, wanted: int) -> None:
+        self.problem, self.wanted = problem, wanted
+        self._found, self._negligible = descent.best, descent.negligible
+        self._count = self._with_guards(_GUARDS)
+        self._bond = max(FIRST_BOND, 2 * self._count)
+        self.levels = self._new_levels()
+        self._doubts = np.zeros(0)  # of the gap above each wanted level
+
+    def run(self) -> Iterator[str]:
+        """It gives its phase's name each time that its levels are steady."""
+        while True:
+            self._doubts = self._unclear(self._settle())
+            yield "survey"
+            if self._is_crowded():
+                self.levels.count = self._count = self._with_guards(2 * self._guards + 1)
+                self._bond = max(self._bond, 2 * self._count)
+            elif self._needs_a_wider_bond():
+                self._bond *= 2
+                if (
+                    self.levels.loss > _ROUGH * np.ptp(self.levels.energies)
+                    and self._bond <= _TOP_BOND
+                ):
+                    self.levels = self._new_levels()
+            else:
+                return
+
+    def doubt(self, level: int) -> float:
+        """By how much a level may be off, for having been confused with its neighbours."""
+        return float(self._doubts[max(level - 1, 0) : level + 1].max(initial=0))
+
+    def disputes(self) -> bool:
+        """Whether its lowest level may lead lower than the descent has come."""
+        energies = self.levels.energies
+        weights = abs(self.levels.overlaps(self._found.state)) ** 2
+        unexplained = 1 - weights.sum()  # by the small bond, if that is little
+        excitation = weights @ (energies - energies[0])
+        is_lower = energies[0] < self._found.energy - self._negligible
+        is_mixed = excitation > self._negligible and weights[1:].sum() > unexplained
+        return bool(is_lower or is_mixed or unexplained > weights.sum())
+
+    def _new_levels(self) -> Levels:
+        state = self._found.state.compress(self._bond)[0]
+        basis = renormalised_basis(self.problem, state, 2 * self._bond)
+        joined = (map(add, state[node].shape, basis[node].shape) for node in state)
+        fits = max(map(math.prod, joined)) <= self.problem.most_entries(state)
+        return Levels(self.problem, [basis, state] if fits else [state], self._count)
+
+    @property
+    def _guards(self) -> int:
+        return self._count - self.wanted
+
+    def _with_guards(self, guards: int) -> int:
+        return min(self.wanted + guards, self.problem.states_left(self._found.state))
+
+    def _is_crowded(self) -> bool:
+        """Whether a cluster of close levels, which sweeps sort only whole, may pass the guards."""
+        energies = self.levels.energies
+        if len(energies) <= self.wanted or self._count >= self._with_guards(_MOST_GUARDS):
+            return False
+        if self.wanted == 1 and not self.disputes():
+            return False  # two searches have found the same state
+        width = energies[-1] - energies[self.wanted - 1]
+        per_site = self.problem.spread / len(self._found.state.sites)
+        return bool(max(self._negligible, _CLEAR * self.levels.loss) < width < _CLOSE * per_site)
+
+    def _needs_a_wider_bond(self) -> bool:
+        top = max(2 * _TOP_BOND, self.problem.max_bond * min(self.wanted, 2) // 2)
+        tolerated = _TOLERATED * self._negligible if self._bond >= _TOP_BOND else 0
+        return bool(
+            self._doubts.max(initial=0) > tolerated and self.levels.loss and self._bond < top
+        )
+
+    def _gaps(self, energies: np.ndarray) -> np.ndarray:
+        return np.diff(energies)[: self.wanted]
+
+    def _settle(self) -> np.ndarray:
+        """Sweep until the levels are steady. Returns the last change of each gap."""
+        levels, earlier, last_loss = self.levels, [self.levels.energies], 0.0
+        change = np.full(self.wanted, math.inf)
+        for _ in range(_MOST_SWEEPS):
+            levels.sweep(self._bond)
+            # The levels share a bond better from one side than from the other, so a sweep is
+            # also compared with the last in its own direction, and the better one ends the run.
+            is_better_way = levels.loss <= _LOPSIDED * last_loss + self._negligible
+            for before in earlier[-2:]:
+                if len(before) == len(levels.energies):  # the first block may not hold them all
+                    change = abs(self._gaps(levels.energies) - self._gaps(before))
+                    if is_better_way and self._is_steady(before, change):
+                        return change
+            earlier.append(levels.energies)
+            last_loss = levels.loss
+        return np.resize(change, len(self._gaps(levels.energies)))
+
+    def _is_steady(self, before: np.ndarray, change: np.ndarray) -> bool:
+        energies = self.levels.energies
+        noise = max(self._negligible, self.levels.loss)  # no sweep wins back what it truncates
+        has_drifted = abs(energies - before).max() > _STEADY * np.ptp(energies) + noise
+        return not has_drifted and bool((change <= _STEADY * self._gaps(energies) + noise).all())
+
+    def _unclear(self, change: np.ndarray) -> np.ndarray:
+        gaps, uncertainty = self._gaps(self.levels.energies), change + self.levels.loss
+        # Errors seldom cancel a gap, so levels that seem equal nearly always are.
+        doubts = np.minimum(uncertainty, _CLEAR * gaps + change)
+        return np.where((gaps < _CLEAR * uncertainty) & (doubts > self._negligible), doubts, 0)

@@ -1,0 +1,1 @@
+"""Hard cases for DMRG, with answers that owe nothing to it."""
