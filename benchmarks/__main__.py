@@ -19,6 +19,7 @@ SUITES = {
     "stress": "stress.tenfold",
     "workers": "scale.workers",
     "dmrg": "ground_states.heisenberg",
+    "spectra": "spectra.suite.correctness",
     "trees": "trees.operations",
     "gates": "gates.circuits",
     "measurements": "measurements.products",

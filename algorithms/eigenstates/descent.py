@@ -23,7 +23,7 @@ _MOST_AT_A_BOND = 12  # sweeps, after which the bond grows in any case
 _SLOW = 0.3  # of all that a bond has gained: a sweep that gains less is not repeated
 _RENEWED, _LEAST_RENEWED = 8, 2  # one direction in so many is new, in a sweep that expands
 _PROBE_CUTOFF = 0.01  # of the user's
-_NEGLIGIBLE = 0.02  # of what the bond costs
+_NEGLIGIBLE = 0.01  # of what the bond costs
 _SLOWEST_RATE = 0.95  # of one round's gain to the last, as far as it is extrapolated
 
 

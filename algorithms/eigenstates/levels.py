@@ -9,7 +9,8 @@ from tngraph.algorithms.eigenstates.hamiltonian import Hamiltonian
 from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
 
 _LEVEL = tg.Bond()
-_STEPS, _FIRST_STEPS = 6, 30  # of the local solver
+_STEPS = 6  # of the local solver
+_FIRST_VECTORS = 320  # of its first solve, which is at a leaf and picks the levels from the basis
 _SPARE = 4  # for so many directions of a bond, a new one is tried
 
 
@@ -27,7 +28,7 @@ class Levels:
         """The energy that its truncations cost a level, on average."""
         block = self._centre_block()
         guesses = self.basis.backend.xp.stack([self._projection(state).data for state in states])
-        self._solve(block, guesses, _FIRST_STEPS)
+        self._solve(block, guesses, max(_FIRST_VECTORS // count, _STEPS))
 
     def sweep(self, bond: int) -> None:
         self.rank, self.loss, was_cut = 0, 0.0, False

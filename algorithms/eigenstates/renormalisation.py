@@ -12,46 +12,79 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.eigenstates.problem import Problem
 
-_MOST_SIDE = 256  # of the matrices that are diagonalised
-_SMALL_SIDE = 100
-_FIELDS, _FEW_FIELDS = 8, 4  # for matrices up to that side, and larger ones
+_FIELDS = 16
+_SOLVED_FIELDS, _SOLVED_IF_LARGE = 8, 4  # of them, whose matrices are diagonalised
+_LARGE_SIDE, _MOST_SIDE = 100, 256  # of those matrices
 _DECAY = 0.7  # of the amplitude, from one state of a subsystem to the next
+_CLASSICAL = 0.1  # of a field's matrix, which may lie off the diagonal in another's eigenbasis
+_CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 1024, 128
 
 
-def renormalised_basis(problem: Problem, like: tg.Tree, bond: int) -> tg.Tree:
-    """A canonical tree of the other's kind. Only its isometries matter."""
+def renormalised_basis(problem: Problem, like: tg.Tree, bond: int, levels: int) -> tg.Tree:
+    """A canonical tree of the other's kind, for so many levels. Only its isometries matter."""
     tree = problem.random_tree(like, 1)
     environments = tg.Environments(tree, problem.H)
     for block in tg.sweep(tree, 1):
         if block.final and block.splits:
-            kept = min(bond, _room(tree, block))
-            states = _low_states(environments, block, kept, problem.random)
+            states = _low_states(environments, block, bond, levels, problem.random)
             block.commit(_split_with(states, block, problem.random))
     return tree.normalised()
 
 
-def _room(tree: tg.Tree, block: tg.Block) -> int:
-    """The next node's bonds from the leaves share what its sites leave of the largest matrix."""
+def _low_states(
+    environments: tg.Environments,
+    block: tg.Block,
+    bond: int,
+    levels: int,
+    random: np.random.Generator,
+) -> tg.Array:
+    """Orthonormal columns, on the legs behind the block."""
+    backend, kept = block.tree.backend, min(bond, _room(block, _MOST_SIDE))
+    side = math.prod(map(block.tensor.size, block.behind))
+    if side <= kept:
+        return backend.from_host(np.eye(side, dtype=block.tree.dtype))
+    matrices = backend.to_host(environments.subsystem(block.behind, _FIELDS, random))
+    _, states = tg.linalg.eigh(matrices[1])
+    if _is_diagonal(states.conj().T @ (matrices[2] - matrices[0]) @ states):
+        most = max(min(_CLASSICAL_BOND, _room(block, _CLASSICAL_SIDE)), kept)
+        order, contenders = _ranked(states, matrices, levels, random)
+        return backend.from_host(states[:, order[: np.clip(contenders, kept, most)]])
+    others = [0, *range(2, _SOLVED_IF_LARGE if side > _LARGE_SIDE else _SOLVED_FIELDS)]
+    bases = [states, *(tg.linalg.eigh(matrices[field])[1] for field in others)]
+    amplitudes = (_DECAY ** np.arange(kept)).astype(states.dtype)
+    lowest = np.hstack([basis[:, :kept] * amplitudes for basis in bases])
+    return backend.from_host(tg.linalg.truncated_svd(lowest, kept).left)
+
+
+def _room(block: tg.Block, side: int) -> int:
+    """The next node's bonds from the leaves share what its sites leave of a matrix's side."""
+    tree = block.tree
     legs = tree[tree.below[block.ahead]].indices
     bonds = [leg for leg in legs if leg in tree.below]
     sites = math.prod(tree.size(leg) for leg in legs if leg not in bonds)
-    inward = max(len(bonds) - 1, 1)
-    return max(int((_MOST_SIDE / sites) ** (1 / inward)), 1)
+    return max(int((side / sites) ** (1 / max(len(bonds) - 1, 1))), 1)
 
 
-def _low_states(
-    environments: tg.Environments, block: tg.Block, kept: int, random: np.random.Generator
-) -> tg.Array:
-    """Orthonormal columns."""
-    backend, dtype = block.tensor.backend, block.tree.dtype
-    side = math.prod(map(block.tensor.size, block.behind))
-    if side <= kept:
-        return backend.from_host(np.eye(side, dtype=dtype))
-    fields = _FIELDS if side <= _SMALL_SIDE else _FEW_FIELDS
-    matrices = environments.subsystem(block.behind, fields, random)
-    amplitudes = backend.from_host((_DECAY ** np.arange(kept)).astype(dtype))
-    lowest = [tg.linalg.eigh(matrices[at])[1][:, :kept] * amplitudes for at in range(fields)]
-    return tg.linalg.truncated_svd(backend.xp.concatenate(lowest, 1), kept).left
+def _is_diagonal(matrix: np.ndarray) -> bool:
+    sizes = abs(matrix) / (abs(matrix).max() or 1)
+    on_diagonal = float(np.sum(sizes.diagonal() ** 2))
+    return float(np.sum(sizes**2)) - on_diagonal <= _CLASSICAL**2 * on_diagonal
+
+
+def _ranked(
+    states: np.ndarray, matrices: np.ndarray, levels: int, random: np.random.Generator
+) -> tuple[np.ndarray, int]:
+    """An order of states that all fields share, by their votes; and how many are ever lowest.
+
+    Their energies are linear in the field, so a great many fields cost little.
+    """
+    alone, *in_fields = (states.conj() * (matrices @ states)).sum(1).real
+    mixtures = random.standard_normal((_CLASSICAL_FIELDS, len(in_fields))) / len(in_fields) ** 0.5
+    energies = alone + mixtures @ (np.array(in_fields) - alone)
+    lowest = np.argsort(energies)
+    votes = np.broadcast_to(_DECAY ** (2 * np.arange(len(alone))), lowest.shape)
+    weights = np.bincount(lowest.ravel(), votes.ravel())
+    return np.argsort(-weights), len(np.unique(lowest[:, :levels]))
 
 
 def _split_with(states: tg.Array, block: tg.Block, random: np.random.Generator) -> tg.Split:

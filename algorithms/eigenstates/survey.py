@@ -70,7 +70,7 @@ class Survey:
 
     def _new_levels(self) -> Levels:
         state = self._found.state.compress(self._bond)[0]
-        basis = renormalised_basis(self.problem, state, 2 * self._bond)
+        basis = renormalised_basis(self.problem, state, 2 * self._bond, self._count)
         joined = (map(add, state[node].shape, basis[node].shape) for node in state)
         fits = max(map(math.prod, joined)) <= self.problem.most_entries(state)
         return Levels(self.problem, [basis, state] if fits else [state], self._count)
@@ -106,7 +106,7 @@ class Survey:
     def _settle(self) -> np.ndarray:
         """Sweep until the levels are steady. Returns the last change of each gap."""
         levels, earlier, last_loss = self.levels, [self.levels.energies], 0.0
-        change = np.full(self.wanted, math.inf)
+        change: np.ndarray = np.full(self.wanted, math.inf)
         for _ in range(_MOST_SWEEPS):
             levels.sweep(self._bond)
             # The levels share a bond better from one side than from the other, so a sweep is
@@ -119,7 +119,7 @@ class Survey:
                         return change
             earlier.append(levels.energies)
             last_loss = levels.loss
-        return np.resize(change, len(self._gaps(levels.energies)))
+        return change[: len(levels.energies) - 1]
 
     def _is_steady(self, before: np.ndarray, change: np.ndarray) -> bool:
         energies = self.levels.energies

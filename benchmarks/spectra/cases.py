@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import combinations, pairwise
+from itertools import combinations
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -10,10 +10,25 @@ import networkx as nx
 import numpy as np
 
 from benchmarks.spectra import oracles
-
-X, Z = np.array([[0, 1.0], [1, 0]]), np.diag([1.0, -1])
-Y, LOWER, NUMBER = 1j * X @ Z, np.array([[0, 1.0], [0, 0]]), np.diag([0, 1.0])
-UP, DOWN = np.eye(2)
+from benchmarks.spectra.terms import (
+    DOWN,
+    LOWER,
+    NUMBER,
+    UP,
+    X,
+    Y,
+    Z,
+    chain,
+    exchange,
+    fields,
+    hopping,
+    lattice,
+    pairs,
+    penalty,
+    random_tree,
+    ring,
+    spins,
+)
 
 
 class Case(NamedTuple):
@@ -25,73 +40,6 @@ class Case(NamedTuple):
     topology: Any = None
     start: list | None = None
     """A vector for each site."""
-
-
-# Terms
-
-
-def spins(spin):
-    m = np.arange(spin, -spin - 1, -1.0)
-    raising = np.diag(np.sqrt(spin * (spin + 1) - m[1:] * (m[1:] + 1)), 1)
-    return raising, np.diag(m)
-
-
-def exchange(edges, couplings=1.0, anisotropy=1.0, spin=0.5):
-    (raising, z), edges = spins(spin), list(edges)
-    parts = (0.5, raising, raising.T), (0.5, raising.T, raising), (anisotropy, z, z)
-    return [
-        (coupling * weight, {a: first, b: second})
-        for (a, b), coupling in zip(edges, np.broadcast_to(couplings, len(edges)), strict=True)
-        for weight, first, second in parts
-    ]
-
-
-def pairs(edges, couplings, matrix=Z):
-    edges = list(edges)
-    weights = np.broadcast_to(couplings, len(edges))
-    return [(w, {a: matrix, b: matrix}) for (a, b), w in zip(edges, weights, strict=True)]
-
-
-def fields(strengths, matrix):
-    return [(strength, {site: matrix}) for site, strength in enumerate(strengths)]
-
-
-def hopping(matrix):
-    """Of spinless fermions, with their Jordan-Wigner strings."""
-    terms = fields(matrix.diagonal().real, NUMBER)
-    for a, b in zip(*(at.tolist() for at in np.nonzero(np.triu(matrix, 1))), strict=True):
-        string = dict.fromkeys(range(a + 1, b), Z)
-        terms.append((matrix[a, b], {a: LOWER.T, **string, b: LOWER}))
-        terms.append((matrix[b, a], {a: LOWER, **string, b: LOWER.T}))
-    return terms
-
-
-def penalty(strength, sites, matrix, total):
-    """The strength times (the sum of the matrix over the sites - total)^2."""
-    own = matrix @ matrix - 2 * total * matrix
-    terms = [(strength * total**2, {}), *((strength, {site: own}) for site in sites)]
-    return terms + pairs(combinations(sites, 2), 2 * strength, matrix)
-
-
-def chain(sites):
-    return list(pairwise(range(sites)))
-
-
-def ring(sites):
-    return [*chain(sites), (0, sites - 1)]
-
-
-def lattice(length, width, cylinder=False):
-    graph = nx.grid_2d_graph(length, width, periodic=(False, cylinder))
-    return list(nx.convert_node_labels_to_integers(graph, ordering="sorted").edges)
-
-
-def random_tree(random, sites):
-    """Of degree at most 3."""
-    graph = nx.empty_graph(1)
-    for site in range(1, sites):
-        graph.add_edge(int(random.choice([at for at in graph if graph.degree[at] < 3])), site)
-    return graph
 
 
 def between(random, least, most):
@@ -149,6 +97,16 @@ def clock(random):
     return Case(terms + fields([-random.uniform(0.08, 0.2)] * n, shift + shift.T), count=4)
 
 
+def first_order(random):
+    n = 12
+    terms = [(-6 / n**2, dict.fromkeys(sites, Z)) for sites in combinations(range(n), 3)]
+    return Case(terms + fields([-random.uniform(0.9, 1.3)] * n, X))
+
+
+def magnetised(random):
+    return Case(exchange(chain(14)) + fields([-random.random()] * 14, Z))
+
+
 # Degenerate multiplets
 
 
@@ -161,6 +119,11 @@ def majumdar_ghosh(random):
     n = 2 * between(random, 5, 6)
     further = [(site, (site + 2) % n) for site in range(n)]
     return Case(exchange(ring(n)) + exchange(further, 0.5), count=3)
+
+
+def kitaev(random):
+    terms = [(random.uniform(0.8, 1.2), dict.fromkeys(e, [X, Y][e[0] % 2])) for e in chain(12)]
+    return Case(terms + pairs([(at, at + 3) for at in range(0, 9, 2)], 0.5), count=4)
 
 
 def aklt(random):
@@ -245,6 +208,46 @@ def potts_glass(random):
         for state in states
     ]
     return diagonal(terms, count=2)
+
+
+def rotated_glass(random):
+    """Classical, but not in the given basis."""
+    case, turn = (
+        glass(random, lattice(8, 3), 24, count=2),
+        np.linalg.qr(random.normal(size=(2, 2))).Q,
+    )
+    terms = [(w, {at: turn @ m @ turn.T for at, m in product.items()}) for w, product in case.terms]
+    return case._replace(terms=terms)
+
+
+def regular_glass(random):
+    graph = nx.random_regular_graph(3, 24, between(random, 0, 10**6))
+    order = {node: at for at, node in enumerate(nx.utils.cuthill_mckee_ordering(graph))}
+    return glass(random, list(nx.relabel_nodes(graph, order).edges), 24)
+
+
+def knapsack(random):
+    n, strength = 14, 10
+    sizes, values = random.integers(1, 8, n), random.uniform(1, 8, n)
+    edges, room = list(combinations(range(n), 2)), sizes.sum() // 2
+    terms = fields(strength * sizes * (sizes - 2 * room) - values, NUMBER)
+    return diagonal(
+        terms + pairs(edges, [2 * strength * sizes[a] * sizes[b] for a, b in edges], NUMBER)
+    )
+
+
+def satisfiability(random):
+    n, literals = 14, [NUMBER, np.eye(2) - NUMBER]
+    clauses = [random.choice(n, 3, replace=False).tolist() for _ in range(60)]
+    terms = [(1, {at: literals[random.integers(2)] for at in clause}) for clause in clauses]
+    return diagonal(terms + fields(random.normal(0, 0.01, n), Z))
+
+
+def golf_hole(random):
+    """Every slope leads away from the ground state."""
+    n = between(random, 9, 12)
+    terms = fields([0.1] * n, NUMBER) + fields([0.01] * n, X)
+    return Case([*terms, (-2, dict.fromkeys(range(n), NUMBER))])
 
 
 # Disorder
@@ -426,6 +429,11 @@ def broken_chain(random):
     return free(1.0 * (random.random(n - 1) > 0.2), random.normal(0, 0.1, n), count=3)
 
 
+def ordered_pieces(random):
+    """Six pieces, each with a tiny gap, so 64 levels lie close."""
+    return ising(np.resize([1] * 7 + [0], 47), random.uniform(0.15, 0.3, 48))
+
+
 def free_spins(random):
     n = between(random, 10, 30)
     strengths = 10 ** random.uniform(-4, 0, n)
@@ -513,6 +521,12 @@ def on_its_tree(random, sites=(12, 14), **options):
     return Case(exchange(graph.edges, couplings), topology=graph, **options)
 
 
+def hub(random, arms=12, length=1, **options):
+    graph = nx.Graph((max(at - arms, 0), at) for at in range(1, arms * length + 1))
+    couplings = random.uniform(0.5, 1, len(graph) - 1)
+    return Case(exchange(graph.edges, couplings), topology=graph, **options)
+
+
 def ising_on_its_tree(random):
     graph = random_tree(random, 10)
     terms = pairs(graph.edges, -1) + fields([-random.uniform(0.3, 0.7)] * 10, X)
@@ -567,6 +581,10 @@ KINDS = {
     "edge modes, levels": partial(edge_modes, count=5),
     "Ising ring": partial(ising_ring, count=2),
     "clock": clock,
+    "first order": first_order,
+    "magnetised": magnetised,
+    "thirty levels": partial(multiplets, sites=(8, 9), count=30),
+    "Kitaev": kitaev,
     "multiplets": partial(multiplets, count=6),
     "multiplets, ring": partial(multiplets, edges=ring, count=8),
     "multiplets, spin 1": partial(multiplets, sites=(6, 8), spin=1, count=5, bond=81),
@@ -594,6 +612,14 @@ KINDS = {
     "glass, nearly classical ring": partial(
         glass, edges=ring(10), sites=10, transverse=1e-3, count=3
     ),
+    "glass, wide": partial(glass, edges=lattice(6, 6), sites=36, count=2),
+    "glass, long": partial(glass, edges=lattice(40, 3), sites=120),
+    "glass, balanced tree": partial(glass, edges=lattice(6, 3), sites=18, topology="balanced"),
+    "glass, rotated": rotated_glass,
+    "glass, regular": regular_glass,
+    "knapsack": knapsack,
+    "satisfiability": satisfiability,
+    "golf hole": golf_hole,
     "Potts glass": potts_glass,
     "random Ising": random_ising,
     "random Ising, levels": partial(random_ising, count=3),
@@ -628,6 +654,7 @@ KINDS = {
     "nested singlets, bond 8": partial(nested_singlets, bond=8),
     "interleaved chains": interleaved_chains,
     "broken chain": broken_chain,
+    "ordered pieces": ordered_pieces,
     "free spins": free_spins,
     "power law": power_law,
     "power law, bond 6": partial(power_law, bond=6),
@@ -644,6 +671,8 @@ KINDS = {
     "Heisenberg, bond 2": partial(multiplets, sites=(12, 16), bond=2),
     "on its tree": on_its_tree,
     "on its tree, bond 4": partial(on_its_tree, bond=4),
+    "hub": hub,
+    "hub, bond 4": partial(hub, arms=6, length=2, bond=4, count=2),
     "Ising on its tree": ising_on_its_tree,
     "classical tree": classical_tree,
     "start all up": started(multiplets, [UP]),

@@ -155,7 +155,7 @@ class Channels:
         position, shape = {term: at for at, term in enumerate(outside)}, [p.width for p in parts]
         rows, last = np.ones((len(outside), 1), self.exact), len(parts) - 1
         identity, whole = np.zeros((2, math.prod(shape)), self.exact)
-        identity[0], legs = 1, [part.index for part in parts]
+        identity[0], legs = 1, list[Index](part.index for part in parts)
         for at, part in enumerate(parts):
             own = np.zeros((len(outside), part.width), self.exact)
             own[:, 0], places = 1, [position[term] for term in part.outside]
