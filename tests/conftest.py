@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from threadpoolctl import threadpool_limits
 
 import tngraph as tg
 from tests import device  # noqa: F401  (it registers the stand-in)
@@ -36,9 +37,11 @@ def one_blas_thread():
 def backend(request):
     """Each back end that this machine has."""
     try:
-        return tg.get_backend(request.param)
+        found = tg.get_backend(request.param)
     except ImportError:
         pytest.skip(f"{request.param} is not installed, or has no device")
+    with threadpool_limits(1, "openmp"):  # PyTorch's idle threads spin too
+        yield found
 
 
 @pytest.fixture

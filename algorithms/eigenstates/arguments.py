@@ -1,6 +1,7 @@
 """From what users give DMRG to a checked problem and a first state."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.eigenstates.problem import START_BOND, Problem
 from tngraph.algorithms.starts import require_trees
 
-_LEAST_TOL = 30  # units of rounding
+_ROUNDING = 15  # units of precision, in an energy as a share of the spread
+_MOST_SCALE = 2.0**24  # of an operator that is taken as it is
 
 
 def prepared(
@@ -27,9 +29,11 @@ def prepared(
     backend: str | tg.Backend | None,
 ) -> tuple[Problem, tg.Tree]:
     _check_inputs(H, start, orthogonal_to)
-    schedule = list(max_bond) if isinstance(max_bond, Iterable) else []
-    bonds: list[Any] = schedule or [max_bond]
-    _check_limits(bonds, cutoff, tol)
+    has_schedule = np.ndim(max_bond) > 0
+    bonds = _checked_bonds(max_bond if has_schedule else [max_bond])
+    tg.linalg.check_limits(None, tol)
+    if not (hasattr(cutoff, "__float__") and 0 <= cutoff < 1):
+        raise ValueError(f"cutoff must be a weight, at least 0 and under 1, not {cutoff!r}")
     if nodes not in (None, 1, 2):
         raise ValueError(f"nodes must be 1, 2 or None, not {nodes!r}")
     if regroup and (nodes == 1 or orthogonal_to):
@@ -45,14 +49,19 @@ def prepared(
     state = start.to(backend, dtype).normalised()
 
     constant, spread = H.terms.get(frozenset(), 0.0).real, H.spread() or 1.0
+    unit = 1.0 if 1 / _MOST_SCALE < spread < _MOST_SCALE else 2.0 ** round(math.log2(spread))
+    H, spread = H - constant if constant else H, spread / unit
+    rounding = _ROUNDING * float(np.finfo(dtype).eps) * spread
     problem = Problem(
-        H=H - constant if constant else H,
+        H=H if unit == 1 else H / unit,
+        unit=unit,
         constant=constant,
         lower=[tree.to(state.backend, dtype).normalised() for tree in orthogonal_to],
         spread=spread,
-        accuracy=max(tol, _LEAST_TOL * float(np.finfo(dtype).eps)) * spread / 2,
+        accuracy=max(tol * spread / 2, rounding),
+        rounding=rounding,
         max_bond=bonds[-1],
-        schedule=schedule,
+        schedule=bonds if has_schedule else (),
         cutoff=cutoff,
         nodes=nodes,
         regroup=regroup,
@@ -74,13 +83,12 @@ def _check_inputs(H: tg.OpSum, start: tg.Tree | None, lower: Sequence[tg.Tree]) 
     H.require_hermitian()
 
 
-def _check_limits(bonds: list[Any], cutoff: float, tol: float) -> None:
+def _checked_bonds(bonds: Any) -> list[int]:
+    if not len(bonds) or any(bond is None for bond in bonds):
+        raise ValueError(f"max_bond must be an integer >= 1, or a list of those, not {bonds!r}")
     for bond in bonds:
-        if bond is None:
-            raise ValueError("max_bond must be an integer >= 1, not None")
-        tg.linalg.check_limits(bond, tol)
-    if not (hasattr(cutoff, "__float__") and 0 <= cutoff < 1):
-        raise ValueError(f"cutoff must be a weight, at least 0 and under 1, not {cutoff!r}")
+        tg.linalg.check_limits(bond, 0.0)
+    return list(map(int, bonds))
 
 
 def _random_start(

@@ -24,6 +24,7 @@ _SLOW = 0.3  # of all that a bond has gained: a sweep that gains less is not rep
 _RENEWED, _LEAST_RENEWED = 8, 2  # one direction in so many is new, in a sweep that expands
 _PROBE_CUTOFF = 0.01  # of the user's
 _NEGLIGIBLE = 0.01  # of what the bond costs
+_IDLE_ROUNDS = 4  # of regrouping
 _SLOWEST_RATE = 0.95  # of one round's gain to the last, as far as it is extrapolated
 
 
@@ -45,7 +46,8 @@ class Descent:
         self.bond_cost = 0.0
         """The energy that unlimited bonds would gain."""
         self._gains: list[float] = []
-        self._rounds, self._discarded = 0, 0.0
+        self._rounds = 0
+        self._discarded, self._rank = 0.0, 0  # of the last sweep that truncated
 
     @property
     def negligible(self) -> float:
@@ -63,6 +65,8 @@ class Descent:
         if not self.problem.schedule:
             for bond in self._doublings():
                 yield from self._grow_at(bond)
+                if self._rank < bond - bond // _RENEWED:
+                    return  # the cutoff, and not the bond, is its limit
 
     def settle(self, most_rounds: float = math.inf) -> Iterator[str]:
         if self.best.state.max_bond > self.problem.max_bond:
@@ -75,21 +79,29 @@ class Descent:
         before = self.best.energy
         wide, narrow = self._probe()
         is_capped = narrow.rank == self.problem.max_bond
-        self.bond_cost = self._extrapolated(narrow.energy - wide.energy, is_capped)
+        self.bond_cost = self._extrapolated(self.best.energy - wide.energy, is_capped)
         yield "probe"
         if narrow.discarded * self.problem.spread <= self.problem.accuracy:
             # The cut has lost nothing, so each of the two sweeps shows the rate of progress.
-            self._gains += max(before - wide.energy, 0), max(wide.energy - narrow.energy, 0)
+            self._gains += self._gain(before, wide.energy), self._gain(wide.energy, narrow.energy)
         else:
             energy, gain = narrow.energy, narrow.energy - wide.energy
             while gain > self.negligible:
                 polished = self._sweep_and_keep(1, None).energy
                 energy, gain = polished, energy - polished
                 yield "polish"
-            self.bond_cost = self._extrapolated(energy - wide.energy, is_capped)
-            self._gains.append(max(before - self.best.energy, 0))
-        has_moved = wide.regrouped or narrow.regrouped
-        self.is_settled = self._gain_to_come() <= self.negligible and not has_moved
+            self.bond_cost = self._extrapolated(self.best.energy - wide.energy, is_capped)
+            self._gains.append(self._gain(before, self.best.energy))
+        # Groupings that tie can take turns for ever, so moves count only while they have paid.
+        has_paid = max(self._gains[-_IDLE_ROUNDS:]) > self.negligible or self._rounds < _IDLE_ROUNDS
+        is_moving = (wide.regrouped or narrow.regrouped) and has_paid
+        self.is_settled = self._gain_to_come() <= self.negligible and not is_moving
+
+    def _sweep(self, nodes: int, cut: Cut | None, thorough: bool) -> Outcome:
+        outcome = sweep(self.hamiltonian, nodes, cut, thorough=thorough)
+        if cut is not None:
+            self._discarded, self._rank = outcome.discarded, outcome.rank
+        return outcome
 
     # Growing
 
@@ -119,8 +131,7 @@ class Descent:
                 return
 
     def _growth_sweep(self, nodes: int, cut: Cut | None) -> Outcome:
-        outcome = sweep(self.hamiltonian, nodes, cut, thorough=False)
-        self._discarded = outcome.discarded if cut else self._discarded
+        outcome = self._sweep(nodes, cut, thorough=False)
         state = self.hamiltonian.tree.copy()
         self.best = Snapshot(state, outcome.energy, self._discarded, is_padded=True)
         return outcome
@@ -157,8 +168,7 @@ class Descent:
         return wide, narrow
 
     def _sweep_and_keep(self, nodes: int, cut: Cut | None) -> Outcome:
-        outcome = sweep(self.hamiltonian, nodes, cut, thorough=True)
-        self._discarded = outcome.discarded if cut else self._discarded
+        outcome = self._sweep(nodes, cut, thorough=True)
         tie = self.negligible if self.best.is_padded else 0.0
         if outcome.energy <= self.best.energy + max(tie, self.problem.accuracy / 10):
             state = self.hamiltonian.tree.copy()
@@ -169,6 +179,9 @@ class Descent:
         """From what a probe's directions gave, as if the error fell only as 1 / sqrt(bond)."""
         widenings = self.problem.max_bond / self._widening if is_capped else 1
         return 2 * max(widenings, 1) * max(loss, 0.0)
+
+    def _gain(self, before: float, after: float) -> float:
+        return before - after if before - after > self.problem.rounding else 0.0
 
     def _gain_to_come(self) -> float:
         """The rest of a geometric series, but at least as much as the last round gained."""

@@ -70,7 +70,7 @@ def excited_states(
     given.apply_defaults()
     max_sweeps, callback = given.arguments.pop("max_sweeps"), given.arguments.pop("callback")
     problem, state = prepared(**given.arguments)
-    ladder = Ladder(problem, count, max_sweeps, callback)
+    ladder = Ladder(problem, int(count), max_sweeps, callback)
     with tg.Iterations.interruptible(ladder.so_far):
         found = ladder.climb(state)
     if unfinished := [at for at, level in enumerate(found) if level.reason == "limit"]:

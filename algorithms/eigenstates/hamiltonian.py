@@ -3,10 +3,13 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 import tngraph as tg
 from tngraph.algorithms.eigenstates.problem import Problem
 
 Operator = Callable[[tg.Array], tg.Array]
+_LEAST_OVERLAP = 1e-6  # that a lower state can have with a block, for it to bar a direction
 
 
 class Hamiltonian:
@@ -48,10 +51,20 @@ class Hamiltonian:
             return apply
         projections = [overlaps.projection(block).vector() for overlaps in self._overlaps]
         lower = self.tree.backend.xp.stack(projections)
-        adjoint = self.problem.penalty * lower.conj().T
+        _, overlaps, directions = tg.linalg.svd(lower)
+        barred = directions[: np.count_nonzero(overlaps > _LEAST_OVERLAP)]
+        if 2 * len(barred) > lower.shape[1]:  # so small a block must be free to trade them off
+            return lambda arrays: apply(arrays) + self.problem.penalty * _along(lower, arrays)
 
-        def with_penalty(arrays: tg.Array) -> tg.Array:
-            weights = arrays.reshape(-1, len(adjoint)) @ adjoint
-            return apply(arrays) + (weights @ lower).reshape(arrays.shape)
+        def on_the_rest(arrays: tg.Array) -> tg.Array:
+            forbidden = _along(barred, arrays)
+            images = apply(arrays - forbidden)
+            return images - _along(barred, images) + self.problem.penalty * forbidden
 
-        return with_penalty
+        return on_the_rest if len(barred) else apply
+
+
+def _along(rows: tg.Array, arrays: tg.Array) -> tg.Array:
+    """The sum of |row><row| on one array, or on a stack of them."""
+    weights = arrays.reshape(-1, rows.shape[1]) @ rows.conj().T
+    return (weights @ rows).reshape(arrays.shape)

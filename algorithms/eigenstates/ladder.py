@@ -7,7 +7,7 @@ from operator import attrgetter
 import tngraph as tg
 from tngraph.algorithms.eigenstates.problem import START_BOND, Problem
 from tngraph.algorithms.eigenstates.result import Eigenstate
-from tngraph.algorithms.eigenstates.search import Search
+from tngraph.algorithms.eigenstates.search import Origin, Search
 from tngraph.algorithms.eigenstates.survey import Survey
 
 
@@ -41,10 +41,11 @@ class Ladder:
         problem = self._above_those_found()
         if survey is None:  # the ground state's sweeps ran out before it
             return self._run(Search(problem, self._random_start(), surveyed=1))
-        level = self._run(Search(problem, survey.levels.lowest(problem.lower)))
+        start, origin = survey.levels.lowest(problem.lower), Origin(survey, len(self._found))
+        level = self._run(Search(problem, start, origin=origin))
         # What the lower states lack of their levels, this one gains.
         inherited = max(lower.error for lower in self._found)
-        return replace(level, error=max(level.error + survey.doubt(len(self._found)), inherited))
+        return replace(level, error=max(level.error, inherited))
 
     def _search_again(self) -> None:
         """From random starts, for a level that the survey had no trace of."""

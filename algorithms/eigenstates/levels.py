@@ -20,7 +20,8 @@ class Levels:
     def __init__(self, problem: Problem, states: Sequence[tg.Tree], count: int) -> None:
         """The basis spans these states, of one topology, and has the first one's centre."""
         self.problem, self.count = problem, count
-        self.basis = sum(states[1:], states[0]).normalised()
+        halves = (state / 2 for state in states[1:])  # so that they cannot cancel the first
+        self.basis = sum(halves, states[0]).normalised()
         self.hamiltonian = Hamiltonian(problem, self.basis)
         self.rank = 0
         """The largest that the last sweep kept at a bond."""

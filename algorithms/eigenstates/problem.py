@@ -11,21 +11,24 @@ import tngraph as tg
 CUTOFF = 4e-14  # a discarded weight that changes an energy by less than its rounding
 START_BOND = 8  # of a random start
 _PENALTY = 2.5  # times the spread, which lifts a state above the whole spectrum
-_SMALL_NODE = 2**18  # entries, which any node may have
+_SMALL_NODE, _SMALL_HUB = 2**18, 2**14  # entries that a node may always have; of over three legs
 _NODE_GROWTH = 4  # times the largest node at max_bond, past which no bond is widened
 
 
 @dataclass(frozen=True)
 class Problem:
     H: tg.OpSum
+    """Without its constant, which would add nothing but rounding, and in range for any dtype."""
+    unit: float
     constant: float
-    """What was taken out of H, since it would add nothing but its rounding."""
     lower: Sequence[tg.Tree]
     """Normalised states, to which the result must be orthogonal."""
     spread: float
     """A bound on half the width of the spectrum."""
     accuracy: float
     """An energy too small to matter."""
+    rounding: float
+    """Of an energy."""
     max_bond: int
     schedule: Sequence[int]
     """The user's bond for each of the first sweeps, if any."""
@@ -37,6 +40,9 @@ class Problem:
     @property
     def penalty(self) -> float:
         return _PENALTY * self.spread
+
+    def users_energy(self, energy: float) -> float:
+        return float(energy * self.unit + self.constant)
 
     def states_left(self, like: tg.Tree) -> int:
         """On this tree's sites, beside the lower states."""
@@ -57,4 +63,5 @@ class Problem:
         """Of a node whose bonds pass max_bond. One of many bonds grows as their product."""
         limits = like.topology.bond_limits(like.dims, self.allowed_bond())
         largest = max(math.prod(limits[leg] for leg in legs) for legs in like.topology.nodes)
-        return max(_NODE_GROWTH * largest, _SMALL_NODE)
+        has_hub = max(map(len, like.topology.nodes)) > 3
+        return max(_NODE_GROWTH * largest, _SMALL_HUB if has_hub else _SMALL_NODE)

@@ -17,7 +17,7 @@ _SOLVED_FIELDS, _SOLVED_IF_LARGE = 8, 4  # of them, whose matrices are diagonali
 _LARGE_SIDE, _MOST_SIDE = 100, 256  # of those matrices
 _DECAY = 0.7  # of the amplitude, from one state of a subsystem to the next
 _CLASSICAL = 0.1  # of a field's matrix, which may lie off the diagonal in another's eigenbasis
-_CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 1024, 128
+_CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 576, 128
 
 
 def renormalised_basis(problem: Problem, like: tg.Tree, bond: int, levels: int) -> tg.Tree:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import tngraph as tg
 from tngraph.algorithms.eigenstates.descent import Descent
@@ -12,6 +13,13 @@ from tngraph.algorithms.eigenstates.result import Eigenstate
 from tngraph.algorithms.eigenstates.survey import Survey
 
 _ROUNDS_ALONE = 2  # of probing, after which a slow descent is better served by the survey
+
+
+class Origin(NamedTuple):
+    """The level of an earlier survey, from which a search starts."""
+
+    survey: Survey
+    level: int
 
 
 class Search:
@@ -24,9 +32,15 @@ class Search:
     """
 
     def __init__(
-        self, problem: Problem, start: tg.Tree, surveyed: int = 0, ceiling: float = math.inf
+        self,
+        problem: Problem,
+        start: tg.Tree,
+        surveyed: int = 0,
+        ceiling: float = math.inf,
+        origin: Origin | None = None,
     ) -> None:
         self.problem, self.surveyed, self.ceiling = problem, surveyed, ceiling
+        self.origin = origin
         self.survey: Survey | None = None
         self._descents = [Descent(problem, start)]
 
@@ -43,13 +57,13 @@ class Search:
 
     def _record(self, run: tg.Iterations, phase: str) -> None:
         best = self._leader.best
-        energy, bond = best.energy + self.problem.constant, best.state.max_bond
+        energy, bond = self.problem.users_energy(best.energy), best.state.max_bond
         run.record(phase=phase, energy=energy, bond=bond, truncation_error=best.discarded)
 
     def _phases(self) -> Iterator[str]:
         first = self._descents[0]
         yield from first.grow()
-        if first.best.energy + self.problem.constant >= self.ceiling:
+        if self.problem.users_energy(first.best.energy) >= self.ceiling:
             return
         yield from first.settle(self._rounds_alone())
         if self.surveyed or not first.is_settled:
@@ -85,16 +99,19 @@ class Search:
             state = state.compress(problem.max_bond, math.sqrt(CUTOFF * len(state)))[0]
         if best.is_padded or problem.lower:
             energy = state.expectation(problem.H).real
-        if self.survey:  # its lowest level is a state too, so the exact one is no higher
-            error = max(error + self.survey.doubt(0), energy - self.survey.levels.energies[0])
+        if self.survey:
+            error = self.survey.error(0, energy, error)
         elif self.surveyed:
             error = math.inf
+        if self.origin:
+            error = self.origin.survey.error(self.origin.level, energy, error)
+        energy = problem.users_energy(energy)
         return Eigenstate(
-            float(energy + problem.constant),
+            energy,
             state.normalised(),
             best.discarded,
             run.converged,
             run.reason,
             run.history,
-            float(error),
+            error * problem.unit + math.ulp(energy),
         )

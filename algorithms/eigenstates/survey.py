@@ -20,7 +20,7 @@ _MOST_GUARDS = 15
 _CLOSE = 1e-4  # of a site's energy, within which levels are a cluster
 _ROUGH = 0.05  # of the levels' range: truncations that lose more may have lost a level
 _TOLERATED = 20  # times a negligible energy: a doubt up to that is only reported, at a large bond
-_TOP_BOND = 64  # to which it may grow, or half of a larger max_bond
+_TOP_BOND = 64  # from which a survey is costly, and it may grow to twice that for any max_bond
 _MOST_SWEEPS = 20  # at one bond
 _STEADY = 0.05  # of a gap, by which a sweep may still move a level
 _LOPSIDED = 4  # times the loss of the sweep before
@@ -54,9 +54,12 @@ class Survey:
             else:
                 return
 
-    def doubt(self, level: int) -> float:
-        """By how much a level may be off, for having been confused with its neighbours."""
-        return float(self._doubts[max(level - 1, 0) : level + 1].max(initial=0))
+    def error(self, level: int, energy: float, own_error: float) -> float:
+        """Of a descent's energy for a level, which may have been confused with its neighbours."""
+        doubt = self._doubts[max(level - 1, 0) : level + 1].max(initial=0)
+        # The survey's levels are never under the exact ones.
+        excess = energy - self.levels.energies[level : level + 1].min(initial=math.inf)
+        return float(max(own_error + doubt, excess))
 
     def disputes(self) -> bool:
         """Whether its lowest level may lead lower than the descent has come."""
@@ -89,22 +92,29 @@ class Survey:
             return False
         if self.wanted == 1 and not self.disputes():
             return False  # two searches have found the same state
+        if not self._is_affordable(self._bond, 2 * self._count):
+            return False
         width = energies[-1] - energies[self.wanted - 1]
         per_site = self.problem.spread / len(self._found.state.sites)
         return bool(max(self._negligible, _CLEAR * self.levels.loss) < width < _CLOSE * per_site)
 
     def _needs_a_wider_bond(self) -> bool:
-        top = max(2 * _TOP_BOND, self.problem.max_bond * min(self.wanted, 2) // 2)
         tolerated = _TOLERATED * self._negligible if self._bond >= _TOP_BOND else 0
-        return bool(
-            self._doubts.max(initial=0) > tolerated and self.levels.loss and self._bond < top
-        )
+        if self._doubts.max(initial=0) <= tolerated or not self.levels.loss:
+            return False
+        return self._is_affordable(2 * self._bond, self._count)
+
+    def _is_affordable(self, bond: int, count: int) -> bool:
+        """A sweep's work goes as the count times the bond cubed."""
+        found = self._found.state.max_bond
+        top = max(2 * _TOP_BOND, found // 2 if self.wanted == 1 else 2 * found)
+        return count * bond**3 <= 2 * (self.wanted + _GUARDS) * top**3
 
     def _gaps(self, energies: np.ndarray) -> np.ndarray:
         return np.diff(energies)[: self.wanted]
 
     def _settle(self) -> np.ndarray:
-        """Sweep until the levels are steady. Returns the last change of each gap."""
+        """Sweep until the levels are steady. Returns the last change at each gap."""
         levels, earlier, last_loss = self.levels, [self.levels.energies], 0.0
         change: np.ndarray = np.full(self.wanted, math.inf)
         for _ in range(_MOST_SWEEPS):
@@ -114,12 +124,17 @@ class Survey:
             is_better_way = levels.loss <= _LOPSIDED * last_loss + self._negligible
             for before in earlier[-2:]:
                 if len(before) == len(levels.energies):  # the first block may not hold them all
-                    change = abs(self._gaps(levels.energies) - self._gaps(before))
+                    change = self._change(before)
                     if is_better_way and self._is_steady(before, change):
                         return change
             earlier.append(levels.energies)
             last_loss = levels.loss
         return change[: len(levels.energies) - 1]
+
+    def _change(self, before: np.ndarray) -> np.ndarray:
+        """The larger move of the two levels at each gap."""
+        moves = abs(self.levels.energies - before)
+        return np.asarray(np.maximum(moves[:-1], moves[1:])[: self.wanted])
 
     def _is_steady(self, before: np.ndarray, change: np.ndarray) -> bool:
         energies = self.levels.energies
@@ -129,6 +144,6 @@ class Survey:
 
     def _unclear(self, change: np.ndarray) -> np.ndarray:
         gaps, uncertainty = self._gaps(self.levels.energies), change + self.levels.loss
-        # Errors seldom cancel a gap, so levels that seem equal nearly always are.
-        doubts = np.minimum(uncertainty, _CLEAR * gaps + change)
-        return np.where((gaps < _CLEAR * uncertainty) & (doubts > self._negligible), doubts, 0)
+        # Levels that seem equal need not be: truncation is apt to cut the tunnelling between them.
+        is_unclear = (gaps < _CLEAR * uncertainty) & (uncertainty > self._negligible)
+        return np.where(is_unclear, uncertainty, 0)

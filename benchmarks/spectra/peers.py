@@ -88,4 +88,5 @@ def quimb(case, seed):
     solver = qtn.DMRG2(operator, bond_dims=bonds, cutoffs=1e-12, p0=start)
     converged = solver.solve(tol=_TOL * oracles.scale_of(case.terms), max_sweeps=_MOST_SWEEPS)
     ket = tg.io.from_quimb_mps(solver.state)
-    return Answer([ket.expectation(H).real], _chain_splits(len(dims)), converged)
+    # Its DMRG takes the operator's legs the other way round, so it gives the conjugate state.
+    return Answer([ket.conj().expectation(H).real], _chain_splits(len(dims)), converged)

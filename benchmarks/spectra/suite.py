@@ -7,18 +7,21 @@ from collections import defaultdict
 from benchmarks import harness
 from benchmarks.harness import Seconds, Table
 from benchmarks.spectra import peers, verdicts
-from benchmarks.spectra.cases import KINDS, drawn
+from benchmarks.spectra.cases import KINDS, Case, drawn
+from benchmarks.spectra.terms import chain, exchange
 
 _SEEDS = 1, 3  # odd ones, since tngraph was tuned on the even
 _MOST_SECONDS = 60
 _UNDERSTATED = 10
 _TOOLS = {"tngraph": verdicts.ours, "TeNPy": peers.tenpy, "quimb": peers.quimb}
+_WARM_UP = Case(exchange(chain(5), spin=1.5), bond=11)
 _NO_ANSWER = verdicts.Verdict(miss=float("inf"), converged=False, understatement=float("nan"))
 
 
 def _attempt(tool, kind, seed):
     warnings.simplefilter("ignore")
     with harness.threads(1):
+        _TOOLS[tool](_WARM_UP, seed)
         try:
             return harness.once(lambda: _TOOLS[tool](drawn(kind, seed), seed))
         except Exception as error:  # a tool that fails has not solved the case

@@ -3,11 +3,13 @@ import itertools
 import networkx as nx
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.sparse.linalg import eigsh
 
 import tngraph as tg
 from tests.oracles import sparse_operator, tree_array
-from tngraph.algorithms import dmrg, excited_states
+from tngraph.algorithms import ConvergenceWarning, Eigenstate, dmrg, excited_states
 from tngraph.trees import environments
 
 X, Y, Z = np.array([[[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]]) / 2
@@ -164,3 +166,122 @@ def test_rough_products_cost_no_accuracy(monkeypatch, name, scale):
     H = tg.OpSum(MODELS[name])
     exact = spectrum(MODELS[name])[0]
     assert dmrg(H * scale, tol=1e-14).energy / scale == pytest.approx(exact, abs=1e-11)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(st.integers(1, 3), min_size=1, max_size=6),
+    st.sampled_from(["chain", "random"]),
+    st.sampled_from(["diagonal", "real", "complex"]),
+    st.integers(1, 5),
+    st.integers(0, 10**6),
+)
+def test_the_levels_of_any_small_operator(dims, topology, kind, count, seed):
+    random = np.random.default_rng(seed)
+
+    def hermitian(site):
+        # Whole entries make degenerate levels common.
+        real, imaginary = random.integers(-1, 2, (2, dims[site], dims[site]))
+        matrix = real + 1j * imaginary if kind == "complex" else real
+        return np.diag(real[0]) if kind == "diagonal" else matrix + matrix.conj().T
+
+    supports = [{at, int(random.integers(len(dims)))} for at in range(len(dims))]
+    terms = [(1.0, {site: hermitian(site) for site in support}) for support in supports]
+    exact = np.linalg.eigvalsh(sparse_operator(terms, dict(enumerate(dims))).toarray())[:count]
+    found = excited_states(tg.OpSum(terms), len(exact), topology=topology, seed=seed)
+    assert all(level.converged for level in found)
+    assert [level.energy for level in found] == pytest.approx(exact, abs=1e-8)
+    states = np.array([tree_array(level.state).ravel() for level in found])
+    assert np.allclose(states.conj() @ states.T, np.eye(len(exact)), atol=1e-5)
+
+
+def test_excited_states_on_every_back_end(backend):
+    found = excited_states(tg.OpSum(MODELS["complex"]), 2, 32, backend=backend)
+    assert all(level.state.backend is backend for level in found)
+    assert [level.energy for level in found] == pytest.approx(spectrum(MODELS["complex"], 2))
+
+
+def test_the_gap_and_symmetry_of_an_ordered_ising_chain():
+    modes = np.linalg.svd(0.45 * np.eye(18) + np.eye(18, k=1), compute_uv=False)
+    even, odd = excited_states(tg.models.ising(18, field=0.45), 2)
+    assert odd.energy - even.energy == pytest.approx(2 * modes[-1], rel=1e-3)
+    assert abs(even.state.expectations(Z)).max() < 1e-2
+
+
+@pytest.mark.parametrize(
+    ("topology", "limits"),
+    [(topology, {"max_bond": bond}) for topology in ("chain", "balanced") for bond in (1, 2, 5, 12)]
+    + [("chain", {"cutoff": cutoff}) for cutoff in (1e-3, 1e-6)],
+)
+def test_the_error_covers_the_bond_and_the_cutoff(topology, limits):
+    result = dmrg(tg.models.heisenberg(16), topology=topology, **limits)
+    true_error = result.energy + 6.9117371456
+    assert result.converged and true_error > 1e-6
+    assert true_error / 2 < result.error < 20 * true_error
+    assert result.truncation_error <= limits.get("cutoff", 1)
+
+
+def test_a_state_that_just_fits_its_bond_has_no_error():
+    H = tg.OpSum(exchange((site, 9 - site, 1) for site in range(5)))
+    result = dmrg(H, 32, "chain")
+    assert result.energy == pytest.approx(-3.75, abs=1e-10)
+    assert result.truncation_error < 1e-12 and result.error < 1e-8
+
+
+@pytest.mark.parametrize("bonds", [[2, 2, 5, 12], np.array([20, 20, 12]), (12,)])
+def test_a_schedule_of_bonds(bonds):
+    H = tg.models.heisenberg(14)
+    result, plain = dmrg(H, bonds), dmrg(H, 12)
+    assert [record["bond"] for record in result.history[: len(bonds)]] == list(bonds)
+    assert result.converged and result.state.max_bond == 12
+    assert result.energy == pytest.approx(plain.energy, abs=plain.error / 20)
+
+
+def test_the_phases_are_named():
+    phases = [record["phase"] for record in dmrg(tg.models.heisenberg(20), 16).history]
+    assert list(dict.fromkeys(phases)) == ["grow", "probe", "polish", "survey"]
+
+
+def test_a_large_constant_costs_the_state_nothing():
+    H = tg.models.heisenberg(8)
+    result = dmrg(H + 1e13)
+    assert result.state.expectation(H) == pytest.approx(-3.374932598688, abs=1e-10)
+    assert result.energy == pytest.approx(1e13 - 3.3749, abs=0.01)
+
+
+@pytest.mark.parametrize("run", [dmrg, lambda H, **options: excited_states(H, 3, **options)[2]])
+def test_one_warning_at_the_callers_line(run):
+    with pytest.warns(ConvergenceWarning, match="raise max_sweeps") as caught:
+        result = run(tg.models.heisenberg(12), max_sweeps=2)
+    assert [warning.filename for warning in caught] == [__file__]
+    assert (result.converged, result.reason, result.error) == (False, "limit", np.inf)
+
+
+def test_a_hub_is_not_widened_past_reason():
+    """With every bond at 4, the hub would have 4**14 entries."""
+    graph = nx.Graph((max(at - 14, 0), at) for at in range(1, 29))
+    with tg.tracing() as tracer:
+        result = dmrg(tg.models.ising(graph, field=0.2), 2, graph)
+    sizes = [t.data.size for step in tracer.of(result.state) for t in step.new.values()]
+    assert result.converged and result.energy < -28 and max(sizes) <= 2**20
+
+
+def test_the_error_is_saved(tmp_path):
+    (result := dmrg(tg.models.heisenberg(10), 3)).save(tmp_path / "ground")
+    assert Eigenstate.load(tmp_path / "ground").error == result.error > 1e-3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_bond": []}, "max_bond must be"),
+        ({"max_bond": [8, 0]}, "max_bond must be"),
+        ({"max_bond": None}, "max_bond must be"),
+        ({"cutoff": 1.0}, "cutoff must be"),
+        ({"count": 9}, "only 8 states"),
+        ({"count": 1.5}, "count must be"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        excited_states(tg.models.heisenberg(3), **{"count": 2} | options)

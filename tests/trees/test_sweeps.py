@@ -166,3 +166,14 @@ def test_an_operator_between_sites_of_different_sizes():
     assert_close(tree_array(ket.apply(operator)), matrix @ tree_array(ket))
     with pytest.raises(ValueError, match="site 0 has size"):
         tg.Environments(ket, operator)
+
+
+def test_a_subsystem_alone_and_under_fields():
+    H, tree = tg.models.ising(6, field=0.7), tg.Tree.random([2] * 6, 8).canonical(2)
+    behind = [leg for leg in tree[2].indices if leg not in tree[3].indices]
+    matrices = tg.Environments(tree, H).subsystem(behind, 3, np.random.default_rng(0))
+    alone = np.linalg.eigvalsh(tg.models.ising(3, field=0.7).to_dense())
+    assert np.allclose(np.linalg.eigvalsh(matrices[0]), alone)
+    # The one term that reaches beyond leaves a field along Z.
+    field = np.linalg.eigvalsh(matrices[1] - matrices[0])
+    assert field[-1] > 1e-3 and np.allclose(field, np.repeat([-1, 1], 4) * field[-1])

@@ -257,9 +257,13 @@ class OpSum:
             pair: probes[pair[0]].reshape(_PROBES, -1) @ self.matrices[pair[1]].T.ravel()
             for pair in frozenset().union(*self.terms)
         }
-        values = np.ones((len(self.terms), _PROBES), complex)
+        # A real constant is Hermitian, and its size must not hide the rest.
+        terms = dict(self.terms)
+        if abs(constant := self.terms.get(frozenset(), 0j)) * _ASYMMETRY > abs(constant.imag):
+            terms.pop(frozenset())
+        values = np.ones((len(terms), _PROBES), complex)
         groups: dict[frozenset[int], Any] = {}
-        for row, (product, weight) in zip(values, self.terms.items(), strict=True):
+        for row, (product, weight) in zip(values, terms.items(), strict=True):
             row *= weight
             for pair in product:
                 row *= traces[pair]
@@ -267,9 +271,9 @@ class OpSum:
             groups[support] = groups.get(support, 0) + row.imag
         if (abs(values.imag.sum(axis=0)) > _ASYMMETRY * abs(values).sum(axis=0)).any():
             worst, sites = max(groups, key=lambda s: abs(groups[s]).max()), list(self.numbers)
+            where = f"terms on the sites {[sites[site] for site in sorted(worst)]}"
             raise ValueError(
-                "the operator is not Hermitian: look at its terms on the sites "
-                f"{[sites[site] for site in sorted(worst)]}"
+                f"the operator is not Hermitian: look at its {where if worst else 'constant'}"
             )
 
 
