@@ -6,11 +6,12 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.eigenstates.hamiltonian import Hamiltonian
+from tngraph.algorithms.eigenstates.preconditioner import preconditioner
 from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
 
 _LEVEL = tg.Bond()
-_STEPS = 6  # of the local solver
-_FIRST_VECTORS = 320  # of its first solve, which is at a leaf and picks the levels from the basis
+_STEPS = 4  # of the local solver
+_FIRST_VECTORS = 160  # of its first solve, which is at a leaf and picks the levels from the basis
 _SPARE = 4  # for so many directions of a bond, a new one is tried
 
 
@@ -58,7 +59,10 @@ class Levels:
 
     def _solve(self, block: tg.Block, guesses: tg.Array, steps: int) -> None:
         apply, random = self.hamiltonian.on_many(block), self.problem.random
-        self.energies, arrays = tg.linalg.block_lanczos(apply, guesses, self.count, steps, random)
+        inverse = preconditioner(self.hamiltonian, block, guesses, self.problem.accuracy)
+        self.energies, arrays = tg.linalg.davidson(
+            apply, guesses, self.count, steps, inverse, random
+        )
         self._centre = tg.Tensor(arrays, (_LEVEL, *block.legs))
 
     def _move_on(self, block: tg.Block, bond: int) -> bool:

@@ -263,6 +263,11 @@ def random_hopping(random):
     return free(random.uniform(0, 1, n - 1) ** 2, np.zeros(n))
 
 
+def random_decades(random):
+    n = 2 * between(random, 9, 13)
+    return free(10 ** random.uniform(-4, 0, n - 1), np.zeros(n))
+
+
 def anderson(random, strength=1.0, **options):
     n = between(random, 24, 40)
     return free(np.ones(n - 1), random.uniform(-strength, strength, n), **options)
@@ -624,6 +629,7 @@ KINDS = {
     "random Ising": random_ising,
     "random Ising, levels": partial(random_ising, count=3),
     "random hopping": random_hopping,
+    "random hopping, over decades": random_decades,
     "Anderson": anderson,
     "Anderson, strong": partial(anderson, strength=4.0, count=2),
     "random singlets": random_singlets,

@@ -15,7 +15,7 @@ def test_a_degenerate_level_is_found_whole(backend, dtype, size, start):
     guess = values((1, size), dtype, 1)
     starts = {"one": guess, "equal": guess.repeat(4, 0), "eigenvectors": vectors.T[-4:]}[start]
     transposed = backend.from_host(matrix.T.copy())
-    found, states = tg.linalg.block_lanczos(
+    found, states = tg.linalg.davidson(
         lambda rows: rows @ transposed, backend.from_host(starts.copy()), 4, 16
     )
     states = backend.to_host(states)
@@ -27,5 +27,5 @@ def test_a_degenerate_level_is_found_whole(backend, dtype, size, start):
 @pytest.mark.parametrize("levels", [1, 2, 5])
 def test_no_value_is_under_the_true_one_after_a_breakdown(levels):
     spectrum = np.resize(np.arange(1.0, levels + 1), 600)
-    found, _ = tg.linalg.block_lanczos(lambda rows: rows * spectrum, np.eye(3, 600), 3, 30)
+    found, _ = tg.linalg.davidson(lambda rows: rows * spectrum, np.eye(3, 600), 3, 30)
     assert np.allclose(found, 1, rtol=1e-12)
