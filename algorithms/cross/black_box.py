@@ -12,10 +12,14 @@ from typing import Any, Self
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.cross.lattice import Lattice
 
 Function = Callable[[np.ndarray], Any]
 _MOST_ENTRIES = 2**21  # in the points of one call
 _SHARES = 32  # into which an executor's batch is cut
+_ABSENT = -1  # the row of a value that is not held
+# What NumPy and Python say when code that was written for one point meets an array.
+_SCALAR_CODE = "to Python scalars", "truth value of an array", "to a scalar", "many values to unpack"
 
 
 class BudgetSpent(Exception):
@@ -25,12 +29,19 @@ class BudgetSpent(Exception):
 class BlackBox(tg.io.Result):
     """`f` takes (n, sites) integers to (n,) values. Give this object in place of `f` to use again
     all the values that it holds. `executor` is a `concurrent.futures.Executor` or a Dask client.
-    `describe` turns a point into what messages should show.
+    `describe` turns a point into what messages should show. With `vectors`, `f` may give (n, k)
+    values, which only `tci` takes.
 
     A file holds its values but not its function: after loading, set its attribute `f`."""
 
     def __init__(
-        self, f: Function, dims: Sequence[int], executor: Any = None, describe: Function = list
+        self,
+        f: Function,
+        dims: Sequence[int],
+        executor: Any = None,
+        describe: Function = list,
+        *,
+        vectors: bool = False,
     ) -> None:
         if not len(dims) or not all(isinstance(size, Integral) and size >= 1 for size in dims):
             raise ValueError(f"dims must list each site's size, an integer >= 1, not {dims!r}")
@@ -39,8 +50,12 @@ class BlackBox(tg.io.Result):
         # A point's key is its exact position in the grid, so the keys of its parts add up to it.
         strides = list(accumulate(self.dims[:-1], mul, initial=1))
         self._strides = np.array(strides, np.int64 if self.size < 2**63 else object)
-        self._known: dict[int, Any] = {}
-        self.dtype: np.dtype[Any] = np.dtype(float)
+        self._rows: dict[int, int] = {}  # of each key's value, in the order of evaluation
+        self._values = np.empty(0)  # with room to grow
+        self._takes_vectors = vectors
+        self._vectorized = 'numpy.vectorize(f, [float], signature="(n)->()")'
+        self.lattice = Lattice(self.dims)
+        """It says which points are neighbours."""
         self.budget = math.inf
         self.barred = math.nan
         """An infinite value that this run takes to mean "not allowed"."""
@@ -49,7 +64,24 @@ class BlackBox(tg.io.Result):
 
     def __len__(self) -> int:
         """The number of points evaluated."""
-        return len(self._known)
+        return len(self._rows)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._values.dtype
+
+    @property
+    def values(self) -> np.ndarray:
+        """All that are held, in the order of their evaluation."""
+        return self._values[: len(self)]
+
+    def points(self) -> np.ndarray:
+        """Those of `values`."""
+        keys = np.fromiter(self._rows, self._strides.dtype, len(self))
+        points = np.empty((len(self), len(self.dims)), self.lattice.dtype)
+        for site, size in enumerate(self.dims):
+            keys, points[:, site] = keys // size, keys % size
+        return points
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         keys, first, places = np.unique(self.keys(points), return_index=True, return_inverse=True)
@@ -64,23 +96,36 @@ class BlackBox(tg.io.Result):
 
     def at(self, keys: np.ndarray, points: Function) -> np.ndarray:
         """The values at distinct keys. `points` makes those at the positions that it is given."""
-        found = map(self._known.get, keys.tolist(), repeat(math.nan))
-        values = np.fromiter(found, self.dtype, len(keys))
-        if len(missing := np.flatnonzero(np.isnan(values))) + len(self) > self.budget:
+        rows = self.rows(keys, points)
+        return np.asarray(self._values[rows])
+
+    def rows(self, keys: np.ndarray, points: Function) -> np.ndarray:
+        """The same, as rows of `values`."""
+        rows = np.fromiter(map(self._rows.get, keys.tolist(), repeat(_ABSENT)), np.intp, len(keys))
+        missing = np.flatnonzero(rows == _ABSENT)
+        if len(missing) + len(self) > self.budget:
             raise BudgetSpent
         step = max(_MOST_ENTRIES // len(self.dims), 1)
         if self.executor is not None:
             step = min(step, len(missing) // _SHARES + 1)
         parts = [missing[start : start + step] for start in range(0, len(missing), step)]
         keep = partial(self._kept, keys, points)
-        if self.executor is None:
-            results = [keep(part, self.f(points(part))) for part in parts]
-        else:
-            results = self._shared(parts, points, keep)
-        values = values.astype(self.dtype, copy=False)
+        try:
+            if self.executor is None:
+                results = [keep(part, self.f(points(part))) for part in parts]
+            else:
+                results = self._shared(parts, points, keep)
+        except (TypeError, ValueError) as error:
+            is_plain = type(error) in (TypeError, ValueError)
+            if is_plain and not self._rows and any(sign in str(error) for sign in _SCALAR_CODE):
+                raise type(error)(f"{str(error).rstrip('.')}. {self._hint()}") from error
+            raise
         for part, result in zip(parts, results, strict=True):
-            values[part] = result
-        return values
+            rows[part] = result
+        return rows
+
+    def _hint(self) -> str:
+        return f"The function gets many points at once: if it takes one, pass {self._vectorized}"
 
     def _shared(self, parts: list[np.ndarray], points: Function, keep: Any) -> list[np.ndarray]:
         """After a batch fails, no other is begun, but what those under way give is still kept."""
@@ -100,37 +145,62 @@ class BlackBox(tg.io.Result):
         return results
 
     def _kept(self, keys: np.ndarray, points: Function, part: np.ndarray, result: Any) -> Any:
+        """Returns the values' rows."""
         values = np.asarray(result)
-        if values.shape != part.shape or values.dtype.kind not in "biufc":
+        if advice := self._wrong_shape(values, len(part)):
             raise ValueError(
                 f"the function must give {len(part)} numbers for {len(part)} points, the first of "
                 f"which is {self.describe(points(part[:1])[0].tolist())}; it gave {values.dtype} "
-                f"of shape {values.shape}"
+                f"of shape {values.shape}. {advice}"
             )
-        self.dtype = np.dtype(complex) if values.dtype.kind == "c" else self.dtype
-        values = values.astype(self.dtype, copy=False)
+        values = values.astype(complex if values.dtype.kind == "c" else float, copy=False)
         finite = np.isfinite(values)
-        valid = finite | (values == self.barred)
-        self._known.update(zip(keys[part[valid]].tolist(), values[valid].tolist(), strict=True))
         self.largest = float(abs(values[finite]).max(initial=self.largest))
-        if not valid.all():
-            point = self.describe(points(part[~valid][:1])[0].tolist())
-            raise ValueError(f"the function gave {values[~valid][0]} at the point {point}")
-        return values
+        valid = (finite | (values == self.barred)).reshape(len(part), -1).all(1)
+        if valid.all():
+            return self._append(keys[part], values)
+        self._append(keys[part[valid]], values[valid])
+        point = self.describe(points(part[~valid][:1])[0].tolist())
+        raise ValueError(f"the function gave {values[~valid][0]} at the point {point}")
+
+    def _wrong_shape(self, values: np.ndarray, count: int) -> str:
+        """What to do about it, or nothing if these values will do."""
+        if values.dtype.kind not in "biufc":
+            return "Those are not numbers"
+        if values.ndim < 2 and values.shape != (count,):
+            return self._hint()
+        if values.ndim > 1 and not self._takes_vectors:
+            return "Only tci and Quantics.interpolate take vectors, or a BlackBox with vectors=True"
+        if values.ndim > 2 or len(values) != count or not values.size:
+            return "Give vectors as (points, components), as numpy.stack(..., axis=-1) does"
+        if self._rows and values.shape[1:] != self._values.shape[1:]:
+            return f"Each earlier value had the shape {self._values.shape[1:]}"
+        return ""
+
+    def _append(self, keys: np.ndarray, values: np.ndarray) -> np.ndarray:
+        begin, end = len(self), len(self) + len(keys)
+        dtype = np.promote_types(self.dtype, values.dtype)
+        if not begin or end > len(self._values) or dtype != self.dtype:
+            grown = np.empty((2 * end, *values.shape[1:]), dtype)
+            if begin:
+                grown[:begin] = self.values
+            self._values = grown
+        self._values[begin:end] = values
+        self._rows.update(zip(keys.tolist(), range(begin, end), strict=True))
+        return np.arange(begin, end)
 
     def _record(self) -> dict[str, Any]:
         """A key may be too long for any dtype, so each is a row of bytes, the lowest first."""
         width = self._key_bytes()
-        keys = b"".join([key.to_bytes(width, "little") for key in self._known])
-        values = np.fromiter(self._known.values(), self.dtype, len(self))
+        keys = b"".join([key.to_bytes(width, "little") for key in self._rows])
         rows = np.frombuffer(keys, np.uint8).reshape(-1, width)
-        return {"dims": self.dims, "keys": rows, "values": values}
+        return {"dims": self.dims, "keys": rows, "values": self.values}
 
     @classmethod
     def _from_record(cls, fields: dict[str, Any]) -> Self:
         box, rows, values = cls(_not_saved, fields["dims"]), fields["keys"], fields["values"]
         width = box._key_bytes()
-        if rows.dtype != np.uint8 or rows.shape != (len(values), width) or values.ndim != 1:
+        if rows.dtype != np.uint8 or rows.shape != (len(values), width) or values.ndim > 2:
             raise ValueError("a black box needs a key for each of its values")
         if values.dtype.char not in "dD" or not np.isfinite(values).all():
             raise ValueError("a black box's values must be finite numbers")
@@ -138,10 +208,10 @@ class BlackBox(tg.io.Result):
         keys = [
             int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width)
         ]
-        box._known = dict(zip(keys, values.tolist(), strict=True))
+        box._append(np.array(keys, object), values)
         if len(box) < len(keys) or max(keys, default=0) >= box.size:
             raise ValueError("a black box's points must be distinct, and on its grid")
-        box.dtype, box.largest = np.dtype(values.dtype.char), float(abs(values).max(initial=0))
+        box._takes_vectors, box.largest = values.ndim == 2, float(abs(values).max(initial=0))
         return box
 
     def _key_bytes(self) -> int:
@@ -159,9 +229,11 @@ def _cancel(futures: list[Any]) -> None:
 
 
 @contextmanager
-def opened(f: Any, dims: Sequence[int], executor: Any, budget: float) -> Iterator[BlackBox]:
+def opened(
+    f: Any, dims: Sequence[int], executor: Any, budget: float, vectors: bool = False
+) -> Iterator[BlackBox]:
     """The box for one run, which may evaluate `budget` more points. An exception holds it."""
-    box = f if isinstance(f, BlackBox) else BlackBox(f, dims)
+    box = f if isinstance(f, BlackBox) else BlackBox(f, dims, vectors=vectors)
     if box.dims != list(dims):
         raise ValueError(f"the black box has the dims {box.dims}, not {list(dims)}")
     if not budget >= 1:
@@ -181,12 +253,15 @@ def opened(f: Any, dims: Sequence[int], executor: Any, budget: float) -> Iterato
 
 
 def on_coordinates(
-    f: Callable[..., Any], coordinates: Callable[[Any], Any], dims: list[int]
+    f: Callable[..., Any], coordinates: Callable[[Any], Any], dims: list[int], vectors: bool = False
 ) -> BlackBox:
     """The box of `f(x, y, ...)`, for a map from points to (variables, n) coordinates."""
     if isinstance(f, BlackBox):
         return f
-    return BlackBox(partial(_spread, f, coordinates), dims, describe=partial(_place, coordinates))
+    describe = partial(_place, coordinates)
+    box = BlackBox(partial(_spread, f, coordinates), dims, describe=describe, vectors=vectors)
+    box._vectorized = "numpy.vectorize(f, [float])"
+    return box
 
 
 # Functions of the module, unlike closures, can be sent to other processes.

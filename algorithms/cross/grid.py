@@ -1,13 +1,16 @@
 """Grids of 2**bits points along each variable, with the binary digits as a tree's sites."""
 
 import operator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.cross.lattice import Digits
 
 _MOST_BITS, _MOST_FUSED = 52, 10
+_LAYOUTS = "auto", "interleaved", "fused", "branches"
 
 
 def checked_bounds(bounds: Any) -> np.ndarray:
@@ -22,12 +25,15 @@ def checked_bounds(bounds: Any) -> np.ndarray:
 class Grid:
     """A grid's points and their digits. `Quantics` adds what is learned on it."""
 
-    def __init__(self, bounds: Any, bits: int = 30, layout: str = "interleaved") -> None:
+    def __init__(
+        self, bounds: Any, bits: int = 30, layout: str = "auto", *, midpoints: bool = False
+    ) -> None:
         self.bounds, self.bits, self.layout = checked_bounds(bounds), operator.index(bits), layout
         if not 1 <= bits <= _MOST_BITS:
             raise ValueError(f"bits must be from 1 to {_MOST_BITS}, as float64 has, not {bits}")
-        if layout not in ("interleaved", "fused", "branches"):
-            raise ValueError(f"layout must be 'interleaved', 'fused' or 'branches', not {layout!r}")
+        if layout not in _LAYOUTS:
+            raise ValueError(f"layout must be one of {_LAYOUTS}, not {layout!r}")
+        self.midpoints = bool(midpoints)
         count, fused = len(self.bounds), layout == "fused"
         if fused and count > _MOST_FUSED:
             raise ValueError(f"at most {_MOST_FUSED} variables can be fused, not {count}")
@@ -38,42 +44,44 @@ class Grid:
         """Which bit of that site it is."""
         self.dims = [2**count] * bits if fused else [2] * (count * bits)
         self.steps = np.diff(self.bounds)[:, 0] / 2**bits
-        self.origin = self.bounds[:, 0]
+        self.origin = self.bounds[:, 0] + self.midpoints * self.steps / 2
         """The coordinates of the first point."""
-        self._values = np.kron(2.0 ** np.arange(bits)[::-1], np.eye(count))
+        self.lattice = Digits(count, self.bits, fused)
         self.topology = self._branches() if layout == "branches" else None
         self.dual = np.full(count, -0.5)
         """Where the grid of a Fourier transform begins, as a share of its length."""
+        self.dual_midpoints = False
 
     def __repr__(self) -> str:
-        return f"Quantics({self.bounds.tolist()}, {self.bits}, {self.layout!r})"
+        midpoints = ", midpoints=True" * self.midpoints
+        return f"Quantics({self.bounds.tolist()}, {self.bits}, {self.layout!r}{midpoints})"
 
     def _branches(self) -> tg.Topology:
-        import networkx as nx
-
-        graph = nx.path_graph(self.sites[:, 0].tolist())
-        for sites in self.sites.tolist():
-            nx.add_path(graph, sites)
-        return tg.topologies.from_networkx(graph, len(self.dims))
+        """A chain of each variable's bits, and one that joins the highest bits."""
+        legs: list[list[Any]] = [[site] for site in range(len(self.dims))]
+        for path in (self.sites[:, 0], *self.sites):
+            for first, second in pairwise(path):
+                bond = tg.Bond()
+                legs[first].append(bond)
+                legs[second].append(bond)
+        return tg.Topology(legs, range(len(self.dims)))
 
     def coordinates(self, points: Any) -> np.ndarray:
         """From (n, sites) integers to (variables, n) coordinates."""
-        bits, count = np.atleast_2d(points), len(self.bounds)
-        if self.layout == "fused":
-            bits = (bits[:, :, None] >> np.arange(count) & 1).reshape(-1, count * self.bits)
-        places = self._values @ bits.T
-        return np.asarray(self.origin[:, None] + self.steps[:, None] * places)
+        cells = self.lattice.cells(np.atleast_2d(points))
+        return np.asarray(self.origin[:, None] + self.steps[:, None] * cells.T)
 
     def points(self, *coordinates: Any) -> np.ndarray:
         """From each variable's coordinates to the nearest points, as (n, sites) integers."""
+        return self.lattice.points(self.cells(*coordinates))
+
+    def cells(self, *coordinates: Any) -> np.ndarray:
+        """The same, as (n, variables) counts of steps from the first point."""
         if len(coordinates) != len(self.bounds):
             raise ValueError(f"there are {len(self.bounds)} variables, not {len(coordinates)}")
-        columns = [np.ravel(values) for values in np.broadcast_arrays(*coordinates)]
-        points = np.zeros((len(self.dims), len(columns[0])), np.min_scalar_type(-max(self.dims)))
-        for at, (values, (low, high)) in enumerate(zip(columns, self.bounds, strict=True)):
+        places = np.array([np.ravel(values) for values in np.broadcast_arrays(*coordinates)])
+        for at, (values, (low, high)) in enumerate(zip(places, self.bounds, strict=True)):
             if len(outside := values[~((low <= values) & (values <= high))]):
                 raise ValueError(f"variable {at} is {outside[0]}, outside [{low}, {high}]")
-            places = np.rint((values - low) / self.steps[at]).clip(0, 2**self.bits - 1).astype(int)
-            for bit, site in enumerate(self.sites[at, ::-1]):
-                points[site] += (places >> bit & 1) << self.shifts[at, 0]
-        return points.T
+        cells = np.rint((places.T - self.origin) / self.steps)
+        return np.asarray(cells.clip(0, 2**self.bits - 1), np.int64)

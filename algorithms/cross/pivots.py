@@ -29,6 +29,10 @@ class Pivots(NamedTuple):
     def take(self, rows: Any) -> "Pivots":
         return Pivots(self.points[rows], self.keys[rows], self.sites)
 
+    def among(self, keys: set[int]) -> np.ndarray:
+        """A mask."""
+        return np.fromiter(map(keys.__contains__, self.keys.tolist()), bool, len(self.keys))
+
     def extended(self, other: "Pivots") -> "Pivots":
         """With those of the other that are new, at the end."""
         places = {key: at for at, key in enumerate(other.keys.tolist())}

@@ -14,7 +14,7 @@ from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.cross.black_box import on_coordinates
 from tngraph.algorithms.cross.fourier import transformed
 from tngraph.algorithms.cross.grid import Grid
-from tngraph.algorithms.cross.interpolation import Cross, tci
+from tngraph.algorithms.cross.interpolation import Alternatives, Cross, tci
 from tngraph.algorithms.cross.optimisation import Optimum, extremes, minimise_coordinates
 from tngraph.algorithms.saving import Saved
 
@@ -48,13 +48,17 @@ class Quantics(Grid):
             start = start.tree
         elif start is not None:
             start = self.points(*np.reshape(start, (-1, len(self.bounds))).T)
-        box = on_coordinates(f, self.coordinates, self.dims)
+        box = on_coordinates(f, self.coordinates, self.dims, vectors=True)
+        box.lattice = self.lattice
+        topology = self.topology
+        if topology is None and self.layout == "auto" and len(self.bounds) > 1:
+            topology = Alternatives([self._branches(), "chain"])
 
         def on_grid(found: Cross) -> GridFunction:
             return GridFunction(self, found.tree, found)
 
         with tg.Iterations.interruptible(lambda found: found and on_grid(found)):
-            found = tci(box, self.dims, tol, topology=self.topology, start=start, **options)
+            found = tci(box, self.dims, tol, topology=topology, start=start, **options)
             return on_grid(found)
 
     @tg.Iterations.interruptible()
