@@ -372,6 +372,7 @@ def ball_of_integers(random, layout):
 _p = partial
 _smooth_line = _p(peaks, count=1, number=4, width=0.05, background=0.5)
 _smooth_plane = _p(peaks, count=2, number=2, width=0.15)
+_narrow_plane = _p(peaks, count=2, number=2, width=0.005)
 _lone_peak = _p(peaks, count=1, number=1, width=1e-3)
 
 # Each takes a generator and a layout.
@@ -446,6 +447,7 @@ KINDS = {
     "low rank on a tree": _p(low_rank, topology="random", rank=8),
     "faint part of high rank": faint_high_rank,
     "ball of integers": ball_of_integers,
+    "2-D noisy peaks": _p(noisy, kind=_narrow_plane, levels=(1e-6, 1e-4), relative=True),
 }
 
 

@@ -19,7 +19,12 @@ _MOST_ENTRIES = 2**21  # in the points of one call
 _SHARES = 32  # into which an executor's batch is cut
 _ABSENT = -1  # the row of a value that is not held
 # What NumPy and Python say when code that was written for one point meets an array.
-_SCALAR_CODE = "to Python scalars", "truth value of an array", "to a scalar", "many values to unpack"
+_SCALAR_CODE = (
+    "to Python scalars",
+    "truth value of an array",
+    "to a scalar",
+    "many values to unpack",
+)
 
 
 class BudgetSpent(Exception):

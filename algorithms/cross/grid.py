@@ -47,7 +47,7 @@ class Grid:
         self.origin = self.bounds[:, 0] + self.midpoints * self.steps / 2
         """The coordinates of the first point."""
         self.lattice = Digits(count, self.bits, fused)
-        self.topology = self._branches() if layout == "branches" else None
+        self.topology = self.branches() if layout == "branches" else None
         self.dual = np.full(count, -0.5)
         """Where the grid of a Fourier transform begins, as a share of its length."""
         self.dual_midpoints = False
@@ -56,7 +56,7 @@ class Grid:
         midpoints = ", midpoints=True" * self.midpoints
         return f"Quantics({self.bounds.tolist()}, {self.bits}, {self.layout!r}{midpoints})"
 
-    def _branches(self) -> tg.Topology:
+    def branches(self) -> tg.Topology:
         """A chain of each variable's bits, and one that joins the highest bits."""
         legs: list[list[Any]] = [[site] for site in range(len(self.dims))]
         for path in (self.sites[:, 0], *self.sites):
@@ -65,6 +65,12 @@ class Grid:
                 legs[first].append(bond)
                 legs[second].append(bond)
         return tg.Topology(legs, range(len(self.dims)))
+
+    def has_points_of(self, other: "Grid") -> bool:
+        """To within rounding, and with the same sites."""
+        if (self.bits, self.dims, self.midpoints) != (other.bits, other.dims, other.midpoints):
+            return False
+        return bool((self.steps / 4 >= abs(self.bounds - other.bounds).T).all())
 
     def coordinates(self, points: Any) -> np.ndarray:
         """From (n, sites) integers to (variables, n) coordinates."""

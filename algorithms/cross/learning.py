@@ -11,7 +11,7 @@ import tngraph as tg
 from tngraph.algorithms.cross import candidates
 from tngraph.algorithms.cross.black_box import BudgetSpent
 from tngraph.algorithms.cross.evidence import Evidence, Misses, Samples, errors_at
-from tngraph.algorithms.cross.noise import LEAST_SIDE, noise_floor, rounding_floor
+from tngraph.algorithms.cross.noise import LEAST_SIDE, is_widespread, noise_floor, rounding_floor
 from tngraph.algorithms.cross.prediction import predict
 from tngraph.algorithms.cross.search import SCOUTS, Search
 from tngraph.algorithms.cross.sweeper import Entries, Sweeper
@@ -20,10 +20,10 @@ _ROUNDING = 2e-15  # relative; a smaller pivot is noise
 _MARGIN = 10  # a tree's errors are up to so many times the pivots that it leaves out
 _SETTLED = 1.02  # the most that the bonds' sum grows in a sweep that has found nothing new
 _FIRST_PROBES, _LEAST_PROBES = 5, 4
-_NOISY_BOND, _NOISE_SIDE, _MOST_NOISE_SIDE = 16, 256, 1024
-_ROUNDED_VALUES = 10_000
+_NEAR_PIVOTS = 100
+_NOISY_BOND, _NOISE_SIDE, _DECISIVE_SIDE, _MOST_NOISE_SIDE = 16, 256, 512, 1024
 _ABOVE_NOISE = 1.5  # the least pivot, over those that were found to be noise
-# The first of several topologies is preferred, unless it is both so many times larger and by so many
+# The first of several topologies loses only if it is so many times larger, or larger by so much.
 _PREFERENCE, _HEAD_START = 4, 40_000
 
 
@@ -40,7 +40,7 @@ class _Attempt:
         self.sweeper = sweeper
         self.pivot_tol = tol / _MARGIN
         self.probes, self.earlier_probes = probes, probes[:0]
-        self.suspects = scouts
+        self.suspects = Samples(scouts.points[:0], scouts.values[:0])
         """Where the tree was last found wrong."""
         self.bond_sum, self.error = 0, math.inf
         self.is_settled = self.is_stalled = False
@@ -139,7 +139,10 @@ class Learning:
         return self.search.misses(sweeper.tree, sweeper.pivot_points(), self._goal, wanted), True
 
     def _quick_check(self, attempt: _Attempt) -> Misses:
-        batches = [self.scouts] if attempt.suspects is self.scouts else [self.scouts, attempt.suspects]
+        """Random points may all lie where the function is faint, so some are near the pivots."""
+        count = int(min(_NEAR_PIVOTS, self.evidence.room / 2))
+        near = self.search.around(attempt.sweeper.pivot_points(), count)
+        batches = [self.scouts, near, attempt.suspects]
         return self.evidence.misses_among(attempt.sweeper.tree, batches)
 
     def _keep_if_better(self, tree: tg.Tree, found: Misses) -> None:
@@ -172,7 +175,7 @@ class Learning:
         attempt.error = found.worst
         if attempt.is_settled and found.worst > self._goal:
             attempt.pivot_tol /= 2 if found.worst > 100 * self._goal else 4
-        if attempt.is_stalled and found.worst > self._goal:
+        if found.worst > self._goal:
             self._look_for_noise(attempt)
 
     def _probe_count(self, attempt: _Attempt) -> int:
@@ -193,8 +196,10 @@ class Learning:
 
     def _look_for_noise(self, attempt: _Attempt) -> None:
         atol = max(attempt.pivot_tol * self.box.largest, self._least_pivot)
-        noise = rounding_floor(self.box.values[-_ROUNDED_VALUES:])
-        if noise <= atol and attempt.sweeper.tree.max_bond >= _NOISY_BOND:
+        noise = rounding_floor(self.box.values[:: len(self.box) // (4 * SCOUTS) + 1])
+        if not attempt.is_stalled and attempt.error > _MARGIN * noise:
+            return
+        if noise <= atol and attempt.is_stalled and attempt.sweeper.tree.max_bond >= _NOISY_BOND:
             noise = self._measured_noise(attempt, atol)
         if noise > atol:
             self.noise = noise
@@ -209,6 +214,9 @@ class Learning:
             return 0.0
         self._next_noise_test, tree = 2 * spent, attempt.sweeper.tree
         near = self.search.around(attempt.sweeper.pivot_points(), 8 * side)
+        is_likely = is_widespread(tree, [self.scouts, near], self.box.largest, atol)
+        if not is_likely and side < _DECISIVE_SIDE:
+            return 0.0
         loudest = self.evidence.misses_among(tree, [self.scouts, near]).above(atol)
         points = self._entries_missed(tree, loudest.samples)[: 4 * side]
         return noise_floor(self.function, tree, points, side, atol)

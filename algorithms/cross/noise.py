@@ -1,10 +1,12 @@
 """The test for a noise floor: a large submatrix whose pivots stop falling."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.cross.evidence import Samples, errors_at, magnitudes
 from tngraph.algorithms.cross.lattice import distinct
 from tngraph.algorithms.cross.pivots import Pivots
 from tngraph.algorithms.cross.prediction import sites_of_sides
@@ -13,8 +15,9 @@ from tngraph.algorithms.cross.sweeper import Entries
 T = TypeVar("T")
 LEAST_SIDE = 64
 _FLAT = 0.8  # the last pivot, over that of a submatrix of half the side; a kink gives 0.5
-_LEAST_SPREAD, _NEGLIGIBLE = 0.15, 1e-3  # of the entries that are left, and of their largest
 _LOUDEST = 0.25  # as a share of the largest value; more than this is the function itself
+_SIZEABLE = 1e-3  # as such a share too
+_LEAST_ODD = 16  # distinct values whose last bit is set
 _TRIED_CUTS, _MOST_CUTS = 4, 32
 
 
@@ -34,15 +37,6 @@ class _Tail(NamedTuple):
     """The largest entry, after a quarter of the rows."""
     late: float
     """After half of them."""
-    spread: float
-    """The share of the entries that then still count. A jump leaves few, and noise all."""
-
-    @classmethod
-    def of(cls, matrix: np.ndarray, atol: float) -> "_Tail":
-        early, late = (tg.linalg.pivoted_lu(matrix, len(matrix) // n, atol) for n in (4, 2))
-        left = abs(matrix - late.left @ matrix[late.rows])
-        spread = np.count_nonzero(left > _NEGLIGIBLE * late.error) / (len(matrix) / 2) ** 2
-        return cls(early.error, late.error, spread)
 
 
 def rounding_floor(values: np.ndarray) -> float:
@@ -53,10 +47,21 @@ def rounding_floor(values: np.ndarray) -> float:
         with np.errstate(all="ignore"):
             rounded = parts.astype(dtype)
         # Small integers fit too, but they leave the last bit unused.
-        odd = np.unique(rounded[rounded.view(bits) & 1 == 1])
-        if (rounded == parts).all() and len(odd) >= LEAST_SIDE / 4:
+        odd = rounded.view(bits) & 1 == 1
+        if (rounded == parts).all() and len(np.unique(rounded[odd])) >= _LEAST_ODD:
             return float(np.finfo(dtype).eps) * float(abs(parts).max())
     return 0.0
+
+
+def is_widespread(tree: tg.Tree, batches: Sequence[Samples], largest: float, atol: float) -> bool:
+    """Whether the tree is wrong at most points with sizeable values, in the first batch that has
+    enough of those. Noise spoils them all, while a faint jump spoils few."""
+    for points, values in batches:
+        sizeable = magnitudes(values) >= _SIZEABLE * largest
+        if sizeable.sum() >= LEAST_SIDE:
+            errors = errors_at(tree, Samples(points[sizeable], values[sizeable]))
+            return bool(np.median(errors) > atol)
+    return True
 
 
 def noise_floor(
@@ -70,11 +75,10 @@ def noise_floor(
 
     def tail(cut: _Cut, side: int) -> _Tail:
         matrix = function.matrix(cut.rows.take(slice(side)), cut.columns.take(slice(side)))
-        return _Tail.of(matrix, atol)
+        return _Tail(*(tg.linalg.pivoted_lu(matrix, side // n, atol).error for n in (4, 2)))
 
     def may_be_noise(found: _Tail) -> bool:
-        is_faint = atol < found.late < _LOUDEST * function.evidence.box.largest
-        return is_faint and found.spread >= _LEAST_SPREAD
+        return atol < found.late < _LOUDEST * function.evidence.box.largest
 
     # Small submatrices often say no, or else show where the function's own rank hides least.
     tried = [(cut, tail(cut, LEAST_SIDE)) for cut in _cuts(function, tree, points, most_side)]

@@ -14,7 +14,8 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.cross.lattice import distinct
 
-_CHUNK_ENTRIES = 2**23  # in the vectors of one bond
+_CHUNK_ENTRIES, _LEAST_CHUNK = 2**17, 256  # in the vectors of one bond, to stay in cache; points
+_TABLE_ENTRIES = 2**22
 _LEAST_GROUP = 16  # points that share a matrix, for a product of their own to pay
 
 
@@ -48,27 +49,42 @@ class Submatrix(NamedTuple):
 def predict(tree: tg.Tree, points: np.ndarray) -> np.ndarray:
     """(n,) values; or (n, k), if the tree has one more site than the points, of size k."""
     open_sites = tree.sites[points.shape[1] :]
-    widest = max(range(len(tree)), key=lambda node: tree.tensors[node].data.size)
+    widest = max(range(len(tree)), key=lambda node: tree[node].data.size)
     tree = tree.rooted(tree.above[open_sites[0]] if open_sites else widest)
-    shapes = [sorted(tensor.shape) for tensor in tree.tensors]
-    width = max(max(math.prod(shape[:-1]), shape[-1]) for shape in shapes)
-    parts = np.array_split(points, len(points) * width // _CHUNK_ENTRIES + 1)
-    values = np.concatenate([_predict(tree, part, open_sites) for part in parts])
-    return values if open_sites else values[:, 0]
-
-
-def _predict(tree: tg.Tree, points: np.ndarray, open_sites: Sequence[Any]) -> np.ndarray:
     digits = dict(enumerate(np.ascontiguousarray(points.T)))
+    tables, rest = _tabulate(tree, digits, len(points))
 
-    def combine(node: int, incoming: list[_Lookup | None], up: Any) -> _Lookup:
-        tensor = tree.tensors[node]
-        legs = [leg for leg in tensor.indices if leg is not up]
-        vectors = {leg: found for leg, found in zip(legs, incoming, strict=True) if found}
-        return _through(tensor, digits, vectors, open_sites if up is None else [up], len(points))
+    shapes = [sorted(tree[side.node].shape) for side in rest]
+    width = max(max(math.prod(shape[:-1]), shape[-1]) for shape in shapes)
+    step, values = max(_CHUNK_ENTRIES // width, _LEAST_CHUNK), []
+    for begin in range(0, len(points), step):
+        chunk, count = slice(begin, begin + step), min(step, len(points) - begin)
+        known = {bond: _Lookup(table, rows[chunk]) for bond, (table, rows) in tables.items()}
+        for node, up in rest:
+            tensor = tree[node]
+            own = {leg: digits[leg][chunk] for leg in tensor.indices if leg in digits}
+            vectors = {leg: known.pop(leg) for leg in tensor.indices if leg in known}
+            known[up] = _through(tensor, own, vectors, open_sites if up is None else [up], count)
+        values.append(known[None].table[known[None].rows])
+    return np.concatenate(values) if open_sites else np.concatenate(values)[:, 0]
 
-    found = tg.fold(tree, lambda _: None, combine)
-    assert found is not None
-    return np.asarray(found.table[found.rows])
+
+def _tabulate(
+    tree: tg.Tree, digits: Mapping[Any, np.ndarray], count: int
+) -> tuple[dict[Any, _Lookup], list[_Side]]:
+    """All the vectors of each bond that has fewer than there are points; and the other nodes."""
+    tables: dict[Any, _Lookup] = {}
+    rest = []
+    for node, up in reversed(list(tree.downwards())):
+        legs = [leg for leg in tree[node].indices if leg is not up]
+        if up is not None and all(leg in tables or leg in digits for leg in legs):
+            rows = math.prod(len(tables[i].table) if i in tables else tree.size(i) for i in legs)
+            if rows <= min(count, _TABLE_ENTRIES / tree.size(up)):
+                vectors = {leg: tables.pop(leg) for leg in legs if leg in tables}
+                tables[up] = _through(tree[node], digits, vectors, [up], count)
+                continue
+        rest.append(_Side(node, up))
+    return tables, rest
 
 
 def predict_submatrices(tree: tg.Tree, submatrices: Sequence[Submatrix]) -> Iterator[np.ndarray]:
@@ -111,7 +127,9 @@ def predict_submatrices(tree: tg.Tree, submatrices: Sequence[Submatrix]) -> Iter
         found = _through(tensor, digits, vectors, [side.bond], len(parts))
         ends = np.cumsum([len(asked) for asked in wanted[side]]).tolist()
         rows = found.rows[places]
-        answers[side] = [_Lookup(found.table, rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)]
+        answers[side] = [
+            _Lookup(found.table, rows[a:b]) for a, b in zip([0, *ends], ends, strict=False)
+        ]
 
     for submatrix, questions in zip(submatrices, halves, strict=True):
         if questions:

@@ -9,8 +9,7 @@ import numpy as np
 from tngraph.algorithms.cross.evidence import Evidence
 from tngraph.algorithms.cross.lattice import Lattice, distinct
 
-_FOURTH_DIFFERENCE = np.array([1, -4, 6, -4, 1]) / 16
-_OFFSETS = np.arange(-2, 3)
+_OFFSETS = np.arange(-2, 3)  # of a fourth difference, which measures roughness
 # Halving the step leaves a 16th of a smooth function's roughness, half a kink's, and all a jump's.
 _LEAST_SHARE = 0.1
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -39,11 +38,15 @@ def refine(evidence: Evidence, seeds: np.ndarray, atol: float, mesh: int, allowa
         if not len(needed):
             return
         values = np.moveaxis(evidence.at_cells(needed)[places], 2, -1)
-        differences = abs(values @ _FOURTH_DIFFERENCE).reshape(*places.shape[:2], -1).max(2)
+        second = np.diff(values / 16, 2)  # scaled first, so that they cannot overflow
+        differences = abs(np.diff(second, 2)).reshape(*places.shape[:2], -1).max(2)
         roughness = differences.max(1)
+        curvature = abs(second).reshape(len(places), -1).max(1)
 
-        least = np.maximum(_LEAST_SHARE * inherited[: len(places)], max(atol / 16, _TINY))
-        rough = np.flatnonzero(roughness > least)
+        # The first test finds a small jump on a curved slope; the second, one beside a large jump.
+        is_lasting = roughness > _LEAST_SHARE * inherited[: len(places)]
+        is_abrupt = roughness > curvature
+        rough = np.flatnonzero((is_lasting | is_abrupt) & (roughness > max(atol / 16, _TINY)))
         rough = rough[np.argsort(_scrambled(cells[rough]))]
         rough = rough[_rarest_first(differences[rough])]
         steps = np.maximum(steps // 2, 1)
@@ -69,7 +72,9 @@ def _rarest_first(differences: np.ndarray) -> np.ndarray:
     patterns = distinct((grades - grades.min(initial=0)).astype(np.int64))[1]
     by_pattern = np.argsort(patterns, kind="stable")
     turns = np.empty_like(patterns)
-    turns[by_pattern] = np.arange(len(patterns)) - np.searchsorted(patterns[by_pattern], patterns[by_pattern])
+    turns[by_pattern] = np.arange(len(patterns)) - np.searchsorted(
+        patterns[by_pattern], patterns[by_pattern]
+    )
     return np.lexsort((-roughness[:, 0], turns))
 
 

@@ -62,7 +62,9 @@ class Search:
         found, held = self.evidence.misses(tree), len(self.box)
         wanted = 1 if self._has_explored else wanted
         if len(found.above(atol).points) < wanted:
-            explore = partial(self._explore, self.lattice.cells(pivots), atol, held - self._searched)
+            explore = partial(
+                self._explore, self.lattice.cells(pivots), atol, held - self._searched
+            )
             found, self._has_explored = self._with_new(found, tree, explore), True
         if found.worst <= atol:
             found = self._with_new(found, tree, partial(self._climb_errors, tree, found, atol))

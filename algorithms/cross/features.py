@@ -1,0 +1,55 @@
+"""Where a function that is held on a quantics grid changes, however narrow the place is."""
+
+from collections.abc import Iterator
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.cross.grid import Grid
+
+_BITS_APART = 5  # from each scale that is searched to the next
+_MEAN = np.full((2, 2), 0.5)
+_Matrices = dict[tuple[int, int], np.ndarray]
+"""By variable and bit, the lowest bit being 0."""
+
+
+def features(
+    grid: Grid, tree: tg.Tree, low: np.ndarray, high: np.ndarray, widest: int, count: int
+) -> np.ndarray:
+    """Cells from `low` to `high`, drawn where the tree differs from its mean over a box.
+
+    Up to `count` are drawn for boxes of `widest` cells a side, and for ever smaller ones. In a
+    small enough box a spike outweighs any slope.
+    """
+    random, found = np.random.default_rng(0), [low[None]]
+    for masks in _covers(grid, low, high):
+        part = tree.apply(_on_sites(grid, masks)) if masks else tree
+        for bits in range(min(max(widest.bit_length(), 1), grid.bits), 0, -_BITS_APART):
+            means = dict.fromkeys(product(range(len(low)), range(bits)), _MEAN)
+            detail = (part - part.apply(_on_sites(grid, means))).canonical()
+            if detail.log_norm() > -np.inf:
+                found.append(grid.lattice.cells(detail.sample(count, seed=random)))
+    cells = np.concatenate(found)
+    return np.asarray(cells[((low <= cells) & (cells <= high)).all(1)])
+
+
+def _covers(grid: Grid, low: np.ndarray, high: np.ndarray) -> Iterator[_Matrices]:
+    """The masks of binary boxes that cover the window, at most two along each variable."""
+    free = [int(span).bit_length() for span in high - low]
+    firsts = [{a >> n << n, b >> n << n} for a, b, n in zip(low, high, free, strict=True)]
+    for corner in product(*firsts):
+        yield {
+            (variable, bit): np.diag(np.eye(2)[place >> bit & 1])
+            for variable, place in enumerate(corner)
+            for bit in range(free[variable], grid.bits)
+        }
+
+
+def _on_sites(grid: Grid, matrices: _Matrices) -> dict[int, np.ndarray]:
+    factors: dict[int, list[np.ndarray]] = {}
+    for variable, bit in product(range(len(grid.bounds))[::-1], range(grid.bits)):
+        site = int(grid.sites[variable, -1 - bit])
+        factors.setdefault(site, []).append(matrices.get((variable, bit), np.eye(2)))
+    return {site: reduce(np.kron, own) for site, own in factors.items()}
