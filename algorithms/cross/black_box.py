@@ -159,6 +159,10 @@ class BlackBox(tg.io.Result):
                 f"of shape {values.shape}. {advice}"
             )
         values = values.astype(complex if values.dtype.kind == "c" else float, copy=False)
+        largest = float(abs(values).max())
+        if math.isfinite(largest):
+            self.largest = max(largest, self.largest)
+            return self._append(keys[part], values)
         finite = np.isfinite(values)
         self.largest = float(abs(values[finite]).max(initial=self.largest))
         valid = (finite | (values == self.barred)).reshape(len(part), -1).all(1)

@@ -81,7 +81,12 @@ def noise_floor(
         return atol < found.late < _LOUDEST * function.evidence.box.largest
 
     # Small submatrices often say no, or else show where the function's own rank hides least.
-    tried = [(cut, tail(cut, LEAST_SIDE)) for cut in _cuts(function, tree, points, most_side)]
+    tried = []
+    for cut in _cuts(function, tree, points, most_side):
+        found = tail(cut, LEAST_SIDE)
+        if found.late <= atol:
+            return 0.0
+        tried.append((cut, found))
     tried = [(cut, found) for cut, found in tried if may_be_noise(found)]
     if not tried:
         return 0.0

@@ -7,13 +7,15 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.cross.features import features
 from tngraph.algorithms.cross.grid import Grid
+from tngraph.algorithms.cross.prediction import predict
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# By the number of variables. A map has no more pixels than a figure, or it would lose some.
-_PIXELS = {1: 1024, 2: 256}
-_SAMPLES = {1: 8, 2: 2}  # in each pixel
+_CURVE_PIXELS = 1024
+# A map that had more pixels than its axes would lose some, and a colour bar takes room too.
+_MAP_SHARE, _MAP_PIXELS = 0.6, (32, 400)
+_SAMPLES = {1: 8, 2: 2}  # in each pixel, by the number of variables
 _DRAWN, _CLIMBERS = 1024, 1024
 
 
@@ -27,7 +29,8 @@ class _Extremes(NamedTuple):
 def plot(grid: Grid, tree: tg.Tree, window: np.ndarray, axes: "Axes") -> None:
     """A curve passes through each pixel's least value and its greatest. A map has the one of them
     that is farther from the median, and its scale holds both."""
-    pixels = _Pixels(grid, tree, window)
+    room = np.clip(_MAP_SHARE * axes.get_window_extent().size, *_MAP_PIXELS).astype(int)
+    pixels = _Pixels(grid, tree, window, [_CURVE_PIXELS] if len(window) == 1 else room.tolist())
     least, greatest = pixels.extremes()
     if len(window) == 1:
         cells, values = map(np.concatenate, zip(least, greatest, strict=True))
@@ -49,11 +52,11 @@ def plot(grid: Grid, tree: tg.Tree, window: np.ndarray, axes: "Axes") -> None:
 
 
 class _Pixels:
-    def __init__(self, grid: Grid, tree: tg.Tree, window: np.ndarray) -> None:
+    def __init__(self, grid: Grid, tree: tg.Tree, window: np.ndarray, most: list[int]) -> None:
         self.grid, self.tree = grid, tree
         self.low, self.high = grid.cells(*window)
         spans = (self.high - self.low + 1).tolist()
-        self.shape = [min(span, _PIXELS[len(window)]) for span in spans]
+        self.shape = list(map(min, spans, most))
         self.edges = [
             low + np.arange(count + 1) * span // count
             for low, span, count in zip(self.low, spans, self.shape, strict=True)
@@ -78,7 +81,7 @@ class _Pixels:
         return least, greatest
 
     def _values(self, cells: np.ndarray) -> np.ndarray:
-        return np.asarray(self.tree.evaluate(self.grid.lattice.points(cells)).real)
+        return np.asarray(predict(self.tree, self.grid.lattice.points(cells)).real)
 
     def _best(self, cells: np.ndarray, values: np.ndarray, sign: int) -> _Extremes:
         pairs = zip(self.edges, cells.T, strict=True)

@@ -1,7 +1,7 @@
 """A tree's values at many points that have parts in common, each part being contracted once.
 
 Cross interpolation asks for whole blocks of rows joined with columns, so checking all that it has
-seen costs about as much as a sweep. Its trees are on the host, and have no exponent.
+seen costs about as much as a sweep. The trees must be on the host.
 """
 
 import math
@@ -66,7 +66,8 @@ def predict(tree: tg.Tree, points: np.ndarray) -> np.ndarray:
             vectors = {leg: known.pop(leg) for leg in tensor.indices if leg in known}
             known[up] = _through(tensor, own, vectors, open_sites if up is None else [up], count)
         values.append(known[None].table[known[None].rows])
-    return np.concatenate(values) if open_sites else np.concatenate(values)[:, 0]
+    found = np.concatenate(values) * 2.0**tree.exponent
+    return np.asarray(found if open_sites else found[:, 0])
 
 
 def _tabulate(
@@ -134,7 +135,7 @@ def predict_submatrices(tree: tg.Tree, submatrices: Sequence[Submatrix]) -> Iter
     for submatrix, questions in zip(submatrices, halves, strict=True):
         if questions:
             left, right = (answer(*question) for question in questions)
-            yield left.table[left.rows] @ right.table[right.rows].T
+            yield left.table[left.rows] @ right.table[right.rows].T * 2.0**tree.exponent
         else:
             yield predict(tree, submatrix.points()).reshape(submatrix.values.shape)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from numbers import Number
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from tngraph.algorithms.cross.fourier import transformed
 from tngraph.algorithms.cross.grid import Grid, checked_bounds
 from tngraph.algorithms.cross.interpolation import Alternatives, Cross, tci
 from tngraph.algorithms.cross.optimisation import Optimum, extremes, minimise_coordinates
+from tngraph.algorithms.cross.prediction import predict
 from tngraph.algorithms.saving import Saved
 
 if TYPE_CHECKING:
@@ -170,8 +172,10 @@ class GridFunction(Saved):
             return first._derived((first.tree * second.tree).compress(tol=_TOL)[0], second)
         error = max(first._error, second._error)
         tol = min(max(error, _FINEST_TOL), _COARSEST_PRODUCT_TOL)
+        left, right = first.tree.to("numpy"), second.tree.to("numpy")
+        box = BlackBox(lambda at: predict(left, at) * predict(right, at), self.grid.dims)
         with inner_runs():
-            found = self.grid.interpolate(lambda *at: first(*at) * second(*at), tol, first + second)
+            found = self.grid.interpolate(box, tol, first + second)
         assert found.cross is not None
         _warn_of_limits("a product of functions", found.cross)
         return replace(found, inherited_error=error)
@@ -211,7 +215,7 @@ class GridFunction(Saved):
 
     def _relearned(self, topology: tg.Topology, **options: Any) -> Cross:
         grid, tree = self.grid, self.tree.to("numpy")
-        box = BlackBox(tree.evaluate, grid.dims)
+        box = BlackBox(partial(predict, tree), grid.dims)
         box.lattice, last = grid.lattice, grid.lattice.sizes - 1
         cells = features(grid, tree, 0 * last, last, 2**grid.bits, _MOVED_FEATURES)
         start, tol = grid.lattice.points(cells), max(_TOL_PER_ERROR * self._error, _FINEST_TOL)

@@ -12,6 +12,7 @@ from tngraph.algorithms.cross.lattice import Lattice, distinct
 _OFFSETS = np.arange(-2, 3)  # of a fourth difference, which measures roughness
 # Halving the step leaves a 16th of a smooth function's roughness, half a kink's, and all a jump's.
 _LEAST_SHARE = 0.1
+_OUTLIER = 10  # times the median roughness of the first mesh
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TINY = 1e-300
 _GRADES = 4  # of roughness, to a factor of two, by which patterns differ
@@ -20,19 +21,18 @@ _GRADES = 4  # of roughness, to a factor of two, by which patterns differ
 def refine(evidence: Evidence, seeds: np.ndarray, atol: float, mesh: int, allowance: int) -> None:
     """Evaluate at most `allowance` cells, from a first mesh of about `mesh`.
 
-    It is always refined around the `seeds`.
+    The `seeds` are looked at on every scale.
     """
     lattice = evidence.lattice
     steps = _first_steps(lattice, min(mesh, allowance / 16))
     counts = -(-lattice.sizes // steps)
     cells = np.indices(counts.tolist()).reshape(len(steps), -1).T * steps
-    inherited, surroundings = np.zeros(len(cells)), lattice.surroundings()
-    for levels_left in range(int(steps.max()).bit_length(), 0, -1):
-        around_seeds = (seeds // steps + surroundings[:, None]).reshape(-1, len(steps)) * steps
-        cells = lattice.clipped(np.concatenate([cells, around_seeds]))
-        inherited = np.append(inherited, np.zeros(len(around_seeds)))
-        cells, inherited = _merged(cells, inherited)
-
+    # A cell that is not abrupt is refined if its roughness exceeds its bar.
+    bars, surroundings = np.full(len(cells), np.inf), lattice.surroundings()
+    levels = int(steps.max()).bit_length()
+    for levels_left in range(levels, 0, -1):
+        cells = lattice.clipped(np.concatenate([cells, seeds]))
+        cells, bars = _merged(cells, np.append(bars, np.full(len(seeds), np.inf)))
         needed, places = _stencils(lattice, cells, steps, allowance // levels_left)
         allowance -= len(needed)
         if not len(needed):
@@ -43,15 +43,18 @@ def refine(evidence: Evidence, seeds: np.ndarray, atol: float, mesh: int, allowa
         roughness = differences.max(1)
         curvature = abs(second).reshape(len(places), -1).max(1)
 
+        if levels_left == levels:
+            bars[:] = _OUTLIER * np.median(roughness)
+
         # The first test finds a small jump on a curved slope; the second, one beside a large jump.
-        is_lasting = roughness > _LEAST_SHARE * inherited[: len(places)]
+        is_lasting = roughness > bars[: len(places)]
         is_abrupt = roughness > curvature
         rough = np.flatnonzero((is_lasting | is_abrupt) & (roughness > max(atol / 16, _TINY)))
         rough = rough[np.argsort(_scrambled(cells[rough]))]
         rough = rough[_rarest_first(differences[rough])]
         steps = np.maximum(steps // 2, 1)
-        cells = (cells[rough, None] + surroundings * steps).reshape(-1, len(steps))
-        inherited = roughness[rough].repeat(len(surroundings))
+        cells = ((cells[rough, None] // steps + surroundings) * steps).reshape(-1, len(steps))
+        bars = _LEAST_SHARE * roughness[rough].repeat(len(surroundings))
 
 
 def _scrambled(cells: np.ndarray) -> np.ndarray:
@@ -85,10 +88,10 @@ def _first_steps(lattice: Lattice, most_cells: float) -> np.ndarray:
     return steps
 
 
-def _merged(cells: np.ndarray, inherited: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _merged(cells: np.ndarray, bars: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell once, where it came first."""
     first = np.sort(np.unique(distinct(cells)[1], return_index=True)[1])
-    return cells[first], inherited[first]
+    return cells[first], bars[first]
 
 
 def _stencils(

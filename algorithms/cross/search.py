@@ -29,7 +29,7 @@ _WHOLE_GRID = 8  # times the values held, up to which every point is checked
 _SWEPT_PER_SCATTERED, _SWEPT_PER_NEARBY, _LEAST_NEARBY = 10, 20, 500
 _LEAST_REFINED = {1: 50_000, 2: 200_000, 3: 500_000, 4: 500_000}  # a smooth function takes few
 _LEAST_MESH, _SWEPT_PER_MESH = 256, 32
-_PEAKS, _SEEDS = 8, 8
+_PEAKS, _SEEDS = 8, 8  # the seeds of refinement, for each axis
 _TAIL_CLIMBERS, _ERROR_CLIMBERS, _MOST_TAILS = 16, 2, 2000
 _WELL_ABOVE = 1e3  # times the tolerance, where a climb has shown what it could
 
@@ -97,9 +97,9 @@ class Search:
         while (count := self._affordable(self._lacking(swept))) >= SCOUTS:
             self._scatter(count)
         if self.lattice.has_few_axes:
-            chosen = self.random.permutation(pivots)[:_SEEDS]
-            seeds = np.concatenate([self.given[: 8 * _SEEDS], peaks[:1], chosen])
             axes = len(self.lattice.sizes)
+            chosen = self.random.permutation(pivots)[: _SEEDS * axes]
+            seeds = np.concatenate([self.given, peaks[:1], chosen])
             mesh = max(swept // _SWEPT_PER_MESH, _LEAST_MESH * 4 ** (axes - 1))
             allowance = self._affordable(max(2 * swept, _LEAST_REFINED[axes]))
             refine(self.evidence, seeds, atol, mesh, allowance)
