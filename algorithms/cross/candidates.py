@@ -1,13 +1,15 @@
 """Cells worth a look, which are known without calling the function."""
 
 import math
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
 from tngraph.algorithms.cross.lattice import Lattice
 
 _DIAGONAL = 33  # cells on it, at most
-_MOST_SHIFTS = 16
+_MOST_SHIFTS, _MOST_LEVELS = 16, 24
 
 
 def scattered(lattice: Lattice, count: int, random: np.random.Generator) -> np.ndarray:
@@ -82,6 +84,25 @@ def images(lattice: Lattice, cells: np.ndarray) -> np.ndarray:
     if sizes.max() <= _MOST_SHIFTS:
         found += [(cells + shift) % sizes for shift in range(1, sizes.max())]
     return np.concatenate(found)
+
+
+def levels(size: int) -> np.ndarray:
+    """The places on an axis, or so many evenly spread."""
+    return np.linspace(0, size - 1, min(size, _MOST_LEVELS)).round().astype(np.int64)
+
+
+def planes_size(lattice: Lattice) -> int:
+    """About as many cells as `planes` gives."""
+    return int((np.minimum(lattice.sizes, _MOST_LEVELS) ** 2).sum())
+
+
+def planes(lattice: Lattice, cell: np.ndarray) -> Iterator[np.ndarray]:
+    """Through a cell, along each axis and the next. A rook's search can miss an entry of those."""
+    for axis, sizes in enumerate(pairwise(lattice.sizes.tolist())):
+        pairs = np.stack(np.meshgrid(*map(levels, sizes)), axis=-1).reshape(-1, 2)
+        cells = np.tile(cell, (len(pairs), 1))
+        cells[:, axis : axis + 2] = pairs
+        yield cells
 
 
 def remote(lattice: Lattice, cells: np.ndarray, known: np.ndarray, count: int) -> np.ndarray:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from tngraph.algorithms.cross.candidates import levels
 from tngraph.algorithms.cross.lattice import Lattice
 
 Height = Callable[[np.ndarray], np.ndarray]
 """From (n, axes) cells to (n,) numbers."""
 _MOST_STEPS, _MOST_MOVES = 12, 256
-_SHORT_AXIS = 8  # on which every place is tried
-_MOST_LEVELS = 24  # the places on each axis that `wells` tries
+_SHORT_AXIS = 32  # on which every place is tried
 
 
 def climb(
@@ -55,10 +55,6 @@ def _moves(lattice: Lattice) -> np.ndarray:
     return np.array(moves)
 
 
-def wells_cost(lattice: Lattice) -> int:
-    return int((np.minimum(lattice.sizes, _MOST_LEVELS) ** 2).sum())
-
-
 def wells(lattice: Lattice, height: Height, peak: np.ndarray) -> np.ndarray:
     """For each place on the last axis, a high cell that has it, by Viterbi's algorithm.
 
@@ -67,9 +63,9 @@ def wells(lattice: Lattice, height: Height, peak: np.ndarray) -> np.ndarray:
     """
     paths = peak[None]
     for axis, size in enumerate(lattice.sizes.tolist()):
-        levels = np.linspace(0, size - 1, min(size, _MOST_LEVELS)).round()
-        tried = paths[None].repeat(len(levels), 0)
-        tried[:, :, axis] = levels[:, None]
+        places = levels(size)
+        tried = paths[None].repeat(len(places), 0)
+        tried[:, :, axis] = places[:, None]
         heights = height(tried.reshape(-1, len(peak))).reshape(tried.shape[:2])
-        paths = tried[np.arange(len(levels)), heights.argmax(1)]
+        paths = tried[np.arange(len(places)), heights.argmax(1)]
     return paths

@@ -12,21 +12,30 @@ from tngraph.algorithms.cross.lattice import Lattice, distinct
 _OFFSETS = np.arange(-2, 3)  # of a fourth difference, which measures roughness
 # Halving the step leaves a 16th of a smooth function's roughness, half a kink's, and all a jump's.
 _LEAST_SHARE = 0.1
+_ABRUPT = 0.25  # the fourth difference over the second, which on a smooth function tends to zero
 _OUTLIER = 10  # times the median roughness of the first mesh
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _TINY = 1e-300
 _GRADES = 4  # of roughness, to a factor of two, by which patterns differ
 
 
-def refine(evidence: Evidence, seeds: np.ndarray, atol: float, mesh: int, allowance: int) -> None:
-    """Evaluate at most `allowance` cells, from a first mesh of about `mesh`.
+def refine(
+    evidence: Evidence,
+    hints: np.ndarray,
+    seeds: np.ndarray,
+    atol: float,
+    mesh: int,
+    allowance: int,
+) -> None:
+    """Evaluate at most `allowance` cells, from a first mesh of about `mesh` cells.
 
-    The `seeds` are looked at on every scale.
+    The `hints` join that mesh, since it may pass over a narrow feature. The `seeds` join every one.
     """
     lattice = evidence.lattice
     steps = _first_steps(lattice, min(mesh, allowance / 16))
     counts = -(-lattice.sizes // steps)
     cells = np.indices(counts.tolist()).reshape(len(steps), -1).T * steps
+    cells = np.concatenate([cells, hints])
     # A cell that is not abrupt is refined if its roughness exceeds its bar.
     bars, surroundings = np.full(len(cells), np.inf), lattice.surroundings()
     levels = int(steps.max()).bit_length()
@@ -48,13 +57,15 @@ def refine(evidence: Evidence, seeds: np.ndarray, atol: float, mesh: int, allowa
 
         # The first test finds a small jump on a curved slope; the second, one beside a large jump.
         is_lasting = roughness > bars[: len(places)]
-        is_abrupt = roughness > curvature
+        is_abrupt = roughness > _ABRUPT * curvature
         rough = np.flatnonzero((is_lasting | is_abrupt) & (roughness > max(atol / 16, _TINY)))
         rough = rough[np.argsort(_scrambled(cells[rough]))]
         rough = rough[_rarest_first(differences[rough])]
         steps = np.maximum(steps // 2, 1)
-        cells = ((cells[rough, None] // steps + surroundings) * steps).reshape(-1, len(steps))
-        bars = _LEAST_SHARE * roughness[rough].repeat(len(surroundings))
+        parents = cells[rough, None]  # they stay, since a hint is not on the mesh
+        children = np.concatenate([parents, (parents // steps + surroundings) * steps], axis=1)
+        cells = children.reshape(-1, len(steps))
+        bars = _LEAST_SHARE * roughness[rough].repeat(children.shape[1])
 
 
 def _scrambled(cells: np.ndarray) -> np.ndarray:

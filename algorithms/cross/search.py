@@ -10,7 +10,7 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.cross import candidates
 from tngraph.algorithms.cross.black_box import BudgetSpent
-from tngraph.algorithms.cross.climbing import climb, wells, wells_cost
+from tngraph.algorithms.cross.climbing import climb, wells
 from tngraph.algorithms.cross.evidence import (
     Evidence,
     Misses,
@@ -29,7 +29,8 @@ _WHOLE_GRID = 8  # times the values held, up to which every point is checked
 _SWEPT_PER_SCATTERED, _SWEPT_PER_NEARBY, _LEAST_NEARBY = 10, 20, 500
 _LEAST_REFINED = {1: 50_000, 2: 200_000, 3: 500_000, 4: 500_000}  # a smooth function takes few
 _LEAST_MESH, _SWEPT_PER_MESH = 256, 32
-_PEAKS, _SEEDS = 8, 8  # the seeds of refinement, for each axis
+_PEAKS, _SEEDS, _WELLS = 8, 4, 3
+_TEMPERATURES, _DRAWN = (1, 2, 5), 300
 _TAIL_CLIMBERS, _ERROR_CLIMBERS, _MOST_TAILS = 16, 2, 2000
 _WELL_ABOVE = 1e3  # times the tolerance, where a climb has shown what it could
 
@@ -63,7 +64,7 @@ class Search:
         wanted = 1 if self._has_explored else wanted
         if len(found.above(atol).points) < wanted:
             explore = partial(
-                self._explore, self.lattice.cells(pivots), atol, held - self._searched
+                self._explore, tree, self.lattice.cells(pivots), atol, held - self._searched
             )
             found, self._has_explored = self._with_new(found, tree, explore), True
         if found.worst <= atol:
@@ -84,7 +85,7 @@ class Search:
         cells = candidates.nearby(self.lattice, self.lattice.cells(pivots), count, self.random)
         return self.evidence.samples(self.lattice.points(cells))
 
-    def _explore(self, pivots: np.ndarray, atol: float, swept: int) -> None:
+    def _explore(self, tree: tg.Tree, pivots: np.ndarray, atol: float, swept: int) -> None:
         scattered = sum(len(batch.points) for batch in self._scattered)
         wanted = self._wanted_scattered(swept)
         if self.box.size <= min(_WHOLE_GRID * (swept + wanted), self.box.budget):
@@ -97,13 +98,22 @@ class Search:
         while (count := self._affordable(self._lacking(swept))) >= SCOUTS:
             self._scatter(count)
         if self.lattice.has_few_axes:
-            axes = len(self.lattice.sizes)
-            chosen = self.random.permutation(pivots)[: _SEEDS * axes]
-            seeds = np.concatenate([self.given, peaks[:1], chosen])
-            mesh = max(swept // _SWEPT_PER_MESH, _LEAST_MESH * 4 ** (axes - 1))
-            allowance = self._affordable(max(2 * swept, _LEAST_REFINED[axes]))
-            refine(self.evidence, seeds, atol, mesh, allowance)
-        self._climb_tails(pivots, peaks[0], atol)
+            self._refine(pivots, peaks[0], atol, swept)
+        scattered = joined(self._scattered)
+        starts = [self._tails(scattered, pivots, atol)]
+        if self._is_peaked(atol):
+            self._draw_from(tree)
+            cost = (_WELLS + 1) * candidates.planes_size(self.lattice)
+            if not self.lattice.has_few_axes and cost == self._affordable(cost):
+                self._cut_through_wells(pivots, peaks[0])
+                starts += self._other_wells(peaks[0], atol)
+        enough = _WELL_ABOVE * atol
+        climb(self.lattice, self._heights, np.concatenate(starts), enough, self.random)
+
+    def _is_peaked(self, atol: float) -> bool:
+        """Random points tell little of a function that is faint almost everywhere."""
+        typical = np.median(magnitudes(joined(self._scattered).values))
+        return bool(self.box.largest and typical <= _WELL_ABOVE * atol)
 
     def _affordable(self, count: int) -> int:
         """Some of the budget is left for what comes next."""
@@ -154,27 +164,55 @@ class Search:
         near = np.concatenate(cells)
         self.evidence.at_cells(near[: self._affordable(len(near))])
 
-    def _climb_tails(self, pivots: np.ndarray, peak: np.ndarray, atol: float) -> None:
-        """A value too faint to count may be the tail of a peak that no point has met."""
-        lattice, (points, values) = self.lattice, joined(self._scattered)
-        heights = magnitudes(values)
-        faint = self.random.permutation(np.flatnonzero((heights > 0) & (heights <= atol)))
-        tails = lattice.cells(points[faint[:_MOST_TAILS]])
-        known = self.random.permutation(pivots)[: _MOST_TAILS // 10]
-        starts = candidates.remote(lattice, tails, known, _TAIL_CLIMBERS)
-        is_peaked = np.median(heights) <= atol
-        if is_peaked and not lattice.has_few_axes and wells_cost(lattice) <= self.evidence.room / 2:
-            others = [wells(lattice, self._heights, peak), candidates.diagonal(lattice)]
-            others.append(candidates.images(lattice, peak[None]))
-            starts = np.concatenate([starts, *(self._highest_faint(c, atol) for c in others)])
-        climb(lattice, self._heights, starts, _WELL_ABOVE * atol or math.inf, self.random)
+    def _refine(self, pivots: np.ndarray, peak: np.ndarray, atol: float, swept: int) -> None:
+        axes = len(self.lattice.sizes)
+        mesh = max(swept // _SWEPT_PER_MESH, _LEAST_MESH * 4 ** (axes - 1))
+        hints = self.random.permutation(pivots)[:mesh]
+        seeds = np.vstack([self.given, peak, hints[:_SEEDS]])
+        allowance = self._affordable(max(2 * swept, _LEAST_REFINED[axes]))
+        refine(self.evidence, hints, seeds, atol, mesh, allowance)
 
-    def _highest_faint(self, cells: np.ndarray, atol: float) -> np.ndarray:
-        return self._highest(cells[self._heights(cells) <= atol], 2)
+    def _tails(self, scattered: Samples, pivots: np.ndarray, atol: float) -> np.ndarray:
+        """A value too faint to count may be the tail of a peak that no point has met."""
+        heights = magnitudes(scattered.values)
+        faint = self.random.permutation(np.flatnonzero((heights > 0) & (heights <= atol)))
+        tails = self.lattice.cells(scattered.points[faint[:_MOST_TAILS]])
+        known = self.random.permutation(pivots)[: _MOST_TAILS // 10]
+        return candidates.remote(self.lattice, tails, known, _TAIL_CLIMBERS)
+
+    def _draw_from(self, tree: tg.Tree) -> None:
+        """Where the tree is large; and with roots of its entries, also where it is less so."""
+        for temperature in _TEMPERATURES:
+            roots = (np.sign(array) * abs(array) ** (1 / temperature) for array in tree.arrays)
+            heated = tree.with_arrays(roots, exponent=0).canonical()
+            if heated.log_norm() > -math.inf:
+                drawn = heated.sample(self._affordable(_DRAWN), seed=self.random)
+                self.evidence(drawn[:, : len(self.box.dims)])
+
+    def _cut_through_wells(self, pivots: np.ndarray, peak: np.ndarray) -> None:
+        """Through the highest pivot, and through high ones that are far from it."""
+        high = self._highest(pivots, len(pivots) // 4)
+        for cell in [peak, *candidates.remote(self.lattice, high, peak[None], _WELLS - 1)]:
+            for plane in candidates.planes(self.lattice, cell):
+                self.evidence.at_cells(plane)
+
+    def _other_wells(self, peak: np.ndarray, atol: float) -> list[np.ndarray]:
+        """The highest faint cells of each kind of guess. Any that are higher need no climb."""
+        lattice = self.lattice
+        guesses = (
+            wells(lattice, self._heights, peak),
+            candidates.diagonal(lattice),
+            candidates.images(lattice, peak[None]),
+        )
+        return [self._highest(cells[self._heights(cells) <= atol], 2) for cells in guesses]
 
     def _climb_errors(self, tree: tg.Tree, found: Misses, atol: float) -> None:
         def errors(cells: np.ndarray) -> np.ndarray:
             return errors_at(tree, self.evidence.samples(self.lattice.points(cells)))
 
         starts = self.lattice.cells(found.points[:_ERROR_CLIMBERS])
+        if self._is_peaked(atol):
+            cells = self.lattice.cells(found.points[:_MOST_TAILS])
+            others = candidates.remote(self.lattice, cells, starts, _TAIL_CLIMBERS)
+            starts = np.concatenate([starts, others])
         climb(self.lattice, errors, starts, _WELL_ABOVE * atol, self.random)
