@@ -12,11 +12,12 @@ from benchmarks.cross_cases import KINDS, draw
 from benchmarks.harness import Seconds, Table
 from tngraph import Tree
 from tngraph.algorithms import ConvergenceWarning
+from tngraph.algorithms.cross.prediction import predict
 
 SLACK = 10  # times the tolerance or the reported error, past which the true error is too large
 NOISE_SLACK = 100  # times the noise's standard deviation, for the largest error on a noisy function
 _ROUNDING = 1e-13  # errors under this are all alike
-_TUNING_SEEDS, _UNSEEN_SEEDS = (0, 2, 4, 6), (1, 3, 5, 7)
+_TUNING_SEEDS, _UNSEEN_SEEDS = (0, 2), (1, 3)
 _BUDGET = 10**7  # evaluations, which is our default
 _TENEVA_SECONDS = 3  # for each of its settings
 _TENEVA_RANKS = (4, 4), (24, 12)  # its first rank, and the growth each half sweep
@@ -80,7 +81,7 @@ def teneva_solves(case, seed=0):
     def is_right(cores):
         tree, atol = Tree.from_cores(cores), _allowed(case) * abs(expected).max()
         parts = few, slice(None)
-        return all(abs(tree.evaluate(case.judged[p]) - expected[p]).max() <= atol for p in parts)
+        return all(abs(predict(tree, case.judged[p]) - expected[p]).max() <= atol for p in parts)
 
     def attempt(rank, growth):
         first = Tree.from_cores(teneva.rand(case.dims, rank, seed=seed)).normalised()

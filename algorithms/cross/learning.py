@@ -22,6 +22,8 @@ _SETTLED = 1.02  # the most that the bonds' sum grows in a sweep that has found 
 _FIRST_PROBES, _LEAST_PROBES = 5, 4
 _NEAR_PIVOTS = 100
 _NOISY_BOND, _NOISE_SIDE, _DECISIVE_SIDE, _MOST_NOISE_SIDE = 16, 256, 512, 1024
+_ROUNDED_VALUES = 4000  # that are tested for single precision
+_NEAR_FLOOR = 1000  # times the least pivot, within which an error may be due to noise
 _ABOVE_NOISE = 1.5  # the least pivot, over those that were found to be noise
 # The first of several topologies loses only if it is so many times larger, or larger by so much.
 _PREFERENCE, _HEAD_START = 4, 40_000
@@ -195,15 +197,27 @@ class Learning:
         return self.function.of(points, values - predict(tree, points) if is_vector else values)
 
     def _look_for_noise(self, attempt: _Attempt) -> None:
-        atol = max(attempt.pivot_tol * self.box.largest, self._least_pivot)
-        noise = rounding_floor(self.box.values[:: len(self.box) // (4 * SCOUTS) + 1])
-        if not attempt.is_stalled and attempt.error > _MARGIN * noise:
-            return
-        if noise <= atol and attempt.is_stalled and attempt.sweeper.tree.max_bond >= _NOISY_BOND:
-            noise = self._measured_noise(attempt, atol)
-        if noise > atol:
+        noise = self._noise_seen(attempt)
+        if noise > self._pivot_threshold(attempt):
             self.noise = noise
             self.begin(self._starts, self._max_bond)  # pivots of noise make later ones unstable
+
+    def _pivot_threshold(self, attempt: _Attempt) -> float:
+        return max(attempt.pivot_tol * self.box.largest, self._least_pivot)
+
+    def _noise_seen(self, attempt: _Attempt) -> float:
+        """The size of the pivots that seem to be noise, by the cheapest test that tells."""
+        atol = self._pivot_threshold(attempt)
+        rounding = rounding_floor(self.box.values[:: len(self.box) // _ROUNDED_VALUES + 1])
+        if rounding > atol and (attempt.is_stalled or attempt.error <= _MARGIN * rounding):
+            return rounding
+        is_wide = attempt.sweeper.tree.max_bond >= _NOISY_BOND
+        if not (attempt.is_stalled and (is_wide or attempt.is_settled)):
+            return 0.0
+        is_at_floor = atol == self._least_pivot
+        if is_at_floor and attempt.error <= _NEAR_FLOOR * atol:
+            return _ABOVE_NOISE * atol  # the floor was set too low
+        return self._measured_noise(attempt, atol) if is_wide else 0.0
 
     def _measured_noise(self, attempt: _Attempt, atol: float) -> float:
         """It costs many values, so it waits each time until the run has doubled them."""

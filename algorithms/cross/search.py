@@ -30,7 +30,7 @@ _SWEPT_PER_SCATTERED, _SWEPT_PER_NEARBY, _LEAST_NEARBY = 10, 20, 500
 _LEAST_REFINED = {1: 50_000, 2: 200_000, 3: 500_000, 4: 500_000}  # a smooth function takes few
 _LEAST_MESH, _SWEPT_PER_MESH = 256, 32
 _PEAKS, _SEEDS, _WELLS = 8, 4, 3
-_TEMPERATURES, _DRAWN = (1, 2, 5), 300
+_TEMPERATURES, _DRAWN = (1, 2, 4, 8), 1000
 _TAIL_CLIMBERS, _ERROR_CLIMBERS, _MOST_TAILS = 16, 2, 2000
 _WELL_ABOVE = 1e3  # times the tolerance, where a climb has shown what it could
 

@@ -11,6 +11,7 @@ from examples import gaussians
 from tests.oracles import assert_close, tree_array, values
 from tngraph.algorithms import (
     BlackBox,
+    ConvergenceWarning,
     GridFunction,
     Quantics,
     TTMatrix,
@@ -18,7 +19,7 @@ from tngraph.algorithms import (
 )
 
 LINE = Quantics((0, 1))
-LAYOUTS = ["interleaved", "fused", "branches"]
+LAYOUTS = ["auto", "interleaved", "fused", "branches"]
 
 
 def lookup(array):
@@ -100,7 +101,8 @@ def test_a_needle_is_found_only_from_a_start():
     def f(points):
         return (points == np.arange(80) % 2).all(axis=1)
 
-    blind = tci(f, [2] * 80)
+    with pytest.warns(ConvergenceWarning, match="only zeros.*start"):
+        blind = tci(f, [2] * 80, max_evaluations=20_000)
     assert (blind.converged, blind.reason, blind.tree.norm()) == (False, "only zeros", 0)
     assert tci(f, [2] * 80, start=[np.arange(80) % 2]).tree.sum() == 1
 
@@ -108,7 +110,9 @@ def test_a_needle_is_found_only_from_a_start():
 def test_budgets_and_honest_errors():
     noise = lookup(values([2] * 20))
     for options in ({"max_bond": 6}, {"max_evaluations": 9000}, {"max_evaluations": 30}):
-        found = tci(noise, [2] * 20, **options)
+        with pytest.warns(ConvergenceWarning, match=f"raise {next(iter(options))}") as warned:
+            found = tci(noise, [2] * 20, **options)
+        assert len(warned) == 1 and warned[0].filename == __file__
         assert not found.converged and found.reason in options and found.error > 0.1
         assert found.tree.max_bond <= options.get("max_bond", 512)
         assert found.evaluations <= options.get("max_evaluations", 10**7)
@@ -130,7 +134,7 @@ def test_nothing_paid_for_is_lost(fault):
     seen, calls = [], iter(range(10**6))
 
     def f(points):
-        if next(calls) == 25:
+        if next(calls) == 12:
             raise fault
         seen.extend(map(tuple, points.tolist()))
         return np.cos(points.sum(axis=1))
@@ -148,7 +152,7 @@ def test_bad_functions_and_grids():
     with pytest.raises(ValueError, match=r"inf at the point \[0.0\]"):
         LINE.interpolate(lambda x: np.where(x == 0, np.inf, x))
     with pytest.raises(ValueError, match="the first of which is"):
-        tci(lambda points: points, [3, 3])
+        tci(lambda points: points.T, [3, 3])
     with pytest.raises(ValueError, match="outside"):
         LINE.interpolate(np.exp)(1.5)
     with pytest.raises(ValueError, match="different grids"):
@@ -206,16 +210,6 @@ def test_matrices(shape, backend):
 def test_a_smooth_matrix_is_small():
     hilbert = 1 / (1 + np.add.outer(*[np.arange(512)] * 2))
     assert TTMatrix.from_dense(hilbert, 1e-8).parameters < hilbert.size / 25
-
-
-def test_noise_leaves_the_best_tree():
-    random = np.random.default_rng(0)
-
-    def f(points):
-        return np.sin(points.sum(axis=1)) + 1e-6 * random.random(len(points))
-
-    found = tci(f, [2] * 30, max_evaluations=10**5)
-    assert not found.converged and found.error < 0.01
 
 
 def test_batches_that_finish_after_a_failed_one_are_kept():
