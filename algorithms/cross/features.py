@@ -10,6 +10,7 @@ import tngraph as tg
 from tngraph.algorithms.cross.grid import Grid
 
 _BITS_APART = 5  # from each scale that is searched to the next
+_ROUNDING = 1e-10  # of the largest Schmidt value
 _MEAN = np.full((2, 2), 0.5)
 _Matrices = dict[tuple[int, int], np.ndarray]
 """By variable and bit, the lowest bit being 0."""
@@ -28,11 +29,27 @@ def features(
         part = tree.apply(_on_sites(grid, masks)) if masks else tree
         for bits in range(min(max(widest.bit_length(), 1), grid.bits), 0, -_BITS_APART):
             means = dict.fromkeys(product(range(len(low)), range(bits)), _MEAN)
-            detail = (part - part.apply(_on_sites(grid, means))).canonical()
+            detail = (part - part.apply(_on_sites(grid, means))).canonical(
+                int(grid.sites[0, -bits])
+            )
             if detail.log_norm() > -np.inf:
-                found.append(grid.lattice.cells(detail.sample(count, seed=random)))
+                for source in (detail, _whitened(detail)):
+                    found.append(grid.lattice.cells(source.sample(count // 2, seed=random)))
     cells = np.concatenate(found)
     return np.asarray(cells[((low <= cells) & (cells <= high)).all(1)])
+
+
+def _whitened(tree: tg.Tree) -> tg.Tree:
+    """With equal Schmidt values at the centre, so that a tall feature does not hide a low one."""
+    centre = tree[tree.centre]
+    widest = max(centre.indices, key=tree.size)
+    centre = centre.transpose([widest, *(leg for leg in centre.indices if leg != widest)])
+    left, values, right = np.linalg.svd(centre.matrix([widest]), full_matrices=False)
+    kept = values > _ROUNDING * values[0]
+    tree = tree.copy()
+    flat = (left[:, kept] @ right[kept]).reshape(centre.shape)
+    tree.replace({tree.centre: tg.Tensor(flat, centre.indices)})
+    return tree
 
 
 def _covers(grid: Grid, low: np.ndarray, high: np.ndarray) -> Iterator[_Matrices]:

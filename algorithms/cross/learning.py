@@ -19,6 +19,7 @@ from tngraph.algorithms.cross.sweeper import Entries, Sweeper
 _ROUNDING = 2e-15  # relative; a smaller pivot is noise
 _MARGIN = 10  # a tree's errors are up to so many times the pivots that it leaves out
 _SETTLED = 1.02  # the most that the bonds' sum grows in a sweep that has found nothing new
+_RUNAWAY = 3  # such growth, when every block has full rank
 _FIRST_PROBES, _LEAST_PROBES = 5, 4
 _NEAR_PIVOTS = 100
 _NOISY_BOND, _NOISE_SIDE, _DECISIVE_SIDE, _MOST_NOISE_SIDE = 16, 256, 512, 1024
@@ -45,7 +46,13 @@ class _Attempt:
         self.suspects = Samples(scouts.points[:0], scouts.values[:0])
         """Where the tree was last found wrong."""
         self.bond_sum, self.error = 0, math.inf
-        self.is_settled = self.is_stalled = False
+        self.growth = math.nan
+        """Of the bonds' sum in the last sweep. The first has none."""
+        self.is_stalled = False
+
+    @property
+    def is_settled(self) -> bool:
+        return self.growth <= _SETTLED
 
 
 class Learning:
@@ -128,7 +135,8 @@ class Learning:
         finally:
             self.box.budget += self._reserve
         bond_sum = sum(attempt.sweeper.tree.bond_sizes())
-        attempt.is_settled, attempt.bond_sum = bond_sum <= _SETTLED * attempt.bond_sum, bond_sum
+        attempt.growth = max(bond_sum, 1) / attempt.bond_sum if attempt.bond_sum else math.nan
+        attempt.bond_sum = max(bond_sum, 1)
 
     def _check(self, attempt: _Attempt) -> tuple[Misses, bool]:
         """Also whether it was thorough, as it is when the end is near or progress is slow."""
@@ -161,11 +169,9 @@ class Learning:
             return "only zeros"
         if found.worst <= self.tol * self.box.largest:
             return "converged"
-        if not attempt.is_settled:
-            return ""
         if found.worst <= self._goal:
             return "noise"
-        if attempt.sweeper.capped:
+        if attempt.is_settled and attempt.sweeper.capped:
             self._attempts.remove(attempt)
             return "" if self._attempts else "max_bond"
         return ""
@@ -177,7 +183,7 @@ class Learning:
         attempt.error = found.worst
         if attempt.is_settled and found.worst > self._goal:
             attempt.pivot_tol /= 2 if found.worst > 100 * self._goal else 4
-        if found.worst > self._goal:
+        if len(missed.points):
             self._look_for_noise(attempt)
 
     def _probe_count(self, attempt: _Attempt) -> int:
@@ -209,9 +215,13 @@ class Learning:
         """The size of the pivots that seem to be noise, by the cheapest test that tells."""
         atol = self._pivot_threshold(attempt)
         rounding = rounding_floor(self.box.values[:: len(self.box) // _ROUNDED_VALUES + 1])
-        if rounding > atol and (attempt.is_stalled or attempt.error <= _MARGIN * rounding):
-            return rounding
         is_wide = attempt.sweeper.tree.max_bond >= _NOISY_BOND
+        if rounding > atol and (
+            is_wide or attempt.is_stalled or attempt.error <= _MARGIN * rounding
+        ):
+            return rounding
+        if attempt.growth >= _RUNAWAY and len(self.box) - self._first_held >= _NOISE_SIDE**2:
+            return self._measured_noise(attempt, atol)  # the next sweep would cost far more
         if not (attempt.is_stalled and (is_wide or attempt.is_settled)):
             return 0.0
         is_at_floor = atol == self._least_pivot

@@ -46,10 +46,11 @@ def rounding_floor(values: np.ndarray) -> float:
     for dtype, bits in ((np.float16, np.uint16), (np.float32, np.uint32)):
         with np.errstate(all="ignore"):
             rounded = parts.astype(dtype)
-        # Small integers fit too, but they leave the last bit unused.
-        odd = rounded.view(bits) & 1 == 1
-        if (rounded == parts).all() and len(np.unique(rounded[odd])) >= _LEAST_ODD:
-            return float(np.finfo(dtype).eps) * float(abs(parts).max())
+        if (rounded == parts).all():
+            # Exact multiples of a power of two may fit too, but only the largest use the last bit.
+            odd = np.unique(rounded[rounded.view(bits) & 1 == 1])
+            if len(odd) >= _LEAST_ODD and np.ptp(np.frexp(odd)[1]):
+                return float(np.finfo(dtype).eps) * float(abs(parts).max())
     return 0.0
 
 
@@ -74,7 +75,9 @@ def noise_floor(
     """
 
     def tail(cut: _Cut, side: int) -> _Tail:
-        matrix = function.matrix(cut.rows.take(slice(side)), cut.columns.take(slice(side)))
+        # The worst points come first, so a smaller submatrix must draw from as far down.
+        chosen = np.arange(side) * min(cut.side, most_side) // side
+        matrix = function.matrix(cut.rows.take(chosen), cut.columns.take(chosen))
         return _Tail(*(tg.linalg.pivoted_lu(matrix, side // n, atol).error for n in (4, 2)))
 
     def may_be_noise(found: _Tail) -> bool:

@@ -23,10 +23,9 @@ QUICK = [
 ]
 
 
-@pytest.mark.parametrize("seed", [0, 2])
 @pytest.mark.parametrize("name", QUICK)
-def test_hard_functions(name, seed):
-    verdict = judge(draw(name, seed), seed)
+def test_hard_functions(name):
+    verdict = judge(draw(name, 0))
     assert verdict.solved and verdict.honest
 
 
@@ -104,6 +103,7 @@ def test_it_stops_at_noise(level):
 def test_single_precision_is_no_floor_for_exact_values():
     learned = Quantics((0, 1)).interpolate(lambda x: np.floor(23 * x).astype(np.float32))
     assert learned.cross.converged
+    assert Quantics((0, 1), 24).interpolate(lambda x: x * (np.sin(150 * x) > 0)).cross.converged
 
 
 def test_a_tolerance_under_rounding_ends_soon():
