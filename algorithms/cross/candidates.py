@@ -38,7 +38,7 @@ def corners(lattice: Lattice) -> np.ndarray:
 def diagonal(lattice: Lattice) -> np.ndarray:
     """Where all variables agree, as they do in an ordered phase. It holds the centre."""
     shares = np.linspace(0, 1, min(lattice.sizes.max(), _DIAGONAL))
-    return np.rint(np.outer(shares, lattice.sizes - 1)).astype(np.int64)
+    return np.asarray(np.rint(np.outer(shares, lattice.sizes - 1)), np.int64)
 
 
 def adjacent(
@@ -60,11 +60,12 @@ def nearby(
     origins = cells[random.integers(len(cells), size=count)]
     axes = len(lattice.sizes)
     scales = (lattice.sizes ** random.random((count, 1))).astype(np.int64)
-    scattered = origins + random.integers(-scales, scales + 1)
+    anywhere = origins + random.integers(-scales, scales + 1)
     widths = 2 ** np.log2(scales).astype(np.int64)
     boundaries = (origins + widths // 2) // widths * widths
     across = boundaries - (origins >= boundaries)
-    moved = np.where(random.random((count, 1)) < 0.5, scattered, across)
+    moved = np.where(random.random((count, 1)) < 0.5, anywhere, across)
+    # About two axes move, and at least one. For every third cell it is just one.
     is_moved = random.random((count, axes)) < 2 / axes
     is_moved[np.arange(count), random.integers(axes, size=count)] = True
     is_moved[::3] &= np.arange(axes) == is_moved[::3].argmax(1)[:, None]
@@ -75,7 +76,7 @@ def images(lattice: Lattice, cells: np.ndarray) -> np.ndarray:
     """Under the usual symmetries: mirrors, the axes in reverse, and a shift of all values."""
     sizes, axes = lattice.sizes, len(lattice.sizes)
     if lattice.has_few_axes:
-        mirrors = np.indices([2] * axes, bool).reshape(axes, -1).T
+        mirrors = np.indices([2] * axes).reshape(axes, -1).T == 1
     else:  # from some axis on; among binary digits that crosses a boundary
         firsts = np.linspace(0, axes - 1, min(axes, 4 * _MOST_SHIFTS)).round()
         mirrors = np.arange(axes) >= firsts[:, None]

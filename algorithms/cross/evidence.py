@@ -53,7 +53,8 @@ def magnitudes(values: np.ndarray) -> np.ndarray:
 
 def errors_at(tree: tg.Tree, samples: Samples) -> np.ndarray:
     with np.errstate(all="ignore"):
-        return magnitudes(predict(tree, samples.points) - samples.values)
+        errors = magnitudes(predict(tree, samples.points) - samples.values)
+    return np.where(np.isnan(errors), np.inf, errors)
 
 
 class Evidence:

@@ -20,6 +20,8 @@ _ROUNDING = 2e-15  # relative; a smaller pivot is noise
 _MARGIN = 10  # a tree's errors are up to so many times the pivots that it leaves out
 _SETTLED = 1.02  # the most that the bonds' sum grows in a sweep that has found nothing new
 _RUNAWAY = 3  # such growth, when every block has full rank
+_PROGRESS = 4  # the least factor by which a sweep that is not stalled cuts the error
+_FAR_OFF = 100
 _FIRST_PROBES, _LEAST_PROBES = 5, 4
 _NEAR_PIVOTS = 100
 _NOISY_BOND, _NOISE_SIDE, _DECISIVE_SIDE, _MOST_NOISE_SIDE = 16, 256, 512, 1024
@@ -141,7 +143,7 @@ class Learning:
     def _check(self, attempt: _Attempt) -> tuple[Misses, bool]:
         """Also whether it was thorough, as it is when the end is near or progress is slow."""
         found, sweeper = self._quick_check(attempt), attempt.sweeper
-        attempt.is_stalled = found.worst > attempt.error / 4
+        attempt.is_stalled = found.worst > attempt.error / _PROGRESS
         wanted = self._probe_count(attempt) if attempt.is_stalled else 1
         has_misses = len(found.above(self._goal / 2).points) >= wanted
         if has_misses and not attempt.is_settled:
@@ -182,7 +184,8 @@ class Learning:
         attempt.suspects = missed.samples
         attempt.error = found.worst
         if attempt.is_settled and found.worst > self._goal:
-            attempt.pivot_tol /= 2 if found.worst > 100 * self._goal else 4
+            # An error far over the goal is more likely a missed feature than pivots left out.
+            attempt.pivot_tol /= 2 if found.worst > _FAR_OFF * self._goal else 4
         if len(missed.points):
             self._look_for_noise(attempt)
 

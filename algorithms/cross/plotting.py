@@ -29,7 +29,7 @@ class _Extremes(NamedTuple):
 def plot(grid: Grid, tree: tg.Tree, window: np.ndarray, axes: "Axes") -> None:
     """A curve passes through each pixel's least value and its greatest. A map has the one of them
     that is farther from the median, and its scale holds both."""
-    room = np.clip(_MAP_SHARE * axes.get_window_extent().size, *_MAP_PIXELS).astype(int)
+    room = np.clip(np.multiply(axes.get_window_extent().size, _MAP_SHARE), *_MAP_PIXELS).astype(int)
     pixels = _Pixels(grid, tree, window, [_CURVE_PIXELS] if len(window) == 1 else room.tolist())
     least, greatest = pixels.extremes()
     if len(window) == 1:

@@ -7,7 +7,7 @@ seen costs about as much as a sweep. The trees must be on the host.
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -102,7 +102,7 @@ def predict_submatrices(tree: tg.Tree, submatrices: Sequence[Submatrix]) -> Iter
     def answer(side: _Side, number: int) -> _Lookup:
         return answers[side][number]
 
-    halves = []
+    halves: list[list[tuple[_Side, int]]] = []
     for submatrix in submatrices:
         near = side_with.get(submatrix.row_sites.tobytes())
         if near is None:  # it was asked for on another topology
@@ -148,7 +148,7 @@ def sites_of_sides(tree: tg.Tree) -> dict[_Side, np.ndarray]:
         mask = masks[side] = np.zeros(len(tree.sites), bool)
         for leg in tree[side.node].indices:
             if leg not in tree.below:
-                mask[leg] = True
+                mask[cast(int, leg)] = True
             elif leg is not side.bond:
                 mask |= masks[_Side(tree.below[leg], leg)]
     return masks | {_across(tree, side): ~masks[side] for side in reversed(inward)}

@@ -130,6 +130,7 @@ class GridFunction(Saved):
         means = {site: np.full(size, 1 / size) for site, size in self.tree.dims.items()}
         return self.tree.sum(means) * math.prod(np.diff(self.grid.bounds)[:, 0].tolist())
 
+    @tg.Iterations.interruptible()
     def extremes(self, beam: int = 4096) -> tuple[Optimum, Optimum]:
         """The least value and the greatest, with their coordinates."""
         self._check()

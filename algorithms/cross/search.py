@@ -24,7 +24,9 @@ from tngraph.algorithms.cross.refinement import refine
 SCOUTS = 1000  # random points before the first sweep, and at least as many in each search
 _LEAST_SCATTERED = {1: 3000, 2: 16_000, 3: 16_000}  # by the number of axes
 _MOST_SCATTERED, _MOST_SCATTERED_DIGITS = 200_000, 10**7
+_BATCH_DIGITS = 10**6
 _HITS = 100  # the nonzero values that are wanted of a sparse function
+_MOST_GROWTH = 10  # of the random points, before their hits are counted again
 _WHOLE_GRID = 8  # times the values held, up to which every point is checked
 _SWEPT_PER_SCATTERED, _SWEPT_PER_NEARBY, _LEAST_NEARBY = 10, 20, 500
 _LEAST_REFINED = {1: 50_000, 2: 200_000, 3: 500_000, 4: 500_000}  # a smooth function takes few
@@ -86,21 +88,19 @@ class Search:
         return self.evidence.samples(self.lattice.points(cells))
 
     def _explore(self, tree: tg.Tree, pivots: np.ndarray, atol: float, swept: int) -> None:
-        scattered = sum(len(batch.points) for batch in self._scattered)
         wanted = self._wanted_scattered(swept)
         if self.box.size <= min(_WHOLE_GRID * (swept + wanted), self.box.budget):
             self._evaluate_all()
             return
         peaks = self._highest(pivots, _PEAKS)
         self._look_around(pivots, peaks, swept)
-        self._scatter(self._affordable(max(wanted - scattered, SCOUTS)))
+        self._scatter(self._affordable(max(self._lacking(swept), SCOUTS)))
         # Each hit tells more of how sparse the function is.
         while (count := self._affordable(self._lacking(swept))) >= SCOUTS:
             self._scatter(count)
         if self.lattice.has_few_axes:
             self._refine(pivots, peaks[0], atol, swept)
-        scattered = joined(self._scattered)
-        starts = [self._tails(scattered, pivots, atol)]
+        starts = [self._tails(joined(self._scattered), pivots, atol)]
         if self._is_peaked(atol):
             self._draw_from(tree)
             cost = (_WELLS + 1) * candidates.planes_size(self.lattice)
@@ -121,7 +121,7 @@ class Search:
 
     def _evaluate_all(self) -> None:
         strides = np.cumprod([1, *self.box.dims[:-1]])
-        step = _MOST_SCATTERED_DIGITS // (10 * len(strides)) + 1
+        step = _BATCH_DIGITS // len(strides) + 1
         for begin in range(0, self.box.size, step):
             numbers = np.arange(begin, min(begin + step, self.box.size))
             self.evidence(numbers[:, None] // strides % self.box.dims)
@@ -134,8 +134,8 @@ class Search:
         """Enough to meet another feature as small as those that are known."""
         count = sum(len(batch.points) for batch in self._scattered)
         hits = sum(np.count_nonzero(magnitudes(batch.values)) for batch in self._scattered)
-        for_sparsity = _HITS * count // max(hits, 1)
-        wanted = max(swept // _SWEPT_PER_SCATTERED, min(for_sparsity, 10 * count))
+        for_sparsity = _HITS * count // max(int(hits), 1)
+        wanted = max(swept // _SWEPT_PER_SCATTERED, min(for_sparsity, _MOST_GROWTH * count))
         most = min(_MOST_SCATTERED, _MOST_SCATTERED_DIGITS // len(self.box.dims))
         return max(min(wanted, most), _LEAST_SCATTERED.get(len(self.lattice.sizes), SCOUTS))
 

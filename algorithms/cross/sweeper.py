@@ -48,7 +48,7 @@ class Sweeper:
         self.tree = start.with_arrays(start.arrays, exponent=0)
         self.capped = False
         """Whether a bond reached `max_bond` in the last sweep."""
-        self._crossings: list[np.ndarray] = []
+        self._crossings = [self._crossing(np.zeros((1, len(self.box.dims))))]
         # Pivots that were chosen before are favoured, since their entries are known.
         self._chosen: dict[bytes, set[int]] = {}
         self._values: dict[Any, tg.Tensor] = {}
