@@ -1,5 +1,6 @@
 """How often cross interpolation is right on hard functions, and whether it knows."""
 
+import math
 import re
 import time
 import warnings
@@ -39,8 +40,13 @@ def _allowed(case):
     return max(SLACK * case.tol, NOISE_SLACK * case.noise)
 
 
+def _entries(tree, points):
+    is_whole_grid = len(points) == math.prod(tree.dims.values())
+    return tree.to_dense().ravel() if is_whole_grid else tree.evaluate(points)
+
+
 def _error(tree, points, expected):
-    return float(abs(tree.evaluate(points) - expected).max() / abs(expected).max())
+    return float(abs(_entries(tree, points) - expected).max() / abs(expected).max())
 
 
 def judge(case, seed=0):
