@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _NEAR_PIVOTS = 100
 _NOISY_BOND, _NOISE_SIDE, _DECISIVE_SIDE, _MOST_NOISE_SIDE = 16, 256, 512, 1024
 _ROUNDED_VALUES = 4000  # that are tested for single precision
 _NEAR_FLOOR = 1000  # times the least pivot, within which an error may be due to noise
+_FAINT = 1e-3  # of the largest value
 _ABOVE_NOISE = 1.5  # the least pivot, over those that were found to be noise
 # The first of several topologies loses only if it is so many times larger, or larger by so much.
 _PREFERENCE, _HEAD_START = 4, 40_000
@@ -50,7 +52,7 @@ class _Attempt:
         self.bond_sum, self.error = 0, math.inf
         self.growth = math.nan
         """Of the bonds' sum in the last sweep. The first has none."""
-        self.is_stalled = False
+        self.is_stalled = self.has_met_floor = False
 
     @property
     def is_settled(self) -> bool:
@@ -172,7 +174,10 @@ class Learning:
         if found.worst <= self.tol * self.box.largest:
             return "converged"
         if found.worst <= self._goal:
-            return "noise"
+            # One more sweep mostly gets nearer the floor. The bonds may never settle there.
+            is_final = attempt.is_settled or attempt.has_met_floor
+            attempt.has_met_floor = True
+            return "noise" if is_final else ""
         if attempt.is_settled and attempt.sweeper.capped:
             self._attempts.remove(attempt)
             return "" if self._attempts else "max_bond"
@@ -241,9 +246,17 @@ class Learning:
             return 0.0
         self._next_noise_test, tree = 2 * spent, attempt.sweeper.tree
         near = self.search.around(attempt.sweeper.pivot_points(), 8 * side)
-        is_likely = is_widespread(tree, [self.scouts, near], self.box.largest, atol)
-        if not is_likely and side < _DECISIVE_SIDE:
+        is_wrong_by = partial(is_widespread, tree, [self.scouts, near], self.box.largest)
+        if side < _DECISIVE_SIDE and not is_wrong_by(atol):
             return 0.0
         loudest = self.evidence.misses_among(tree, [self.scouts, near]).above(atol)
         points = self._entries_missed(tree, loudest.samples)[: 4 * side]
-        return noise_floor(self.function, tree, points, side, atol)
+        # Where a tree is unstable, noise that is even near the known floor shows it to be too low.
+        is_unstable = self.noise and attempt.is_stalled and attempt.error > _FAR_OFF * self._goal
+        noise = noise_floor(
+            self.function, tree, points, side, atol / _MARGIN if is_unstable else atol
+        )
+        is_faint_and_sure = side >= _DECISIVE_SIDE and noise < _FAINT * self.box.largest
+        if noise and (is_faint_and_sure or is_wrong_by(noise / _NEAR_FLOOR)):  # or it is a jump
+            return max(noise, _ABOVE_NOISE * atol)
+        return 0.0

@@ -106,6 +106,16 @@ def test_single_precision_is_no_floor_for_exact_values():
     assert Quantics((0, 1), 24).interpolate(lambda x: x * (np.sin(150 * x) > 0)).cross.converged
 
 
+@pytest.mark.filterwarnings("ignore::tngraph.algorithms.ConvergenceWarning")
+def test_a_jump_in_single_precision_is_not_noise():
+    def f(x, y):
+        return np.float32(np.exp(x * y) * ((x - 0.5) ** 2 + (y - 0.5) ** 2 < 0.1))
+
+    learned = Quantics([(0, 1)] * 2, 9, "interleaved").interpolate(f)
+    x, y = np.mgrid[:512:5, :512:3] / 512
+    assert abs(learned(x, y) - f(x, y)).max() < 1e-4
+
+
 def test_a_tolerance_under_rounding_ends_soon():
     with pytest.warns(ConvergenceWarning, match="noise"):
         found = Quantics((0, 1)).interpolate(lambda x: np.sin(30 * x * x), tol=0).cross
