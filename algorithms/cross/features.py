@@ -1,4 +1,4 @@
-"""Where a function that is held on a quantics grid changes, however narrow the place is."""
+"""Where a function that is held on a quantics grid changes or peaks, however narrow the place."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -7,10 +7,14 @@ from itertools import product
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.cross.candidates import scattered
 from tngraph.algorithms.cross.grid import Grid
+from tngraph.algorithms.cross.prediction import predict
 
 _BITS_APART = 5  # from each scale that is searched to the next
 _ROUNDING = 1e-10  # of the largest Schmidt value
+_SCATTERED, _CLIMBERS = 20_000, 128
+_FIRST_STEPS, _MOVES_PER_BIT = 64, 10  # to cross the grid; the most that a climb makes
 _MEAN = np.full((2, 2), 0.5)
 _Matrices = dict[tuple[int, int], np.ndarray]
 """By variable and bit, the lowest bit being 0."""
@@ -37,6 +41,29 @@ def features(
                     found.append(grid.lattice.cells(source.sample(count // 2, seed=random)))
     cells = np.concatenate(found)
     return np.asarray(cells[((low <= cells) & (cells <= high)).all(1)])
+
+
+def greatest_cell(grid: Grid, tree: tg.Tree, guess: np.ndarray) -> np.ndarray:
+    """The best end of climbs from a guess, and from the highest of many other cells."""
+    lattice, last = grid.lattice, grid.lattice.sizes - 1
+
+    def heights(cells: np.ndarray) -> np.ndarray:
+        return predict(tree, lattice.points(cells.reshape(-1, len(last)))).reshape(cells.shape[:-1])
+
+    spread = scattered(lattice, _SCATTERED, np.random.default_rng(0))
+    cells = np.vstack([spread, features(grid, tree, 0 * last, last, 2**grid.bits, _CLIMBERS)])
+    cells = np.vstack([guess, cells[np.argsort(-heights(cells))[:_CLIMBERS]]])
+    axes = np.eye(len(last), dtype=int)
+    moves = np.vstack([0 * last, axes, -axes])[:, None]
+    steps = np.full((len(cells), 1), 2**grid.bits // _FIRST_STEPS + 1)
+    for _ in range(_MOVES_PER_BIT * grid.bits):
+        near = lattice.clipped(cells + steps * moves)
+        best = heights(near).argmax(0)
+        cells = near[best, np.arange(len(cells))]
+        steps[best == 0] //= 2  # it has stayed where it was
+        if not steps.any():
+            break
+    return np.asarray(cells[heights(cells).argmax()])
 
 
 def _whitened(tree: tg.Tree) -> tg.Tree:

@@ -15,7 +15,7 @@ from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.convergence import inner_runs, warn_unless_converged
 from tngraph.algorithms.cross import plotting
 from tngraph.algorithms.cross.black_box import BlackBox, on_coordinates
-from tngraph.algorithms.cross.features import features
+from tngraph.algorithms.cross.features import features, greatest_cell
 from tngraph.algorithms.cross.fourier import transformed
 from tngraph.algorithms.cross.grid import Grid, checked_bounds
 from tngraph.algorithms.cross.interpolation import Alternatives, Cross, tci
@@ -134,11 +134,18 @@ class GridFunction(Saved):
     def extremes(self, beam: int = 4096) -> tuple[Optimum, Optimum]:
         """The least value and the greatest, with their coordinates."""
         self._check()
-        least, greatest = (
-            found._replace(point=self.grid.coordinates(found.point)[:, 0])
-            for found in extremes(self.tree, beam)
-        )
-        return least, greatest
+        least, greatest = extremes(self.tree, beam)
+        return self._placed(least, -1), self._placed(greatest, 1)
+
+    def _placed(self, found: Optimum, sign: int) -> Optimum:
+        """At its coordinates. On branches a beam fixes one variable before it has seen the next,
+        so it may end on the wrong hill."""
+        grid = self.grid
+        if self.layout == "branches":
+            tree, guess = self.tree.to("numpy"), grid.lattice.cells(found.point[None])
+            (point,) = grid.lattice.points(greatest_cell(grid, tree * sign, guess)[None])
+            found = found._replace(point=point, value=tree.evaluate([point]).item())
+        return found._replace(point=grid.coordinates(found.point)[:, 0])
 
     @property
     def _is_vector(self) -> bool:

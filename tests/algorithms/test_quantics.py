@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from examples import gaussians
 from tests.oracles import assert_close
 from tngraph.algorithms import GridFunction, Quantics
 
@@ -50,6 +51,14 @@ def test_a_narrow_peak_survives_a_change_of_layout():
     chain = Quantics(PLANE.bounds, 12, "interleaved").interpolate(spike, start=[(1.25, -3 + 2**-9)])
     total = chain + PLANE.interpolate(bell)
     assert total(1.25, -3 + 2**-9) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_extremes_among_many_hills(seed):
+    f = gaussians.plane(seed)
+    learned = Quantics([(0, 1)] * 2, 20).interpolate(f, 1e-7)
+    for found, sign in zip(learned.extremes(), (1, -1), strict=True):
+        assert found.value == pytest.approx(gaussians.searched(f, sign), abs=1e-6)
 
 
 def test_midpoints():
