@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from tngraph.algorithms.convergence import ConvergenceWarning
 from tngraph.algorithms.cross.black_box import BlackBox
+from tngraph.algorithms.cross.extremes import extremes
 from tngraph.algorithms.cross.integration import Integral, integrate
 from tngraph.algorithms.cross.interpolation import Cross, tci
-from tngraph.algorithms.cross.optimisation import Optimum, extremes, maximise, minimise
+from tngraph.algorithms.cross.optimisation import Optimum, maximise, minimise
 from tngraph.algorithms.cross.quantics import GridFunction, Quantics
 from tngraph.algorithms.eigenstates.dmrg import dmrg, excited_states
 from tngraph.algorithms.eigenstates.result import Eigenstate

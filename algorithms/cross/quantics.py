@@ -15,11 +15,12 @@ from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.convergence import inner_runs, warn_unless_converged
 from tngraph.algorithms.cross import plotting
 from tngraph.algorithms.cross.black_box import BlackBox, on_coordinates
+from tngraph.algorithms.cross.extremes import extremes
 from tngraph.algorithms.cross.features import features, greatest_cell
 from tngraph.algorithms.cross.fourier import transformed
 from tngraph.algorithms.cross.grid import Grid, checked_bounds
 from tngraph.algorithms.cross.interpolation import Alternatives, Cross, tci
-from tngraph.algorithms.cross.optimisation import Optimum, extremes, minimise_coordinates
+from tngraph.algorithms.cross.optimisation import Optimum, minimise_coordinates
 from tngraph.algorithms.cross.prediction import predict
 from tngraph.algorithms.saving import Saved
 
