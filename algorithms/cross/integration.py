@@ -1,23 +1,35 @@
-"""Integrals in many dimensions, by cross interpolation on Gauss nodes."""
+"""Adaptive integrals in many dimensions, by cross interpolation on panels of Gauss nodes."""
 
-import math
-from functools import partial
+import inspect
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.cross.black_box import BlackBox, Function
-from tngraph.algorithms.cross.grid import checked_bounds
-from tngraph.algorithms.cross.interpolation import Cross, tci
+from tngraph.algorithms.convergence import warn_unless_converged
+from tngraph.algorithms.cross.black_box import BudgetSpent, Function
+from tngraph.algorithms.cross.integrand import Integrand
+from tngraph.algorithms.cross.interpolation import tci
+from tngraph.algorithms.cross.panels import inside
+from tngraph.algorithms.cross.rounds import Rounds
 
-_NODES = 8, 12, 18, 28, 44, 70, 110, 180
+_MOST_ROUNDS = 30
+_ADVICE = {
+    "max_evaluations": "raise max_evaluations or tol. Jumps along slanted lines need very many",
+    "max_bond": "raise max_bond or tol, or change variables so that no jump or ridge is slanted",
+    "limit": "raise tol, or change variables so that no jump or ridge is slanted",
+    "noise": "the values are noisy, have lost digits or oscillate too fast, so raise tol",
+    "rounding": "the integral is too small beside the largest values, so raise tol",
+    "singularity": "it may diverge; if not, raise tol, or move the singularity to a bound at 0",
+    "too many panels": "it may oscillate without end; if not, raise tol or split the range",
+    "only zeros": "if the function is not zero everywhere, give a place where it is not in points",
+}
 
 
 class _IntegralFields(NamedTuple):
     value: Any
     error: float
-    """The absolute difference from the rule before, which had fewer nodes."""
+    """An estimate of the absolute error, which is usually too high."""
     evaluations: int
     converged: bool
 
@@ -29,50 +41,70 @@ class Integral(_IntegralFields, tg.io.Result):
 @tg.Iterations.interruptible()
 @tg.repeatable()
 def integrate(
-    f: Function, bounds: Any, tol: float = 1e-10, max_evaluations: float = 10**7, **options: Any
+    f: Function,
+    bounds: Any,
+    tol: float = 1e-10,
+    max_evaluations: float = 10**7,
+    *,
+    points: Any = None,
+    seed: int | None = 0,
+    executor: Any = None,
+    callback: tg.Callback | None = None,
+    **options: Any,
 ) -> Integral:
     """The integral over a box of `f`, which takes (n, variables) coordinates to (n,) values.
 
-    Nodes are added until two rules agree to the relative `tol`. The options are those of `tci`.
+    Args:
+        bounds: (low, high), or a list of those. They may be infinite.
+        tol: the relative error. An integral that cancels needs only 1e-13 of that of |f|.
+        points: places that must not be missed, such as narrow peaks, as (n, variables).
+        options: those of `tci`, such as `max_bond` and `topology`.
     """
-    low, high = checked_bounds(bounds).T[:, :, None]
-    found = Integral(math.nan, math.inf, 0, False)
+    box = _checked_box(bounds)
+    inspect.signature(tci).bind_partial(**options)  # now, since a small grid needs no tci
+    tg.linalg.check_limits(options.get("max_bond"), tol)
+    if not max_evaluations >= 1:
+        raise ValueError(f"max_evaluations must be at least 1, not {max_evaluations!r}")
+    given = _checked_points(points, box)
+    integrand = Integrand(f, box, max_evaluations, executor)
+    rounds = Rounds(integrand, tol, given, seed, options)
 
-    def so_far(unfinished: Cross | None) -> Integral | None:
-        spent = found.evaluations + (unfinished.evaluations if unfinished else 0)
-        if found.evaluations:
-            return found._replace(evaluations=spent, converged=False)
-        if unfinished and unfinished.history:
-            return Integral(unfinished.tree.sum(site_weights), math.inf, spent, False)
-        return None
+    def result(converged: bool = False) -> Integral:
+        return Integral(rounds.value, rounds.error, integrand.evaluations, converged)
 
-    with tg.Iterations.interruptible(so_far):
-        for count in _NODES:
-            nodes, weights = np.polynomial.legendre.leggauss(count)
-            site_weights = dict(enumerate((high - low) * weights / 2))
-            coordinates = partial(_coordinates, low + (high - low) * (nodes + 1) / 2)
-            dims, left = [count] * len(low), max_evaluations - found.evaluations
-            box = BlackBox(partial(_composed, f, coordinates), dims, describe=coordinates)
-            cross = tci(box, dims, max(tol / 100, 1e-13), max_evaluations=left, **options)
-            spent = found.evaluations + cross.evaluations
-            stopped = cross.reason not in ("converged", "limit", "only zeros")
-            if stopped and found.evaluations:
-                return found._replace(evaluations=spent)
-            value = cross.tree.sum(site_weights)
-            error = abs(value - found.value) if found.evaluations else math.inf
-            # An integral that cancels to zero can be no more exact than its terms.
-            typical = abs(cross.tree.evaluate(box.random(64, np.random.default_rng(0)))).mean()
-            noise = 1e-14 * typical * math.prod((high - low).ravel().tolist())
-            agreed = bool(error <= max(tol * abs(value), noise)) and cross.converged
-            found = Integral(value, error, spent, agreed)
-            if agreed or stopped or spent >= max_evaluations:
+    # Formulas overflow far out, and the values that matter are checked.
+    with tg.Iterations("integrate", _MOST_ROUNDS, callback) as run, np.errstate(all="ignore"):
+        run.result = lambda: None if np.isnan(rounds.value) else result()
+        for _ in run:
+            try:
+                reason = rounds.advance()
+            except BudgetSpent:
+                reason = "max_evaluations"
+            value, error, evaluations, _ = result()
+            run.record(reason == "converged", value=value, error=error, evaluations=evaluations)
+            if reason:
                 break
-        return found
+    reason = reason or run.reason
+    advice = _ADVICE.get(reason, _ADVICE["limit"])
+    warn_unless_converged("integrate", reason, f"its error is about {error:.1g}; {advice}")
+    return result(run.converged)
 
 
-def _coordinates(nodes: np.ndarray, points: Any) -> Any:
-    return nodes[np.arange(len(nodes)), points]
+def _checked_box(bounds: Any) -> np.ndarray:
+    box = np.atleast_2d(np.array(bounds, float))
+    if box.shape[1:] != (2,) or not box.size or np.isnan(box).any():
+        raise ValueError(f"bounds must be a (low, high) for each variable, not {bounds!r}")
+    if (empty := np.nextafter(box[:, 0], np.inf) >= box[:, 1]).any():
+        raise ValueError(f"variable {empty.argmax()} has the bounds {box[empty][0].tolist()}")
+    return box
 
 
-def _composed(f: Function, inner: Function, points: np.ndarray) -> Any:
-    return f(inner(points))
+def _checked_points(points: Any, box: np.ndarray) -> np.ndarray:
+    given = np.array([] if points is None else points, float)
+    if given.size and len(box) > 1 and given.shape[-1:] != (len(box),):
+        raise ValueError(f"points must have the shape (n, {len(box)}), not {given.shape}")
+    given = given.reshape(-1, len(box))
+    within = ((box[:, 0] <= given) & (given <= box[:, 1]) & np.isfinite(given)).all(1)
+    if not within.all():
+        raise ValueError(f"the point {given[~within][0].tolist()} is outside the bounds")
+    return inside(given, *box.T)

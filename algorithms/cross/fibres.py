@@ -1,0 +1,201 @@
+"""Adaptive quadrature along fibres: the lines through a few points, parallel to each axis.
+
+It finds the panels that an integrand needs for far fewer evaluations than a whole grid would take.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tngraph.algorithms.cross.black_box import BudgetSpent
+from tngraph.algorithms.cross.integrand import InfiniteValue, Integrand
+from tngraph.algorithms.cross.panels import (
+    NODES,
+    ORDER,
+    WEIGHTS,
+    Panels,
+    interpolation_errors,
+    lagrange,
+    rounding_errors,
+)
+from tngraph.algorithms.cross.scouting import scan
+
+_SCANNED, _LEAST_SCANNED = 2**14, 48  # on a line; on each of many fibres
+_SCANNED_IF_INFINITE = 8  # times as many
+_MOST_ENTRIES = 2**21  # in the points of one call
+_MOST_SPLITS = 200  # one after another
+_MOST_PANELS, _MOST_GRID_PANELS = 2**14, 2**10  # of the only variable; of each among several
+_ZOOM = 2.0**-16  # of a panel: on so short a stretch, only noise is rough
+_NOISE_MARGIN = 4  # an error within this factor of the noise is put down to it
+_SEEN = 4  # the nodes have seen a feature if their error is within this factor of the probes'
+_UNDERFLOW = np.finfo(float).tiny / np.finfo(float).eps  # fainter values have lost digits
+
+
+class _Probes(NamedTuple):
+    """Known values that are not at nodes. Each panel's interpolant must agree with its own."""
+
+    rows: np.ndarray
+    """Of the panels that hold them."""
+    x: np.ndarray
+    lengths: np.ndarray
+    """Of the stretches that they stand for."""
+    values: np.ndarray
+
+
+class Fibres:
+    """The integrand along every variable through each of the `anchors`, on shared panels.
+
+    The coordinates of `places` are among those that are probed. With `only_unseen`, errors are
+    only of what the probes see and the nodes do not, which leaves the rest to a grid of the nodes.
+    """
+
+    def __init__(
+        self,
+        f: Integrand,
+        panels: Panels,
+        anchors: np.ndarray,
+        places: np.ndarray,
+        random: np.random.Generator,
+        only_unseen: bool = False,
+    ) -> None:
+        self.f, self.panels, self.anchors, self.only_unseen = f, panels, anchors, only_unseen
+        self.values = self._at_nodes(panels, np.arange(len(panels)))
+        """f dx/dt, of the shape (panels, ORDER, anchors)."""
+        self._probes = self._scanned(places, random)
+        self._noisy = np.zeros(len(panels), bool)
+        self._missed = self._missed_in(np.ones(len(panels), bool))
+        self._errors = self._estimated_errors()
+
+    @property
+    def integrals(self) -> np.ndarray:
+        """Of the shape (variables, anchors), as are `masses` and `errors`."""
+        return self.panels.totals(WEIGHTS @ self.values)
+
+    @property
+    def masses(self) -> np.ndarray:
+        """The integrals of the magnitude, or of what the probes have seen and the nodes missed."""
+        seen = np.maximum(WEIGHTS @ abs(self.values), self._errors)
+        return np.asarray(self.panels.totals(seen) + _UNDERFLOW)
+
+    @property
+    def errors(self) -> np.ndarray:
+        """Those that come from noise are independent, so they add in squares."""
+        masses = self.masses
+        shares = self._errors / masses[self.panels.variable]
+        noise = shares * self._noisy[:, None]
+        return np.asarray(
+            masses * (self.panels.totals(shares - noise) + np.sqrt(self.panels.totals(noise**2)))
+        )
+
+    def refine(self, of_integral: float, of_mass: float, reserve: float = 0) -> str:
+        """Split panels until each fibre's error is within either share. Gives why it ended.
+
+        It leaves `reserve` evaluations of the budget.
+        """
+        most = _MOST_PANELS if len(self.panels.bounds) == 1 else _MOST_GRID_PANELS
+        for _ in range(_MOST_SPLITS):
+            goals = np.maximum(of_integral * abs(self.integrals), of_mass * self.masses)
+            if not np.isfinite(goals).all():
+                break
+            if (self.errors <= goals).all():
+                return "converged"
+            excess = (self._errors / goals[self.panels.variable]).max(1)
+            settled = self._noisy | ~self.panels.divisible
+            # There is no use in going far below the errors that no split can lower.
+            lasting = self.panels.totals(excess * settled)
+            chosen = self.panels.worst(excess * ~settled, np.maximum(lasting, 1) / 2)
+            if not chosen.any():
+                return "noise" if self.panels.divisible[excess.argmax()] else "singularity"
+            if self.panels.totals(1 + chosen).max() > most:
+                return "too many panels"
+            # A split evaluates one stretch for its noise, and two new panels.
+            if 3 * ORDER * len(self.anchors) * chosen.sum() > self.f.room - reserve:
+                return "max_evaluations"
+            try:
+                self._noisy[chosen] = self._is_noise(np.flatnonzero(chosen))
+                self._split(chosen & ~self._noisy)
+            except BudgetSpent:
+                return "max_evaluations"
+            except InfiniteValue:
+                break
+        return "singularity"
+
+    def _split(self, chosen: np.ndarray) -> None:
+        """The nodes that go become probes, so that nothing which was once seen is lost."""
+        old = self.panels
+        panels, parent = old.split(chosen)
+        values, fresh = self.values[parent], np.flatnonzero(chosen[parent])
+        values[fresh] = self._at_nodes(panels, fresh)
+        x, slopes = (column[chosen] for column in old.nodes)
+        retired = _Probes(
+            np.repeat(np.flatnonzero(chosen), ORDER),
+            x.ravel(),
+            (slopes * WEIGHTS).ravel(),
+            (self.values[chosen] / slopes[..., None]).reshape(-1, len(self.anchors)),
+        )
+        probes = _Probes(*map(np.concatenate, zip(self._probes, retired, strict=True)))
+        in_second = chosen[probes.rows] & (probes.x > old.cuts[probes.rows])
+        first_child = np.searchsorted(parent, np.arange(len(old)))
+        self._probes = probes._replace(rows=first_child[probes.rows] + in_second)
+        self.panels, self.values, self._noisy = panels, values, self._noisy[parent]
+        self._missed = self._missed[parent]
+        self._missed[fresh] = self._missed_in(chosen[parent])[fresh]
+        self._errors = self._estimated_errors()
+
+    def _estimated_errors(self) -> np.ndarray:
+        """Of the shape (panels, anchors)."""
+        seen = self.panels.errors(self.values)
+        if self.only_unseen:
+            return np.where(self._missed > _SEEN * seen, self._missed, 0)
+        return np.asarray(np.maximum(seen, self._missed))
+
+    def _missed_in(self, wanted: np.ndarray) -> np.ndarray:
+        """The integral of |f - interpolant| by the probes, in the panels of a mask."""
+        held = wanted[self._probes.rows]
+        rows, x, lengths, known = (column[held] for column in self._probes)
+        t, slopes = self.panels.own_coordinate(rows, x), self.panels.slopes(rows, x)
+        predicted = np.einsum("pn,pna->pa", lagrange(t), self.values[rows])
+        misses = abs(known * slopes[:, None] - predicted) - rounding_errors(self.values)[rows]
+        missed = np.zeros((len(self.panels), len(self.anchors)))
+        np.add.at(missed, rows, np.fmax(misses * np.minimum(lengths / slopes, 1)[:, None], 0))
+        return missed
+
+    def _is_noise(self, rows: np.ndarray) -> np.ndarray:
+        """Is a tiny stretch of each of these panels as rough as the whole?"""
+        t = NODES[ORDER // 2] + _ZOOM * NODES
+        noise = interpolation_errors(self._at_nodes(self.panels, rows, t))
+        noise = np.maximum(noise, self.f.precision * abs(self.values[rows]).max(1))
+        masses = self.masses[self.panels.variable[rows]]
+        worst = (self._errors[rows] / masses).max(1)
+        return np.asarray(worst <= _NOISE_MARGIN * (noise / masses).max(1))
+
+    def _scanned(self, places: np.ndarray, random: np.random.Generator) -> _Probes:
+        bounds = self.panels.bounds
+        count = max(_SCANNED // len(bounds) ** 3, _LEAST_SCANNED)
+        affordable = self.f.room // (4 * self.anchors.size)
+        parts = []
+        for variable, (low, high) in enumerate(bounds.tolist()):
+            wanted = count * (1 if np.isfinite(high - low) else _SCANNED_IF_INFINITE)
+            x = scan(low, high, int(min(wanted, affordable)), random)
+            x = np.union1d(x, places[:, variable])
+            lengths = np.gradient(x) if len(x) > 1 else np.zeros(1)
+            parts.append((self.panels.holding(variable, x), x, lengths))
+        rows, x, lengths = map(np.concatenate, zip(*parts, strict=True))
+        return _Probes(rows, x, lengths, self._along(self.panels.variable[rows], x, probing=True))
+
+    def _at_nodes(self, panels: Panels, rows: np.ndarray, t: Any = NODES) -> np.ndarray:
+        x, slopes = panels.at(rows[:, None], t)
+        values = self._along(np.repeat(panels.variable[rows], ORDER), x.ravel())
+        return np.asarray(values.reshape(*x.shape, len(self.anchors)) * slopes[..., None])
+
+    def _along(self, variables: np.ndarray, x: np.ndarray, probing: bool = False) -> np.ndarray:
+        """The values at each anchor, with each of these variables in turn moved to its x."""
+        parts = [np.zeros((0, len(self.anchors)))]
+        step = max(_MOST_ENTRIES // self.anchors.size, 1)
+        for start in range(0, len(x), step):
+            moved, places = variables[start : start + step], x[start : start + step]
+            points = np.tile(self.anchors, (len(moved), 1, 1))
+            points[np.arange(len(moved)), :, moved] = places[:, None]
+            values = self.f(points.reshape(-1, points.shape[2]), probing)
+            parts.append(values.reshape(len(moved), -1))
+        return np.concatenate(parts)

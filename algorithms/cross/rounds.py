@@ -1,0 +1,206 @@
+"""The rounds of an adaptive integral. Each has three steps:
+
+1. Refine each variable's panels along a few fibres, which is cheap. With one variable, that is all.
+2. Learn the function on the grid of all the panels' nodes, as a tree, and sum that.
+3. Estimate the error, from the tree's marginals and from random points between the nodes.
+   Panels whose marginals are rough are split, and the worst points give the next fibres.
+
+A jump or a ridge that is slanted has no low rank. With few variables the rounds then begin again,
+and evaluate whole grids.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.cross.cubature import Cubature
+from tngraph.algorithms.cross.fibres import Fibres
+from tngraph.algorithms.cross.integrand import InfiniteValue, Integrand
+from tngraph.algorithms.cross.panels import ORDER, Panels
+from tngraph.algorithms.cross.scouting import heavy_points
+
+_EPSILON = float(np.finfo(float).eps)
+_CANCELLED = 1e-13  # of the integral of |f|: no integral that cancels can be much more exact
+_LOOSEST = 1e-4  # a relative error over which slow divergence could pass for convergence
+_SHARE = 1 / 4  # of the goal, for each source of error
+_ANCHORS = 2  # of the fibres, in each round
+_SMALL_GRID = 2**15  # entries, which are quicker to evaluate than to interpolate
+_CROSS_OPTIONS = {"max_bond": 128, "max_sweeps": 12}
+_CROSS_TOL = 1e-2  # of the integral's, at first
+_LEAST_CROSS_TOL, _MOST_CROSS_TOL = 2e-15, 1e-2
+_NOISE_PEAKS = 30  # the largest error of noisy values, over that of their integral
+_SAFETY, _MOST_CANCELLED = 3, 10  # times the change between whole grids; of their estimated error
+_SOUND_CROSS = 1e-11  # an error within this has been left by rounding, and not for lack of rank
+
+
+class _Estimate(NamedTuple):
+    """What one grid gives. All errors are absolute."""
+
+    value: Any
+    mass: float
+    """The integral of |f|."""
+    of_panels: np.ndarray
+    """Each panel's error, by the marginals."""
+    of_fibres: float
+    """What the fibres have left unresolved."""
+    of_tree: float
+    """The error of the interpolant."""
+    misses: np.ndarray
+
+
+class Rounds:
+    def __init__(
+        self, f: Integrand, tol: float, places: np.ndarray, seed: Any, options: dict[str, Any]
+    ) -> None:
+        """`places` must not be missed. The options are those of `tci`."""
+        self.f, self.tol, self.places, self.variables = f, tol, places, len(f.bounds)
+        self.random = np.random.default_rng(seed)
+        self.options = _CROSS_OPTIONS | {"seed": seed} | options
+        self.value: Any = math.nan
+        self.error = math.inf
+        # These are relative to the integral of |f|.
+        self.rounding = _EPSILON * (8 + 2 * self.variables)
+        self.floor = max(_CANCELLED, self.rounding / _SHARE)
+        self.fibre_tol = max(min(tol, _LOOSEST), self.floor)
+        self.cross_tol = max(min(tol, _LOOSEST) * _CROSS_TOL, _LEAST_CROSS_TOL)
+
+        self.panels, self.anchors = Panels.covering(f.bounds), places[:0]
+        self.whole_grids = False
+        self.values: list[Any] = []
+        """Of the grids so far."""
+
+    def advance(self) -> str:
+        """One round. Gives the reason to stop, or an empty string."""
+        if not len(self.anchors):
+            found = heavy_points(self.f, _ANCHORS, self.random)
+            self.anchors = self.places = np.concatenate([found, self.places])
+        if not len(self.anchors):
+            reason = "only zeros"
+        else:
+            reason = self._on_a_line() if self.variables == 1 else self._on_a_grid()
+        if not self.f.largest:
+            self.value, self.error, reason = 0.0, math.inf, "only zeros"
+        return reason
+
+    def _goal(self, value: Any, mass: float) -> float:
+        return float(max(self.tol * abs(value), self.floor * mass))
+
+    def _on_a_line(self) -> str:
+        line = Fibres(self.f, self.panels, self.anchors[:1], self.places, self.random)
+        reason = line.refine(min(self.tol, _LOOSEST) / 2, self.floor / 2)
+        self.value, mass = line.integrals.item(), line.masses.item()
+        self.error = _or_infinity(line.errors.item() + self.rounding * mass)
+        may_diverge = reason == "singularity" and self.error > _LOOSEST * mass
+        reached = self.error <= self._goal(self.value, mass) < math.inf
+        return "converged" if reached and not may_diverge else reason
+
+    def _on_a_grid(self) -> str:
+        fibres = Fibres(
+            self.f, self.panels, self.anchors, self.places, self.random, self.whole_grids
+        )
+        reserve = self.f.room * (1 - 1 / 16)  # a grid costs many times what its fibres do
+        obstacle = fibres.refine(0, _SHARE * self.fibre_tol / self.variables, reserve)
+        unresolved = float((fibres.errors / fibres.masses).mean(1).sum())
+        if obstacle != "converged":  # so the tree need not be more exact than that
+            self.cross_tol = max(self.cross_tol, min(_NOISE_PEAKS * unresolved, _MOST_CROSS_TOL))
+        grid, self.panels = Cubature(fibres), fibres.panels
+        if self.whole_grids and grid.size > self.f.room - grid.checks:
+            return "max_evaluations"
+        try:
+            tree, failure = self._learn(grid)
+            found = self._estimate(grid, tree, unresolved)
+        except InfiniteValue:
+            if obstacle == "singularity" or self.error < math.inf:
+                return "singularity"
+            raise
+        if self._accept(found, failure):
+            return "converged"
+        if failure:
+            return self._turn_to_whole_grids(failure)
+        if obstacle != "converged" and not self.error > found.of_fibres / _SHARE**2:
+            return obstacle
+        return self._prepare_next(found)
+
+    def _learn(self, grid: Cubature) -> tuple[tg.Tree, str]:
+        """The tree, and why it is not to be trusted, if it is not."""
+        room = self.f.room - grid.checks
+        if self.whole_grids or grid.size <= min(_SMALL_GRID, room / 2):
+            return grid.tabulate(), ""
+        budget = max(room / 2 if self._can_afford_whole_grids() else room, 1)
+        cross = grid.interpolate(
+            self.cross_tol, self.places, self.options | {"max_evaluations": budget}
+        )
+        sound = cross.converged or cross.reason == "noise" or cross.error <= _SOUND_CROSS
+        return cross.tree, "" if sound else cross.reason
+
+    def _estimate(self, grid: Cubature, tree: tg.Tree, unresolved: float) -> _Estimate:
+        value = grid.value(tree)
+        if np.isnan(self.value):
+            self.value = value  # for a Ctrl-C
+        marginals = grid.marginals(tree, self.random)
+        check = grid.check(tree, marginals, self.random)
+        mass = max(check.mass, abs(value))
+        # Points that met only a part of the mass have met only a part of the error.
+        of_tree = check.error * (mass / check.mass) if check.mass else mass
+        of_panels = self.panels.errors(marginals).max(1)
+        return _Estimate(value, mass, of_panels, unresolved * mass, of_tree, check.misses)
+
+    def _accept(self, found: _Estimate, failure: str) -> bool:
+        """Take the estimate, unless it is a failed tree's and worse. Has it reached the goal?"""
+        error = found.of_panels.sum() + found.of_fibres + found.of_tree + self.rounding * found.mass
+        error = _or_infinity(error) if found.mass else math.inf
+        self.values.append(found.value)
+        changes = abs(np.diff(self.values[-3:]))
+        if self.whole_grids and len(changes) == 2:
+            # The errors along a slanted jump mostly cancel, which only finer grids can show.
+            error = float(np.clip(_SAFETY * changes.max(), error / _MOST_CANCELLED, error))
+        if not failure or error < self.error or self.error == math.inf:
+            self.value, self.error = found.value, error
+        goal = self._goal(found.value, found.mass)
+        may_diverge = error > _LOOSEST * found.mass and not (len(changes) and changes[-1] <= goal)
+        return error <= goal < math.inf and not (may_diverge or failure)
+
+    def _can_afford_whole_grids(self) -> bool:
+        return bool((2 * ORDER) ** self.variables <= self.f.room / 2)
+
+    def _turn_to_whole_grids(self, failure: str) -> str:
+        if (2 * ORDER) ** self.variables > self.f.room:
+            return failure
+        self.panels, self.whole_grids, self.values = Panels.covering(self.f.bounds), True, []
+        return ""
+
+    def _prepare_next(self, found: _Estimate) -> str:
+        """Attend to each source of error that is over its share."""
+        goal = max(self._goal(found.value, found.mass), found.of_fibres)
+        chosen = self.panels.worst(found.of_panels, _SHARE * goal / self.variables)
+        chosen &= self.panels.divisible
+        if self.whole_grids:
+            chosen = self._affordable(chosen, found.of_panels)
+        self.panels = self.panels.split(chosen)[0]
+
+        self.anchors = found.misses[:_ANCHORS]
+        self.places = np.concatenate([self.places, self.anchors])
+        if found.mass:
+            self.fibre_tol = min(self._goal(found.value, found.mass) / found.mass, _LOOSEST)
+
+        if found.of_tree > max(_SHARE * goal, found.of_panels.sum()):
+            is_last_try = self.cross_tol == _LEAST_CROSS_TOL and not self.whole_grids
+            if is_last_try and found.of_tree < _SOUND_CROSS * found.mass / _CROSS_TOL:
+                return "rounding"
+            self.cross_tol = max(self.cross_tol * _CROSS_TOL, _LEAST_CROSS_TOL)
+        return ""
+
+    def _affordable(self, chosen: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """The worst of the chosen panels, as many as the budget allows a whole grid to have."""
+        rows = np.flatnonzero(chosen)[np.argsort(-errors[chosen])]
+        added = np.eye(self.variables)[self.panels.variable[rows]].cumsum(0)
+        sizes = (ORDER * (np.diff(self.panels.starts) + added)).prod(1)
+        fitting = rows[sizes <= self.f.room * (1 - _SHARE)]
+        return np.isin(np.arange(len(chosen)), fitting) if len(fitting) else chosen
+
+
+def _or_infinity(error: Any) -> float:
+    """In place of the NaN that overflow leaves."""
+    return math.inf if math.isnan(error) else float(error)
