@@ -1,24 +1,21 @@
-"""Global optima of a black box on a grid, by TTOpt."""
+"""Global optima of a black box on a grid."""
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.cross.black_box import (
-    BlackBox,
-    BudgetSpent,
-    Function,
-    on_coordinates,
-    opened,
-)
+from tngraph.algorithms.cross.black_box import BudgetSpent, Function, on_coordinates, opened
 from tngraph.algorithms.cross.grid import Grid
-from tngraph.algorithms.cross.pivots import Pivots, entries, product
+from tngraph.algorithms.cross.objective import Objective
+from tngraph.algorithms.cross.portfolio import Portfolio
 
 _SEARCHED_BITS = 4  # to a site, in optimisation: fewer make batches too small to pay for a step
+_MOST_IDLE = 20  # searches in a row that meet no new point
 
 
 class _OptimumFields(NamedTuple):
@@ -33,7 +30,7 @@ class Optimum(_OptimumFields, tg.io.Result):
 
 
 def maximise(f: Function, dims: Sequence[int], *more: Any, **options: Any) -> Optimum:
-    """The arguments are those of `minimise`."""
+    """The arguments are those of `minimise`. Minus infinity marks a point as not allowed."""
     return minimise(f, dims, *more, sign=-1, **options)
 
 
@@ -45,107 +42,83 @@ def minimise(
     max_evaluations: int = 100_000,
     seed: int | None = 0,
     *,
+    start: Any = None,
     max_bond: int = 4,
     topology: Any = None,
     executor: Any = None,
     callback: tg.Callback | None = None,
     sign: int = 1,
+    digits: int = 1,
 ) -> Optimum:
-    """The least value of `sign * f` that TTOpt meets. `f` is as `tci` takes it."""
+    """The least value of `sign * f` that TTOpt and local searches meet.
+
+    Args:
+        f: as `tci` takes it. Infinity marks a point as not allowed.
+        start: points to try first.
+        digits: how many sites in a row are the digits of one variable, the highest first.
+    """
     tg.linalg.check_limits(max_bond, 0.0)
     with opened(f, dims, executor, max_evaluations) as box:
-        before = len(box)
+        box.barred = sign * math.inf
+        before, objective = len(box), Objective(box, sign, digits)
 
-        def result() -> Optimum:
-            return Optimum(search.point, sign * search.best, len(box) - before, run.history)
+        def result() -> Optimum | None:
+            if objective.least == math.inf:
+                return None
+            return Optimum(objective.point, sign * objective.least, len(box) - before, run.history)
 
-        with tg.Iterations("minimise", max_evaluations, callback) as run:
-            search = _Search(box, sign, max_bond, topology, seed)
+        with tg.Iterations("minimise", max(max_evaluations, _MOST_IDLE), callback) as run:
             run.result = result
+            searches = Portfolio(objective, max_bond, topology, seed).searches()
+            if start is not None:
+                objective.at(_checked_points(start, box.dims)[:max_evaluations])
             idle = 0
-            for _ in run:
-                known, best = len(box), search.best
-                try:
-                    search.sweep()
-                except BudgetSpent:
-                    break
+            for _, search in zip(run, searches, strict=False):
+                known = len(box)
+                with suppress(BudgetSpent):
+                    search()
                 idle = idle + 1 if len(box) == known else 0
-                if search.best == best:
-                    search.scatter()
-                run.record(idle > 20, value=sign * search.best, evaluations=len(box) - before)
-            return result()
+                is_done = idle == _MOST_IDLE or not objective.room
+                run.record(is_done, value=sign * objective.least, evaluations=len(box) - before)
+            if found := result():
+                return found
+        raise ValueError(
+            f"no allowed point was met: the function gave {box.barred} at all {len(box):,} points. "
+            "Give an allowed point as start, or narrow the grid"
+        )
 
 
-def minimise_coordinates(grid: Grid, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
+def _checked_points(start: Any, dims: list[int]) -> np.ndarray:
+    points = np.atleast_2d(start)
+    if points.shape[1:] != (len(dims),) or points.dtype.kind not in "iu" or not len(points):
+        raise ValueError(f"start must be (n, {len(dims)}) integers, not {start!r}")
+    if (outside := ((points < 0) | (points >= dims)).any(1)).any():
+        raise ValueError(f"the start {points[outside][0].tolist()} is outside the dims {dims}")
+    return points.astype(int)
+
+
+def minimise_coordinates(
+    grid: Grid, f: Callable[..., Any], *more: Any, start: Any = None, **options: Any
+) -> Optimum:
     """`Quantics.minimise`."""
     ends = np.unique(np.r_[: grid.bits : _SEARCHED_BITS, grid.bits])
-    dims = (2 ** np.diff(ends)).tolist() * len(grid.bounds)
-    strides = np.kron(np.diag(grid.steps), 2.0 ** (grid.bits - ends[1:]))
-    coordinates = partial(_affine, strides, grid.origin[:, None])
+    radices, units = 2 ** np.diff(ends), 2 ** (grid.bits - ends[1:])
+    dims = radices.tolist() * len(grid.bounds)
+    coordinates = partial(_coordinates, grid.origin, grid.steps, units)
+    if start is not None:
+        nearest = grid.coordinates(grid.points(*np.reshape(start, (-1, len(grid.bounds))).T))
+        positions = np.rint((nearest.T - grid.origin) / grid.steps).astype(int)
+        start = (positions[:, :, None] // units % radices).reshape(-1, len(dims))
 
     def on_grid(found: Optimum) -> Optimum:
         return found._replace(point=coordinates(found.point)[:, 0])
 
     with tg.Iterations.interruptible(lambda found: found and on_grid(found)):
-        found = minimise(on_coordinates(f, coordinates, dims), dims, *more, **options)
-        return on_grid(found)
+        box = on_coordinates(f, coordinates, dims)
+        return on_grid(minimise(box, dims, *more, start=start, digits=len(units), **options))
 
 
-def _affine(strides: np.ndarray, low: np.ndarray, points: Any) -> Any:
-    return low + strides @ np.atleast_2d(points).T
-
-
-def _as_it_is(one: np.ndarray) -> tg.linalg.Factors:
-    """The frame's tensors are the number 1."""
-    return tg.linalg.Factors(one, one)
-
-
-class _Search:
-    def __init__(self, box: BlackBox, sign: int, rank: int, topology: Any, seed: Any) -> None:
-        self.box, self.sign, self.rank, self.random = box, sign, rank, np.random.default_rng(seed)
-        # Only the pivots matter, so the tree is a bare frame for them.
-        self.frame = tg.Tree.product([np.ones(1)] * len(box.dims), topology)
-        self.leaf, self.best = cache(partial(Pivots.leaf, box)), math.inf
-        self._see(box(points := box.random(1, self.random))[0], points[0])
-        self.scatter()
-
-    def scatter(self) -> None:
-        """Begin again, from random points and the best."""
-
-        def combine(node: int, incoming: list[Pivots], bond: Any) -> Pivots:
-            rows = product(incoming)
-            drawn = rows.take(self.random.permutation(len(rows.keys))[: self.rank - 1])
-            return Pivots.of(self.box, self.point[None], rows.sites).extended(drawn)
-
-        self.pivots = tg.Messages(self.frame, self.leaf, combine)
-
-    def sweep(self) -> None:
-        for block in tg.sweep(self.frame, 1):
-            rows = product(self.pivots.into(block.behind))
-            if block.ahead is None:  # the only node, so one column that holds no site
-                columns = Pivots.of(self.box, self.point[None], rows.sites & False)
-            else:
-                columns = self.pivots[block.ahead]
-            values = entries(self.box, rows, columns)
-            row, column = divmod(int((self.sign * values).argmin()), values.shape[1])
-            self._see(values[row, column], rows.points[row] + columns.points[column])
-            if block.splits:
-                bond = block.commit(block.tensor, _as_it_is).bond
-                self.pivots[bond] = rows.take(self._promising(self.sign * values))
-
-    def _promising(self, values: np.ndarray) -> np.ndarray:
-        """Rows that span the block, once it is mapped so that its least values are its largest."""
-        if len(values) <= self.rank:
-            return np.arange(len(values))
-        gaps = values - values.min()
-        unit = np.partition(gaps.ravel(), self.rank)[self.rank] or gaps.max() or 1.0
-        basis = tg.linalg.qr(np.exp(-gaps / unit) + 1e-100).left
-        best = np.argsort(gaps.min(1))[: self.rank].tolist()
-        rows = [best[0], *tg.linalg.maxvol(basis).rows.tolist(), *best]
-        return np.array(list(dict.fromkeys(rows))[: self.rank])
-
-    def _see(self, value: Any, point: np.ndarray) -> None:
-        if self.box.dtype.kind == "c":
-            raise TypeError("the function is complex, so it has no least value")
-        if self.sign * value < self.best:
-            self.best, self.point = float(self.sign * value), point
+def _coordinates(origin: np.ndarray, steps: np.ndarray, units: np.ndarray, points: Any) -> Any:
+    """From (n, sites) digits to (variables, n) coordinates."""
+    positions = np.reshape(points, (-1, len(units))).astype(float) @ units
+    return (origin + steps * positions.reshape(-1, len(origin))).T

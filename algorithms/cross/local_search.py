@@ -1,0 +1,89 @@
+"""Searches that change one or two variables of the best point at a time."""
+
+import math
+
+import numpy as np
+
+from tngraph.algorithms.cross.objective import Objective
+
+_ZOOM = 4  # by which each step narrows a valley
+_OFFSETS = np.array(sorted(range(1 - _ZOOM, _ZOOM), key=abs))  # a tie stays where it is
+_VALLEYS, _STEPS_TO_CHOOSE = 3, 3  # followed along each variable; before only the deepest is
+_PROPOSALS = 100  # for each step of a walk
+_SHORTEST_HOP, _LONGEST_HOP = 2e-3, 0.2  # of a variable's range
+
+
+def line_search_cost(objective: Objective, scanned: int) -> float:
+    """About how many evaluations `search_lines` takes."""
+    steps = np.log(np.maximum(objective.sizes / scanned, 1)) / math.log(_ZOOM)
+    zooms = steps + _VALLEYS * np.minimum(steps, _STEPS_TO_CHOOSE)
+    return float((np.minimum(objective.sizes, scanned) + len(_OFFSETS) * zooms).sum())
+
+
+def search_lines(objective: Objective, scanned: int, random: np.random.Generator) -> None:
+    """Scan each variable at so many positions, and follow its deepest valleys to their floors.
+
+    All variables are searched from the same point, so that they share each call of the function.
+    """
+    base, sizes = objective.position, objective.sizes[:, None]
+    count = int(min(scanned, sizes.max()))
+    places = ((np.arange(count) + random.random(sizes.shape)) / count * sizes).astype(int)
+    values = _along(objective, base, places)
+    walls = np.pad(values, [(0, 0), (1, 1)], constant_values=np.inf)
+    is_valley = (values < walls[:, :-2]) & (values <= walls[:, 2:])
+    deepest = np.argsort(np.where(is_valley, values, np.inf))[:, :_VALLEYS]
+    places = np.column_stack([base, np.take_along_axis(places, deepest, 1)])
+    values = _along(objective, base, places)
+
+    reach, steps = -(-sizes // count), 0
+    while reach.max() > 1:
+        reach, steps = -(-reach // _ZOOM), steps + 1
+        near = (places[..., None] + reach[..., None] * _OFFSETS).clip(0, sizes[..., None] - 1)
+        places, values = _least(near, _along(objective, base, near))
+        if steps == _STEPS_TO_CHOOSE:
+            places, values = (chosen[:, None] for chosen in _least(places, values))
+
+    # Make the moves one by one, the best first. Each stays only if it still gains.
+    places, values = _least(places, values)
+    for variable in np.argsort(values):
+        moved = objective.position
+        if moved[variable] != places[variable]:
+            moved[variable] = places[variable]
+            objective(moved[None])
+
+
+def _along(objective: Objective, base: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The values with each variable in turn moved to each of its own places."""
+    positions = np.tile(base, (len(base), places[0].size, 1))
+    variables = np.arange(len(base))
+    positions[variables, :, variables] = places.reshape(len(base), -1)
+    return objective(positions.reshape(-1, len(base))).reshape(places.shape)
+
+
+def _least(places: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along the last axis."""
+    return np.take_along_axis(places, values.argmin(-1)[..., None], -1)[..., 0], values.min(-1)
+
+
+def walk(objective: Objective, evaluations: float, random: np.random.Generator) -> np.ndarray:
+    """Hop to the best of some random moves, again and again, even if that is uphill.
+
+    Gives the mean position. Where there are ripples on a bowl, it lies nearer the bottom than the
+    valleys that were visited.
+    """
+    sizes, position = objective.sizes, objective.position
+    visited, rows = [position], np.arange(_PROPOSALS)[:, None]
+    for _ in range(int(evaluations // _PROPOSALS)):
+        # A variable alone, or with a neighbour: those are the most likely to be coupled.
+        first = random.integers(len(sizes), size=(_PROPOSALS, 1))
+        moved = (first + [0, 1] * random.integers(2, size=first.shape)) % len(sizes)
+        lengths = np.exp(random.uniform(*np.log([_SHORTEST_HOP, _LONGEST_HOP]), first.shape))
+        hops = random.standard_normal(moved.shape) * lengths * sizes[moved]
+        proposals = np.tile(position, (_PROPOSALS, 1))
+        whole_hops = np.copysign(np.ceil(abs(hops)), hops).astype(int)
+        proposals[rows, moved] = (position[moved] + whole_hops) % sizes[moved]
+        values = objective(proposals)
+        if values.min() < math.inf:
+            position = proposals[values.argmin()]
+        visited.append(position)
+    return np.asarray(np.mean(visited[len(visited) // 3 :], 0)).astype(int)
