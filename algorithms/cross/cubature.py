@@ -10,7 +10,7 @@ from tngraph.algorithms.convergence import inner_runs
 from tngraph.algorithms.cross.fibres import Fibres
 from tngraph.algorithms.cross.integrand import InfiniteValue
 from tngraph.algorithms.cross.interpolation import Cross, tci
-from tngraph.algorithms.cross.panels import ORDER, WEIGHTS, lagrange
+from tngraph.algorithms.cross.panels import Panels
 
 _CHECKED, _LEAST_CHECKED = 2**15, 200  # points between the nodes: in a plane, twice over; at least
 _MOST_ENTRIES = 2**22  # of one node, at all of those points
@@ -29,23 +29,22 @@ class Check(NamedTuple):
 
 
 class Cubature:
-    """The grid of all the nodes of some fibres' panels.
+    """The grid of all the panels' nodes.
 
     The tree holds f times dx/dt, in which each panel has the same width. So its entries are large
     where there is much mass, and not merely where f is large, as it is at a singularity.
     """
 
-    def __init__(self, fibres: Fibres) -> None:
-        self.f, self.panels = fibres.f, fibres.panels
-        x, slopes = self.panels.nodes
-        self.x, self.offsets = x.ravel(), ORDER * self.panels.starts[:-1]
-        self.dims = (ORDER * np.diff(self.panels.starts)).tolist()
+    def __init__(self, fibres: Fibres, panels: Panels) -> None:
+        """The panels are those of the fibres, but may have another rule."""
+        self.f, self.panels, self.rule = fibres.f, panels, panels.rule
+        x, slopes = panels.nodes
+        self.x, self.offsets = x.ravel(), self.rule.order * panels.starts[:-1]
+        self.dims = (self.rule.order * np.diff(panels.starts)).tolist()
         # With dx/dt as 1 at each variable's heaviest node, products of many stay in range.
-        heights = (abs(fibres.values) / fibres.masses[self.panels.variable, None]).sum(2)
-        heaviest = [slopes[rows].flat[heights[rows].argmax()] for rows in self.panels.rows]
-        self.units = np.array(heaviest)[self.panels.variable, None]
+        self.units = fibres.heaviest_slopes()[panels.variable, None]
         self.scales = (slopes / self.units).ravel()
-        self.weights = self.units * WEIGHTS
+        self.weights = self.units * self.rule.weights
         self._is_scaled = bool((self.scales != 1).any())
         self.size = math.prod(self.dims)
         wanted = max(_CHECKED // len(self.dims) ** 2, _LEAST_CHECKED)
@@ -94,7 +93,9 @@ class Cubature:
         There are two: the second has its weights shaken, so that no symmetry cancels it.
         """
         shakes = random.uniform(0.5, 1.5, self.weights.shape)
-        weights = np.stack([self.weights, self.weights * shakes / (shakes @ WEIGHTS)[:, None]], -1)
+        weights = np.stack(
+            [self.weights, self.weights * shakes / (shakes @ self.rule.weights)[:, None]], -1
+        )
 
         def leaf(site: int) -> tg.Tensor:
             return tg.Tensor(weights[self.panels.rows[site]].reshape(-1, 2), (site, tg.SAMPLE))
@@ -111,7 +112,9 @@ class Cubature:
                 if leg is not up:
                     outwards[leg] = combine(node, [arriving[i] for i in legs if i != leg], leg)
         found = np.concatenate([outwards[site].data for site in range(len(self.dims))])
-        return np.asarray(found.reshape(-1, ORDER, 2) * self.units[..., None] * 2.0**tree.exponent)
+        return np.asarray(
+            found.reshape(-1, self.rule.order, 2) * self.units[..., None] * 2.0**tree.exponent
+        )
 
     def check(self, tree: tg.Tree, marginals: np.ndarray, random: np.random.Generator) -> Check:
         """Integrate the difference between f and the interpolant, by importance sampling."""
@@ -139,8 +142,8 @@ class Cubature:
         alike, and crowd towards their ends.
         """
         panels, first, last = self.panels, self.panels.starts[:-1], self.panels.starts[1:] - 1
-        masses = np.nan_to_num(WEIGHTS @ abs(marginals)).sum(1) + np.finfo(float).tiny
-        widths = panels.nodes[1][:, ORDER // 2]
+        masses = np.nan_to_num(self.rule.weights @ abs(marginals)).sum(1) + np.finfo(float).tiny
+        widths = panels.nodes[1][:, self.rule.order // 2]
         laws = [
             sizes / panels.totals(sizes)[panels.variable]
             for sizes in (masses, widths, np.ones(len(panels)))
@@ -161,8 +164,8 @@ class Cubature:
         from scipy.sparse import csr_array
 
         count = len(t)
-        bases, pointers = lagrange(t.T), ORDER * np.arange(count + 1)
-        nodes = (ORDER * rows - self.offsets).T[..., None] + np.arange(ORDER)
+        bases, pointers = self.rule.lagrange(t.T), self.rule.order * np.arange(count + 1)
+        nodes = (self.rule.order * rows - self.offsets).T[..., None] + np.arange(self.rule.order)
 
         def leaf(site: int) -> Any:
             parts = bases[site].ravel(), nodes[site].ravel(), pointers

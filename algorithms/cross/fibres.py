@@ -3,21 +3,15 @@
 It finds the panels that an integrand needs for far fewer evaluations than a whole grid would take.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tngraph.algorithms.cross.black_box import BudgetSpent
+from tngraph.algorithms.cross.gauss import CHEAPER_RULES, RULE, rounding_errors
 from tngraph.algorithms.cross.integrand import InfiniteValue, Integrand
-from tngraph.algorithms.cross.panels import (
-    NODES,
-    ORDER,
-    WEIGHTS,
-    Panels,
-    interpolation_errors,
-    lagrange,
-    rounding_errors,
-)
+from tngraph.algorithms.cross.panels import Panels
 from tngraph.algorithms.cross.scouting import scan
 
 _SCANNED, _LEAST_SCANNED = 2**14, 48  # on a line; on each of many fibres
@@ -60,7 +54,7 @@ class Fibres:
     ) -> None:
         self.f, self.panels, self.anchors, self.only_unseen = f, panels, anchors, only_unseen
         self.values = self._at_nodes(panels, np.arange(len(panels)))
-        """f dx/dt, of the shape (panels, ORDER, anchors)."""
+        """f dx/dt, of the shape (panels, order, anchors)."""
         self._probes = self._scanned(places, random)
         self._noisy = np.zeros(len(panels), bool)
         self._missed = self._missed_in(np.ones(len(panels), bool))
@@ -69,12 +63,12 @@ class Fibres:
     @property
     def integrals(self) -> np.ndarray:
         """Of the shape (variables, anchors), as are `masses` and `errors`."""
-        return self.panels.totals(WEIGHTS @ self.values)
+        return self.panels.totals(RULE.weights @ self.values)
 
     @property
     def masses(self) -> np.ndarray:
         """The integrals of the magnitude, or of what the probes have seen and the nodes missed."""
-        seen = np.maximum(WEIGHTS @ abs(self.values), self._errors)
+        seen = np.maximum(RULE.weights @ abs(self.values), self._errors)
         return np.asarray(self.panels.totals(seen) + _UNDERFLOW)
 
     @property
@@ -109,7 +103,7 @@ class Fibres:
             if self.panels.totals(1 + chosen).max() > most:
                 return "too many panels"
             # A split evaluates one stretch for its noise, and two new panels.
-            if 3 * ORDER * len(self.anchors) * chosen.sum() > self.f.room - reserve:
+            if 3 * RULE.order * len(self.anchors) * chosen.sum() > self.f.room - reserve:
                 return "max_evaluations"
             try:
                 self._noisy[chosen] = self._is_noise(np.flatnonzero(chosen))
@@ -120,6 +114,21 @@ class Fibres:
                 break
         return "singularity"
 
+    def heaviest_slopes(self) -> np.ndarray:
+        """For each variable, dx/dt at the node that has most mass."""
+        heights = (abs(self.values) / self.masses[self.panels.variable, None]).sum(2)
+        slopes = self.panels.nodes[1]
+        return np.array([slopes[rows].flat[heights[rows].argmax()] for rows in self.panels.rows])
+
+    def cheapest_panels(self, of_mass: float) -> Panels:
+        """The panels with the rule of fewest nodes that keeps each error within this share."""
+        for rule in CHEAPER_RULES:
+            panels = replace(self.panels, rule=rule)
+            errors = panels.errors(RULE.lagrange(rule.nodes) @ self.values)
+            if (panels.totals(errors) <= of_mass * self.masses).all():
+                return panels
+        return self.panels
+
     def _split(self, chosen: np.ndarray) -> None:
         """The nodes that go become probes, so that nothing which was once seen is lost."""
         old = self.panels
@@ -128,9 +137,9 @@ class Fibres:
         values[fresh] = self._at_nodes(panels, fresh)
         x, slopes = (column[chosen] for column in old.nodes)
         retired = _Probes(
-            np.repeat(np.flatnonzero(chosen), ORDER),
+            np.repeat(np.flatnonzero(chosen), RULE.order),
             x.ravel(),
-            (slopes * WEIGHTS).ravel(),
+            (slopes * RULE.weights).ravel(),
             (self.values[chosen] / slopes[..., None]).reshape(-1, len(self.anchors)),
         )
         probes = _Probes(*map(np.concatenate, zip(self._probes, retired, strict=True)))
@@ -154,7 +163,7 @@ class Fibres:
         held = wanted[self._probes.rows]
         rows, x, lengths, known = (column[held] for column in self._probes)
         t, slopes = self.panels.own_coordinate(rows, x), self.panels.slopes(rows, x)
-        predicted = np.einsum("pn,pna->pa", lagrange(t), self.values[rows])
+        predicted = np.einsum("pn,pna->pa", RULE.lagrange(t), self.values[rows])
         misses = abs(known * slopes[:, None] - predicted) - rounding_errors(self.values)[rows]
         missed = np.zeros((len(self.panels), len(self.anchors)))
         np.add.at(missed, rows, np.fmax(misses * np.minimum(lengths / slopes, 1)[:, None], 0))
@@ -162,8 +171,8 @@ class Fibres:
 
     def _is_noise(self, rows: np.ndarray) -> np.ndarray:
         """Is a tiny stretch of each of these panels as rough as the whole?"""
-        t = NODES[ORDER // 2] + _ZOOM * NODES
-        noise = interpolation_errors(self._at_nodes(self.panels, rows, t))
+        t = RULE.nodes[RULE.order // 2] + _ZOOM * RULE.nodes
+        noise = RULE.interpolation_errors(self._at_nodes(self.panels, rows, t))
         noise = np.maximum(noise, self.f.precision * abs(self.values[rows]).max(1))
         masses = self.masses[self.panels.variable[rows]]
         worst = (self._errors[rows] / masses).max(1)
@@ -183,9 +192,9 @@ class Fibres:
         rows, x, lengths = map(np.concatenate, zip(*parts, strict=True))
         return _Probes(rows, x, lengths, self._along(self.panels.variable[rows], x, probing=True))
 
-    def _at_nodes(self, panels: Panels, rows: np.ndarray, t: Any = NODES) -> np.ndarray:
+    def _at_nodes(self, panels: Panels, rows: np.ndarray, t: Any = RULE.nodes) -> np.ndarray:
         x, slopes = panels.at(rows[:, None], t)
-        values = self._along(np.repeat(panels.variable[rows], ORDER), x.ravel())
+        values = self._along(np.repeat(panels.variable[rows], RULE.order), x.ravel())
         return np.asarray(values.reshape(*x.shape, len(self.anchors)) * slopes[..., None])
 
     def _along(self, variables: np.ndarray, x: np.ndarray, probing: bool = False) -> np.ndarray:

@@ -21,6 +21,9 @@ class Objective:
         self.sizes = self._radices.prod(1)
         """The number of positions of each variable."""
         self._strides = self.sizes[:, None] // self._radices.cumprod(1)
+        # A point's key is the sum of its variables' keys, which is far quicker for long integers.
+        self._digit_keys = self._radices.cumprod(1) // self._radices
+        self._variable_keys = box.keys(np.eye(len(box.dims), dtype=int)[::digits])
         self.least = math.inf
         self.point = np.zeros(len(box.dims), int)
         """Where the least value is, by sites."""
@@ -28,16 +31,20 @@ class Objective:
     @property
     def position(self) -> np.ndarray:
         """The same by variables."""
-        return np.asarray((self.point.reshape(self._strides.shape) * self._strides).sum(1))
+        return self.positions(self.point[None]).ravel()
+
+    def positions(self, points: np.ndarray) -> np.ndarray:
+        """From (n, sites) to (n, variables)."""
+        return np.asarray((points.reshape(-1, *self._strides.shape) * self._strides).sum(2))
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
         """At (n, variables) positions."""
         digits = positions[:, :, None] // self._strides % self._radices
-        return self.at(digits.reshape(len(positions), -1))
-
-    def at(self, points: np.ndarray) -> np.ndarray:
-        """At (n, sites) points."""
-        values = self.signed(self.box(points))
+        keys = np.einsum("nvd,vd->nv", digits, self._digit_keys) @ self._variable_keys
+        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        points = digits.reshape(len(positions), -1)
+        distinct = self.box.at(keys[first], lambda missing: points[first[missing]])
+        values = self.signed(distinct)[places]
         self.see(values.min(), points[values.argmin()])
         return values
 

@@ -71,7 +71,7 @@ def minimise(
             run.result = result
             searches = Portfolio(objective, max_bond, topology, seed).searches()
             if start is not None:
-                objective.at(_checked_points(start, box.dims)[:max_evaluations])
+                objective(objective.positions(_checked_points(start, box.dims)[:max_evaluations]))
             idle = 0
             for _, search in zip(run, searches, strict=False):
                 known = len(box)

@@ -5,14 +5,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import legendre
 
-ORDER = 16
-"""The nodes of a panel. Since it is even, none lies at the middle, where poles often are."""
-_ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
-NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
-"""On a panel's own coordinate t, from 0 to 1."""
-_TO_LEGENDRE = np.linalg.inv(legendre.legvander(_ROOTS, ORDER - 1))
+from tngraph.algorithms.cross.gauss import RULE, Rule, rounding_errors
 
 # A panel's nodes are Gauss's in u, where x = pole +- u**power.
 _LINEAR = 1
@@ -23,36 +17,12 @@ _TAIL = -1
 _GRADING = 16  # the ratio of a graded panel's distances from its pole
 _NEAR_BOUND = 1 / 4  # of a variable's range: a narrower panel at a bound is graded, not halved
 _LEAST_FLOATS = 128  # in a panel
-_ROUNDING = 16 * np.finfo(float).eps  # of a Legendre coefficient, relative to the values
 _EXTRAPOLATION = 4  # an interpolant's error at a panel's end, over its last coefficients
-
-
-def lagrange(t: np.ndarray) -> np.ndarray:
-    """The weights of a panel's nodes in its interpolant at each t."""
-    return np.asarray(legendre.legvander(2 * t - 1, ORDER - 1) @ _TO_LEGENDRE)
-
-
-_TO_ENDS = lagrange(np.array([0.0, 1.0]))
 
 
 def inside(x: Any, low: Any, high: Any) -> np.ndarray:
     """Move what rounding has put on a bound."""
     return np.asarray(np.clip(x, np.nextafter(low, high), np.nextafter(high, low)))
-
-
-def interpolation_errors(values: np.ndarray) -> np.ndarray:
-    """From (panels, ORDER, functions) values, by their last Legendre coefficients."""
-    coefficients = abs(_TO_LEGENDRE[-6:] @ values)
-    # In pairs, since symmetry can make every other one zero.
-    early, middle, last = (coefficients[:, at] + coefficients[:, at + 1] for at in (0, 2, 4))
-    # The last pair can be small by chance, so add what the others predict for it.
-    decay = np.divide(middle, early, out=np.ones_like(early), where=middle < early)
-    return np.asarray(last + middle * decay)
-
-
-def rounding_errors(values: np.ndarray) -> np.ndarray:
-    """What `interpolation_errors` may give for a polynomial."""
-    return np.asarray(_ROUNDING * abs(values).max(1))
 
 
 @dataclass(frozen=True)
@@ -65,6 +35,7 @@ class Panels:
     high: np.ndarray
     pole: np.ndarray
     power: np.ndarray
+    rule: Rule = RULE
 
     @classmethod
     def covering(cls, bounds: np.ndarray) -> "Panels":
@@ -132,24 +103,24 @@ class Panels:
 
     @cached_property
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
-        """x and dx/dt, of the shape (panels, ORDER)."""
-        return self.at(np.arange(len(self))[:, None], NODES)
+        """x and dx/dt, of the shape (panels, order)."""
+        return self.at(np.arange(len(self))[:, None], self.rule.nodes)
 
     # Errors
 
     def errors(self, values: np.ndarray) -> np.ndarray:
-        """Of each panel's integral, from f dx/dt at its nodes: (panels, ORDER, functions)."""
-        own = interpolation_errors(values)
+        """Of each panel's integral, from f dx/dt at its nodes: (panels, order, functions)."""
+        own = self.rule.interpolation_errors(values)
         errors = np.maximum(own - rounding_errors(values), 0)
         # A jump between the nodes of two panels shows only in that their interpolants do not meet.
         left = np.flatnonzero(self.variable[:-1] == self.variable[1:])
         if len(left):
             rows, t = np.array([left, left + 1]), np.array([[1], [0]])
             slopes = self.at(rows, t)[1][..., None]
-            ends = (_TO_ENDS @ values)[rows, t] / slopes
+            ends = (self.rule.to_ends @ values)[rows, t] / slopes
             doubt = _EXTRAPOLATION * (own + rounding_errors(values))[rows] / slopes
             jumps = np.maximum(abs(ends[0] - ends[1]) - doubt.sum(0), 0)
-            np.add.at(errors, rows, jumps * slopes * NODES[0])
+            np.add.at(errors, rows, jumps * slopes * self.rule.nodes[0])
         return errors
 
     def worst(self, errors: np.ndarray, goal: Any) -> np.ndarray:
@@ -202,4 +173,4 @@ class Panels:
         narrow = (power == _GRADED) & (high - low < np.minimum(abs(low - pole), abs(high - pole)))
         power[narrow] = _LINEAR
         pole = np.where(power == _LINEAR, low, pole)
-        return Panels(self.bounds, self.variable[parent], low, high, pole, power), parent
+        return Panels(self.bounds, self.variable[parent], low, high, pole, power, self.rule), parent

@@ -17,8 +17,9 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.cross.cubature import Cubature
 from tngraph.algorithms.cross.fibres import Fibres
+from tngraph.algorithms.cross.gauss import RULE
 from tngraph.algorithms.cross.integrand import InfiniteValue, Integrand
-from tngraph.algorithms.cross.panels import ORDER, Panels
+from tngraph.algorithms.cross.panels import Panels
 from tngraph.algorithms.cross.scouting import heavy_points
 
 _EPSILON = float(np.finfo(float).eps)
@@ -101,11 +102,14 @@ class Rounds:
             self.f, self.panels, self.anchors, self.places, self.random, self.whole_grids
         )
         reserve = self.f.room * (1 - 1 / 16)  # a grid costs many times what its fibres do
-        obstacle = fibres.refine(0, _SHARE * self.fibre_tol / self.variables, reserve)
+        share = _SHARE * self.fibre_tol / self.variables
+        obstacle = fibres.refine(0, share, reserve)
         unresolved = float((fibres.errors / fibres.masses).mean(1).sum())
         if obstacle != "converged":  # so the tree need not be more exact than that
             self.cross_tol = max(self.cross_tol, min(_NOISE_PEAKS * unresolved, _MOST_CROSS_TOL))
-        grid, self.panels = Cubature(fibres), fibres.panels
+        self.panels = fibres.panels
+        is_first_of_many = self.error == math.inf and RULE.order**self.variables > _SMALL_GRID
+        grid = Cubature(fibres, fibres.cheapest_panels(share) if is_first_of_many else self.panels)
         if self.whole_grids and grid.size > self.f.room - grid.checks:
             return "max_evaluations"
         try:
@@ -144,7 +148,7 @@ class Rounds:
         mass = max(check.mass, abs(value))
         # Points that met only a part of the mass have met only a part of the error.
         of_tree = check.error * (mass / check.mass) if check.mass else mass
-        of_panels = self.panels.errors(marginals).max(1)
+        of_panels = grid.panels.errors(marginals).max(1)
         return _Estimate(value, mass, of_panels, unresolved * mass, of_tree, check.misses)
 
     def _accept(self, found: _Estimate, failure: str) -> bool:
@@ -163,10 +167,10 @@ class Rounds:
         return error <= goal < math.inf and not (may_diverge or failure)
 
     def _can_afford_whole_grids(self) -> bool:
-        return bool((2 * ORDER) ** self.variables <= self.f.room / 2)
+        return bool((2 * RULE.order) ** self.variables <= self.f.room / 2)
 
     def _turn_to_whole_grids(self, failure: str) -> str:
-        if (2 * ORDER) ** self.variables > self.f.room:
+        if (2 * RULE.order) ** self.variables > self.f.room:
             return failure
         self.panels, self.whole_grids, self.values = Panels.covering(self.f.bounds), True, []
         return ""
@@ -196,7 +200,7 @@ class Rounds:
         """The worst of the chosen panels, as many as the budget allows a whole grid to have."""
         rows = np.flatnonzero(chosen)[np.argsort(-errors[chosen])]
         added = np.eye(self.variables)[self.panels.variable[rows]].cumsum(0)
-        sizes = (ORDER * (np.diff(self.panels.starts) + added)).prod(1)
+        sizes = (RULE.order * (np.diff(self.panels.starts) + added)).prod(1)
         fitting = rows[sizes <= self.f.room * (1 - _SHARE)]
         return np.isin(np.arange(len(chosen)), fitting) if len(fitting) else chosen
 
