@@ -15,6 +15,8 @@ from tngraph.algorithms.cross.panels import Panels
 _CHECKED, _LEAST_CHECKED = 2**15, 200  # points between the nodes: in a plane, twice over; at least
 _MOST_ENTRIES = 2**22  # of one node, at all of those points
 _STANDARD_ERRORS = 3
+_CROWDED = 3  # of the coordinates of a point, if it has many
+_TINY = np.finfo(float).tiny
 
 
 class Check(NamedTuple):
@@ -116,11 +118,14 @@ class Cubature:
             found.reshape(-1, self.rule.order, 2) * self.units[..., None] * 2.0**tree.exponent
         )
 
-    def check(self, tree: tg.Tree, marginals: np.ndarray, random: np.random.Generator) -> Check:
-        """Integrate the difference between f and the interpolant, by importance sampling."""
+    def check(self, tree: tg.Tree, marginals: np.ndarray, depth: int, random: np.random.Generator) -> Check:
+        """Integrate the difference between f and the interpolant, by importance sampling.
+
+        The points come within `depth` decades of the panels' ends.
+        """
         width = max(tensor.data.size // max(tensor.shape) for tensor in tree.tensors)
         count = max(min(self.checks, _MOST_ENTRIES // width), 1)
-        rows, t, log_density = self._drawn(count, marginals, random)
+        rows, t, log_density = self._drawn(count, marginals, depth, random)
         x, slopes = self.panels.at(rows, t)
         units = self.units[rows, 0]
         exact = _times(self.f(x, probing=True), (slopes / units).prod(1))
@@ -134,7 +139,7 @@ class Cubature:
         return Check(float(error), float(mass), x[np.argsort(-abs(gaps))])
 
     def _drawn(
-        self, count: int, marginals: np.ndarray, random: np.random.Generator
+        self, count: int, marginals: np.ndarray, depth: int, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's panels, its t in those, and the logarithm of its density.
 
@@ -142,7 +147,7 @@ class Cubature:
         alike, and crowd towards their ends.
         """
         panels, first, last = self.panels, self.panels.starts[:-1], self.panels.starts[1:] - 1
-        masses = np.nan_to_num(self.rule.weights @ abs(marginals)).sum(1) + np.finfo(float).tiny
+        masses = np.nan_to_num(self.rule.weights @ abs(marginals)).sum(1) + _TINY
         widths = panels.nodes[1][:, self.rule.order // 2]
         laws = [
             sizes / panels.totals(sizes)[panels.variable]
@@ -153,10 +158,10 @@ class Cubature:
         uniform += np.arange(len(first))
         rows = np.concatenate(list(map(np.searchsorted, np.cumsum(laws, 1), uniform)))
         rows = rows.clip(first, last)
-        t[-1] = np.sin(np.pi / 2 * t[-1]) ** 2
+        t[-1] = _crowded(t[-1], depth, random)
         t = t.reshape(rows.shape)
         log_densities = np.log(laws)[:, rows].sum(2)
-        log_densities[-1] -= np.log(np.pi * np.sqrt(t * (1 - t))).sum(1)
+        log_densities[-1] += np.log(_crowded_density(t, depth)).sum(1)
         return rows, t, np.logaddexp.reduce(log_densities) - np.log(len(laws))
 
     def _between_nodes(self, tree: tg.Tree, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
@@ -186,6 +191,22 @@ class Cubature:
             return tg.contract(tensor, *given.values(), output=output)
 
         return np.asarray(tg.fold(tree, leaf, combine).data * 2.0**tree.exponent)
+
+
+def _crowded(t: np.ndarray, depth: int, random: np.random.Generator) -> np.ndarray:
+    """Move a few of each point's uniform coordinates geometrically near to 0 or to 1."""
+    distances = 10 ** (-depth * t)
+    near = np.where(random.integers(2, size=t.shape), distances, 1 - distances)
+    return np.where(random.random(t.shape) < _crowded_share(t), near, t)
+
+
+def _crowded_density(t: np.ndarray, depth: int) -> np.ndarray:
+    near = sum((distances >= 10.0**-depth) / (distances + _TINY) for distances in (t, 1 - t))
+    return np.asarray(1 + _crowded_share(t) * (near / (2 * depth * math.log(10)) - 1))
+
+
+def _crowded_share(t: np.ndarray) -> float:
+    return _CROWDED / (_CROWDED + t.shape[1])
 
 
 def _times(values: np.ndarray, factors: np.ndarray) -> np.ndarray:

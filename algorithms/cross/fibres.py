@@ -18,11 +18,11 @@ _SCANNED, _LEAST_SCANNED = 2**14, 48  # on a line; on each of many fibres
 _SCANNED_IF_INFINITE = 8  # times as many
 _MOST_ENTRIES = 2**21  # in the points of one call
 _MOST_SPLITS = 200  # one after another
-_MOST_PANELS, _MOST_GRID_PANELS = 2**14, 2**10  # of the only variable; of each among several
+_MOST_PANELS, _MOST_GRID_PANELS = 2**16, 2**10  # of the only variable; of each among several
 _ZOOM = 2.0**-16  # of a panel: on so short a stretch, only noise is rough
 _NOISE_MARGIN = 4  # an error within this factor of the noise is put down to it
 _SEEN = 4  # the nodes have seen a feature if their error is within this factor of the probes'
-_UNDERFLOW = np.finfo(float).tiny / np.finfo(float).eps  # fainter values have lost digits
+_UNDERFLOW = np.finfo(float).tiny  # fainter values have lost digits
 
 
 class _Probes(NamedTuple):
@@ -39,8 +39,9 @@ class _Probes(NamedTuple):
 class Fibres:
     """The integrand along every variable through each of the `anchors`, on shared panels.
 
-    The coordinates of `places` are among those that are probed. With `only_unseen`, errors are
-    only of what the probes see and the nodes do not, which leaves the rest to a grid of the nodes.
+    The coordinates of `places` are among those that are probed, and `depth` is as `scan` takes it.
+    With `only_unseen`, errors are only of what the probes see and the nodes do not, which leaves
+    the rest to a grid of the nodes.
     """
 
     def __init__(
@@ -50,19 +51,21 @@ class Fibres:
         anchors: np.ndarray,
         places: np.ndarray,
         random: np.random.Generator,
-        only_unseen: bool = False,
+        *,
+        depth: int,
+        only_unseen: bool,
     ) -> None:
         self.f, self.panels, self.anchors, self.only_unseen = f, panels, anchors, only_unseen
         self.values = self._at_nodes(panels, np.arange(len(panels)))
         """f dx/dt, of the shape (panels, order, anchors)."""
-        self._probes = self._scanned(places, random)
+        self._probes = self._scanned(places, depth, random)
         self._noisy = np.zeros(len(panels), bool)
         self._missed = self._missed_in(np.ones(len(panels), bool))
         self._errors = self._estimated_errors()
 
     @property
     def integrals(self) -> np.ndarray:
-        """Of the shape (variables, anchors), as are `masses` and `errors`."""
+        """Of the shape (variables, anchors), as is `masses`."""
         return self.panels.totals(RULE.weights @ self.values)
 
     @property
@@ -71,15 +74,17 @@ class Fibres:
         seen = np.maximum(RULE.weights @ abs(self.values), self._errors)
         return np.asarray(self.panels.totals(seen) + _UNDERFLOW)
 
-    @property
-    def errors(self) -> np.ndarray:
-        """Those that come from noise are independent, so they add in squares."""
-        masses = self.masses
-        shares = self._errors / masses[self.panels.variable]
+    def _error_shares(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the masses: the errors of the rules, and those of noise, which add in squares."""
+        shares = self._errors / self.masses[self.panels.variable]
         noise = shares * self._noisy[:, None]
-        return np.asarray(
-            masses * (self.panels.totals(shares - noise) + np.sqrt(self.panels.totals(noise**2)))
-        )
+        return self.panels.totals(shares - noise), np.sqrt(self.panels.totals(noise**2))
+
+    @property
+    def unresolved(self) -> float:
+        """The error that all variables bring, as a share of the mass. They meet the same noise."""
+        of_rules, of_noise = self._error_shares()
+        return float(of_rules.mean(1).sum() + of_noise.mean(1).max())
 
     def refine(self, of_integral: float, of_mass: float, reserve: float = 0) -> str:
         """Split panels until each fibre's error is within either share. Gives why it ended.
@@ -91,7 +96,7 @@ class Fibres:
             goals = np.maximum(of_integral * abs(self.integrals), of_mass * self.masses)
             if not np.isfinite(goals).all():
                 break
-            if (self.errors <= goals).all():
+            if (np.add(*self._error_shares()) * self.masses <= goals).all():
                 return "converged"
             excess = (self._errors / goals[self.panels.variable]).max(1)
             settled = self._noisy | ~self.panels.divisible
@@ -178,14 +183,14 @@ class Fibres:
         worst = (self._errors[rows] / masses).max(1)
         return np.asarray(worst <= _NOISE_MARGIN * (noise / masses).max(1))
 
-    def _scanned(self, places: np.ndarray, random: np.random.Generator) -> _Probes:
+    def _scanned(self, places: np.ndarray, depth: int, random: np.random.Generator) -> _Probes:
         bounds = self.panels.bounds
         count = max(_SCANNED // len(bounds) ** 3, _LEAST_SCANNED)
         affordable = self.f.room // (4 * self.anchors.size)
         parts = []
         for variable, (low, high) in enumerate(bounds.tolist()):
             wanted = count * (1 if np.isfinite(high - low) else _SCANNED_IF_INFINITE)
-            x = scan(low, high, int(min(wanted, affordable)), random)
+            x = scan(low, high, int(min(wanted, affordable)), depth, random)
             x = np.union1d(x, places[:, variable])
             lengths = np.gradient(x) if len(x) > 1 else np.zeros(1)
             parts.append((self.panels.holding(variable, x), x, lengths))

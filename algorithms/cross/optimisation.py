@@ -106,8 +106,7 @@ def minimise_coordinates(
     dims = radices.tolist() * len(grid.bounds)
     coordinates = partial(_coordinates, grid.origin, grid.steps, units)
     if start is not None:
-        nearest = grid.coordinates(grid.points(*np.reshape(start, (-1, len(grid.bounds))).T))
-        positions = np.rint((nearest.T - grid.origin) / grid.steps).astype(int)
+        positions = grid.cells(*np.reshape(start, (-1, len(grid.bounds))).T)
         start = (positions[:, :, None] // units % radices).reshape(-1, len(dims))
 
     def on_grid(found: Optimum) -> Optimum:

@@ -10,24 +10,31 @@ and evaluate whole grids.
 """
 
 import math
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.cross.black_box import BudgetSpent
 from tngraph.algorithms.cross.cubature import Cubature
 from tngraph.algorithms.cross.fibres import Fibres
-from tngraph.algorithms.cross.gauss import RULE
+from tngraph.algorithms.cross.gauss import CHEAPER_RULES, RULE
 from tngraph.algorithms.cross.integrand import InfiniteValue, Integrand
 from tngraph.algorithms.cross.panels import Panels
-from tngraph.algorithms.cross.scouting import heavy_points
+from tngraph.algorithms.cross.scouting import DECADES, heavy_points
 
 _EPSILON = float(np.finfo(float).eps)
 _CANCELLED = 1e-13  # of the integral of |f|: no integral that cancels can be much more exact
 _LOOSEST = 1e-4  # a relative error over which slow divergence could pass for convergence
 _SHARE = 1 / 4  # of the goal, for each source of error
 _ANCHORS = 2  # of the fibres, in each round
-_SMALL_GRID = 2**15  # entries, which are quicker to evaluate than to interpolate
+_FOR_FIBRES = 1 / 16  # of the budget, since a grid costs many times what its fibres do
+_SHALLOW = 4  # decades from a bound, to which a formula that cancels there is still sound
+_LOST_DIGITS = 1e-7  # of the mass: as much as rounding may do to such a formula's integral
+_SWEEP_COST = 64  # evaluations for each node, to learn a tree of small bonds
+_SMALL_GRID = 2**17  # entries, which are quicker to evaluate than to interpolate
 _CROSS_OPTIONS = {"max_bond": 128, "max_sweeps": 12}
 _CROSS_TOL = 1e-2  # of the integral's, at first
 _LEAST_CROSS_TOL, _MOST_CROSS_TOL = 2e-15, 1e-2
@@ -68,7 +75,7 @@ class Rounds:
         self.cross_tol = max(min(tol, _LOOSEST) * _CROSS_TOL, _LEAST_CROSS_TOL)
 
         self.panels, self.anchors = Panels.covering(f.bounds), places[:0]
-        self.whole_grids = False
+        self.whole_grids, self.depth = False, DECADES
         self.values: list[Any] = []
         """Of the grids so far."""
 
@@ -88,28 +95,43 @@ class Rounds:
     def _goal(self, value: Any, mass: float) -> float:
         return float(max(self.tol * abs(value), self.floor * mass))
 
+    def _fibres(self, of_integral: float, of_mass: float) -> tuple[Fibres, str]:
+        """Refined as far as they can be, and what `Fibres.refine` gave."""
+        is_line = self.variables == 1
+        anchors = self.anchors[:1] if is_line else self.anchors
+        reserve = 0 if is_line else self.f.room * (1 - _FOR_FIBRES)
+
+        def refined(depth: int) -> tuple[Fibres, str]:
+            given = self.f, self.panels, anchors, self.places, self.random
+            fibres = Fibres(*given, depth=depth, only_unseen=self.whole_grids)
+            return fibres, fibres.refine(of_integral, of_mass, reserve)
+
+        deep, obstacle = refined(self.depth)
+        if obstacle != "converged" and self.depth > _SHALLOW:
+            # Near 0, (1 - cos(x)) / x**2 loses its digits. Keep away, if that is all there is.
+            with suppress(BudgetSpent):
+                shallow, reason = refined(_SHALLOW)
+                agrees = abs(shallow.integrals - deep.integrals) <= _LOST_DIGITS * deep.masses
+                if reason == "converged" and agrees.all():
+                    self.depth = _SHALLOW
+                    return shallow, reason
+        return deep, obstacle
+
     def _on_a_line(self) -> str:
-        line = Fibres(self.f, self.panels, self.anchors[:1], self.places, self.random)
-        reason = line.refine(min(self.tol, _LOOSEST) / 2, self.floor / 2)
+        line, reason = self._fibres(min(self.tol, _LOOSEST) / 2, self.floor / 2)
         self.value, mass = line.integrals.item(), line.masses.item()
-        self.error = _or_infinity(line.errors.item() + self.rounding * mass)
+        self.error = _or_infinity((line.unresolved + self.rounding) * mass)
         may_diverge = reason == "singularity" and self.error > _LOOSEST * mass
         reached = self.error <= self._goal(self.value, mass) < math.inf
         return "converged" if reached and not may_diverge else reason
 
     def _on_a_grid(self) -> str:
-        fibres = Fibres(
-            self.f, self.panels, self.anchors, self.places, self.random, self.whole_grids
-        )
-        reserve = self.f.room * (1 - 1 / 16)  # a grid costs many times what its fibres do
         share = _SHARE * self.fibre_tol / self.variables
-        obstacle = fibres.refine(0, share, reserve)
-        unresolved = float((fibres.errors / fibres.masses).mean(1).sum())
+        fibres, obstacle = self._fibres(0, share)
+        self.panels, unresolved = fibres.panels, fibres.unresolved
         if obstacle != "converged":  # so the tree need not be more exact than that
             self.cross_tol = max(self.cross_tol, min(_NOISE_PEAKS * unresolved, _MOST_CROSS_TOL))
-        self.panels = fibres.panels
-        is_first_of_many = self.error == math.inf and RULE.order**self.variables > _SMALL_GRID
-        grid = Cubature(fibres, fibres.cheapest_panels(share) if is_first_of_many else self.panels)
+        grid = Cubature(fibres, self._with_rule(fibres, share))
         if self.whole_grids and grid.size > self.f.room - grid.checks:
             return "max_evaluations"
         try:
@@ -126,6 +148,14 @@ class Rounds:
         if obstacle != "converged" and not self.error > found.of_fibres / _SHARE**2:
             return obstacle
         return self._prepare_next(found)
+
+    def _with_rule(self, fibres: Fibres, share: float) -> Panels:
+        """The first grid has fewer nodes if they seem enough, or if the budget is small."""
+        if self.values or RULE.order**self.variables <= min(_SMALL_GRID, self.f.room / 2):
+            return fibres.panels
+        if self.f.room < _SWEEP_COST * RULE.order * len(fibres.panels):
+            return replace(fibres.panels, rule=CHEAPER_RULES[0])
+        return fibres.cheapest_panels(share)
 
     def _learn(self, grid: Cubature) -> tuple[tg.Tree, str]:
         """The tree, and why it is not to be trusted, if it is not."""
@@ -144,7 +174,7 @@ class Rounds:
         if np.isnan(self.value):
             self.value = value  # for a Ctrl-C
         marginals = grid.marginals(tree, self.random)
-        check = grid.check(tree, marginals, self.random)
+        check = grid.check(tree, marginals, self.depth, self.random)
         mass = max(check.mass, abs(value))
         # Points that met only a part of the mass have met only a part of the error.
         of_tree = check.error * (mass / check.mass) if check.mass else mass
