@@ -118,7 +118,9 @@ class Cubature:
             found.reshape(-1, self.rule.order, 2) * self.units[..., None] * 2.0**tree.exponent
         )
 
-    def check(self, tree: tg.Tree, marginals: np.ndarray, depth: int, random: np.random.Generator) -> Check:
+    def check(
+        self, tree: tg.Tree, marginals: np.ndarray, depth: int, random: np.random.Generator
+    ) -> Check:
         """Integrate the difference between f and the interpolant, by importance sampling.
 
         The points come within `depth` decades of the panels' ends.

@@ -42,7 +42,7 @@ def evolve(
         draws = random.standard_normal((population, count))
         values = objective(_mirrored(centre + draws @ shape.T, sizes))
         order = np.argsort(values)[: len(weights)]
-        best, median = values[order[[0, -1]]]
+        best, median = values[order[[0, -1]]].tolist()
         stalled = 0 if median < least else stalled + 1
         least = min(least, median)
         if best == math.inf:
@@ -50,14 +50,15 @@ def evolve(
             continue
         if median - best <= _FLAT * abs(best):
             break
+        # A point that is not allowed says nothing of where to go.
         shares = weights * (values[order] < math.inf)
         shares /= shares.sum()
         chosen = draws[order]
         step = shares @ chosen
         centre = centre + shape @ step
-        path = (1 - path_rate) * path + math.sqrt(
-            path_rate * (2 - path_rate) / (shares @ shares)
-        ) * step
+        path_gain = math.sqrt(path_rate * (2 - path_rate) / (shares @ shares))
+        path = (1 - path_rate) * path + path_gain * step
+        # Stretch the cloud along the path and the chosen draws. Widen it if the path is long.
         stretch = rank_one_rate * np.outer(path, path) + rank_mu_rate * (chosen.T * shares) @ chosen
         shape = shape * (1 - (rank_one_rate + rank_mu_rate) / 2) + shape @ stretch / 2
         shape *= math.exp(min(path_rate / 2 * (path @ path / count - 1), 1))

@@ -34,7 +34,10 @@ class Integrand:
         return self.budget - self.evaluations
 
     def __call__(self, points: np.ndarray, probing: bool = False) -> np.ndarray:
-        """A probe may go so near a bound that 1 / (exp(x) - 1) fails. It then gives NaN."""
+        """Values that are not finite are errors, unless there is no mass where they lie.
+
+        A probe may also go so near a bound that 1 / (exp(x) - 1) fails. It then gives NaN.
+        """
         values = self._evaluated(points)
         finite = np.isfinite(values)
         self.largest = float(abs(values[finite]).max(initial=self.largest))
@@ -56,7 +59,7 @@ class Integrand:
         return values
 
     def _is_isolated(self, points: np.ndarray) -> np.ndarray:
-        """A point may fall just on the pole of log|x - y|. One with finite neighbours has no mass."""
+        """A pole like that of log|x - y| has no mass, if its neighbours are finite."""
         steps = np.spacing(points) * np.arange(1, points.shape[1] + 1)
         return np.isfinite(self._evaluated(inside(points + steps, *self.bounds.T)))
 
@@ -100,7 +103,8 @@ class Integrand:
             raise ValueError(
                 f"the function must give {len(points)} numbers for coordinates of the shape "
                 f"{points.shape}, a row for each point; it gave {values.dtype} of shape "
-                f"{values.shape}"
+                f"{values.shape}. If it takes one point, use "
+                'numpy.vectorize(f, signature="(n)->()")'
             )
         if values.dtype.kind in "fc":
             self.precision = max(self.precision, float(np.finfo(values.dtype).eps))

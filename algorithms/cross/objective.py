@@ -1,7 +1,7 @@
 """A black box as the searches for its least value see it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -17,6 +17,8 @@ class Objective:
 
     def __init__(self, box: BlackBox, sign: int, digits: int) -> None:
         self.box, self.sign = box, sign
+        if digits < 1 or len(box.dims) % digits:
+            raise ValueError(f"{len(box.dims)} sites are not variables of {digits} digits each")
         self._radices = np.reshape(box.dims, (-1, digits))
         self.sizes = self._radices.prod(1)
         """The number of positions of each variable."""
@@ -51,6 +53,8 @@ class Objective:
     def signed(self, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind == "c":
             raise TypeError("the function is complex, so it has no least value")
+        if self.box.values.ndim > 1:
+            raise TypeError("the function gives vectors, so it has no least value")
         return self.sign * values
 
     def see(self, value: float, point: np.ndarray) -> None:

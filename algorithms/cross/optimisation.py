@@ -58,6 +58,9 @@ def minimise(
         digits: how many sites in a row are the digits of one variable, the highest first.
     """
     tg.linalg.check_limits(max_bond, 0.0)
+    if not 1 <= max_evaluations < math.inf:
+        raise ValueError(f"max_evaluations must be finite and at least 1, not {max_evaluations!r}")
+    max_evaluations = int(max_evaluations)
     with opened(f, dims, executor, max_evaluations) as box:
         box.barred = sign * math.inf
         before, objective = len(box), Objective(box, sign, digits)
@@ -67,9 +70,12 @@ def minimise(
                 return None
             return Optimum(objective.point, sign * objective.least, len(box) - before, run.history)
 
-        with tg.Iterations("minimise", max(max_evaluations, _MOST_IDLE), callback) as run:
+        with tg.Iterations("minimise", max_evaluations + _MOST_IDLE, callback) as run:
             run.result = result
             searches = Portfolio(objective, max_bond, topology, seed).searches()
+            if before:  # go on from the best value that the box holds
+                held = objective.signed(box.values)
+                objective.see(held.min(), box.points()[held.argmin()].astype(int))
             if start is not None:
                 objective(objective.positions(_checked_points(start, box.dims)[:max_evaluations]))
             idle = 0

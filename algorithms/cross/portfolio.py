@@ -15,10 +15,14 @@ from tngraph.algorithms.cross.ttopt import TTOpt
 Search = Callable[[], None]
 
 _CONTINUOUS = 64  # positions of a variable, from which it is treated as a real number
+_COARSE = 16  # the same, from which it may be a real number on a coarse grid
 _SCOUTS, _MOST_SCOUTS = 32, 4096  # in one call
+_MOST_SHRUNK = 2  # the power of the number of variables by which scouts near a landmark shrink
 _SCANNED, _LEAST_SCANNED = 128, 16  # positions along each variable
-_WALK = 1000  # evaluations for each variable
+_WALK, _AMPLE = 1000, 4000  # evaluations for each variable: of a walk; of a large budget
 _EXPLORING = 2 / 3  # of what is left of the budget, so that a find can still be polished
+_FOR_LINES = 1 / 5  # of the same, so that a small budget goes to the evolution strategy
+_LEAST_GENERATIONS = 100  # that a wide cloud must be able to afford
 _NARROW, _MODERATE, _WIDE = 1e-3, 1e-2, 0.2  # first spreads of the evolution strategy
 _WORTH_REPEATING = 1e-4  # a gain, as a share of all that has been gained
 
@@ -31,9 +35,10 @@ class Portfolio:
         self.is_continuous = bool(np.median(objective.sizes) >= _CONTINUOUS)
         # The usual population needs fewest evaluations. Twice that needs fewer calls.
         usual = 4 + int(3 * math.log(self.variables))
-        self.population = usual * (2 if objective.room > _WALK * 4 * self.variables else 1)
+        self.population = usual * (2 if objective.room > _AMPLE * self.variables else 1)
         self.wide_population = 3 * self.population
         self.swept_best = math.inf
+        """What the last sweep found, if that was the best so far."""
 
     def searches(self) -> Iterator[Search]:
         """Without end. Each is to be run before the next is asked for."""
@@ -47,43 +52,46 @@ class Portfolio:
         else:
             yield self.lines
             turns = [self.sweep, self.sweep, self.walk]
+            if np.median(self.objective.sizes) >= _COARSE:
+                turns.append(self.restart)
+        # Each search keeps its turn for as long as it gains.
         for search in itertools.cycle(turns):
-            start = self.objective.least
-            gain = math.inf
+            start, gain = self.objective.least, math.inf
             while gain > _WORTH_REPEATING * (first - self.objective.least):
                 before = self.objective.least
                 yield search
                 gain = before - self.objective.least
-            if start - self.objective.least > 0:
+            if self.objective.least < start:
                 yield self.polish
 
     def scout(self) -> None:
-        """Random points. If none was allowed so far, also some near the centre and the corners."""
+        """Random points, for as long as none is allowed."""
         sizes, known = self.objective.sizes, len(self.objective.box)
-        count = int(max(min(max(_SCOUTS, known), _MOST_SCOUTS, self.objective.room / 4), 1))
-        places = self.random.random((count, self.variables)) * sizes
-        if known:
+        count = int(np.clip(known, _SCOUTS, _MOST_SCOUTS).clip(1, max(self.objective.room / 4, 1)))
+        places = self.random.random((count, self.variables)) * (sizes - 1)
+        if known:  # a ball or a simplex in many variables is met only near the centre or a corner
             landmarks = self.random.choice([0, 0.5, 1], (count, 1)) * (sizes - 1)
-            nearness = sizes.sum() ** -(self.random.uniform(-1, 1, (count, 1)).clip(0) ** 2)
-            near = (
-                landmarks + nearness * (places - 0.5 - landmarks) + self.random.random(places.shape)
-            )
-            places = np.where(nearness < 1, near, places)
-        self.objective(places.astype(int).clip(0, sizes - 1))
+            shrunk = self.variables ** -self.random.uniform(0, _MOST_SHRUNK, (count, 1))
+            places[::2] = (landmarks + shrunk * (places - landmarks))[::2]
+        # Rounded at random, so that a small place still sets a few binary sites.
+        positions = (places + self.random.random(places.shape)).astype(int)
+        self.objective(np.minimum(positions, sizes - 1))
 
     def lines(self) -> None:
         scanned = _SCANNED
-        while line_search_cost(self.objective, scanned) > self.objective.room / 5:
+        while line_search_cost(self.objective, scanned) > self.objective.room * _FOR_LINES:
             scanned //= 2
             if scanned < _LEAST_SCANNED:
                 return
         search_lines(self.objective, scanned, self.random)
 
     def polish(self) -> None:
+        """Go down to the floor of the best point's valley."""
         if self.is_continuous:
             evolve(self.objective, self.objective.position, _MODERATE, self.population, self.random)
+            return
         before = math.inf
-        while not self.is_continuous and self.objective.least < before:
+        while self.objective.least < before:
             before = self.objective.least
             search_lines(self.objective, _SCANNED, self.random)
 
@@ -95,7 +103,11 @@ class Portfolio:
 
     def restart(self) -> None:
         """A wide cloud sees past ripples, and the better the more points it has."""
-        population = int(min(self.wide_population, max(self.objective.room / 100, self.population)))
+        population = int(
+            min(
+                self.wide_population, max(self.objective.room / _LEAST_GENERATIONS, self.population)
+            )
+        )
         self.wide_population *= 2
         evolve(self.objective, self.objective.position, _WIDE, population, self.random)
 

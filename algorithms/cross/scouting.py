@@ -15,7 +15,9 @@ _EXTREME = 4  # times as many, in every other search, for as long as nothing is 
 _SCOUTS, _SCOUTS_IF_INFINITE, _MOST_SCOUTED_ENTRIES = 256, 4096, 2**22
 
 
-def scan(low: float, high: float, count: int, depth: int, random: np.random.Generator) -> np.ndarray:
+def scan(
+    low: float, high: float, count: int, depth: int, random: np.random.Generator
+) -> np.ndarray:
     """About `count` sorted coordinates: half spread evenly, and half geometrically.
 
     They come within `depth` decades of each landmark.

@@ -48,10 +48,11 @@ class TTOpt:
         """Rows that span the block, once it is mapped so that its least values are its largest."""
         if len(values) <= self.rank or values.min() == np.inf:
             return self.random.permutation(len(values))[: self.rank]
-        gaps = values - values.min()
-        allowed = np.sort(gaps[gaps < np.inf])
-        unit = allowed[min(self.rank, len(allowed) - 1)] or allowed[-1] or 1.0
-        basis = tg.linalg.qr(np.exp(-gaps / unit) + 1e-100).left
+        with np.errstate(over="ignore"):  # a gap that overflows is as good as forbidden
+            gaps = values - values.min()
+            allowed = np.sort(gaps[gaps < np.inf])
+            unit = allowed[min(self.rank, len(allowed) - 1)] or allowed[-1] or 1.0
+            basis = tg.linalg.qr(np.exp(-gaps / unit) + 1e-100).left
         best = np.argsort(gaps.min(1))[: self.rank].tolist()
         rows = [best[0], *tg.linalg.maxvol(basis).rows.tolist(), *best]
         return np.array(list(dict.fromkeys(rows))[: self.rank])

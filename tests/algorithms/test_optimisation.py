@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import tngraph as tg
 from benchmarks.optima import LANDSCAPES
 from tests.oracles import assert_close, tree_array
-from tngraph.algorithms import Quantics, extremes, maximise, minimise
+from tngraph.algorithms import BlackBox, Quantics, extremes, maximise, minimise
 
 
 def lookup(array):
@@ -28,3 +30,86 @@ def test_a_rugged_landscape():
     found = Quantics([bounds] * 10, 25).minimise(lambda *x: f(np.array(x).T - 0.77))
     assert found.evaluations <= 10**5 and found.value < 1e-8
     assert_close(found.point, np.full(10, 0.77), 1e-5)
+
+
+def search(f, bounds, *more, **options):
+    """For a function of (n, variables) coordinates."""
+    return Quantics(bounds, 25).minimise(lambda *x: f(np.array(x).T), *more, **options)
+
+
+def test_a_curved_valley():
+    bounds, f = LANDSCAPES["Rosenbrock"]
+    found = search(f, [bounds] * 5, 40_000)
+    assert found.value < 1e-8
+    assert_close(found.point, np.ones(5), 1e-4)
+
+
+def test_a_narrow_rotated_valley():
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(6, 6)))[0] * np.logspace(0, 3, 6)
+    found = search(lambda x: (((x - 0.4) @ axes) ** 2).sum(1), [(-1, 1)] * 6, 10_000)
+    assert_close(found.point, np.full(6, 0.4), 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("count", "centre", "radius"), [(2, 0.0, 1.0), (2, 0.63, 0.04), (12, 0.0, 0.7)]
+)
+def test_an_optimum_on_the_edge_of_what_is_allowed(count, centre, radius):
+    def f(x):
+        return np.where(((x - centre) ** 2).sum(1) <= radius**2, x.sum(1), np.inf)
+
+    found = search(f, [(-2, 2)] * count, 50_000)
+    assert found.value == pytest.approx(count * centre - radius * count**0.5, abs=1e-4)
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.floats(0, 1), st.integers(0, 99))
+def test_a_small_grid_with_holes_is_solved(dims, share, seed):
+    random = np.random.default_rng(seed)
+    array = np.where(random.random(dims) < share, -np.inf, random.normal(size=dims))
+    array.flat[random.integers(array.size)] = 0
+    found = maximise(lookup(array), dims, 2000, seed)
+    assert found.value == array.max() == array[tuple(found.point)]
+
+
+@given(st.integers(1, 600), st.integers(1, 52), st.booleans())
+def test_the_best_point_seen_is_given_within_the_budget(budget, bits, midpoints):
+    grid, seen = Quantics([(-1, 2), (0, 5)], bits, midpoints=midpoints), []
+
+    def f(x, y):
+        seen.extend(values := np.sin(5 * x) + (y - x) ** 2)
+        return values
+
+    found = grid.minimise(f, budget)
+    assert len(seen) == found.evaluations <= budget and found.value == min(seen)
+    assert_close(grid.coordinates(grid.points(*found.point))[:, 0], found.point, least=1.0)
+
+
+def test_a_search_that_meets_no_allowed_point_says_so_and_takes_a_start():
+    def f(x):
+        return np.where(abs(x - 0.3).max(1) < 1e-3, x.sum(1), np.inf)
+
+    with pytest.raises(ValueError, match="no allowed point"):
+        search(f, [(0, 1)] * 3, 2000)
+    found = search(f, [(0, 1)] * 3, 20_000, start=[0.3] * 3)
+    assert found.value == pytest.approx(3 * 0.299, abs=1e-5)
+
+
+def test_a_search_goes_on_from_its_black_box():
+    box = BlackBox(lambda points: np.cos(points @ np.arange(30)), [4] * 30)
+    first = minimise(box, box.dims, 3000)
+    assert minimise(box, box.dims, 1, seed=1).value <= first.value
+
+
+@pytest.mark.parametrize(
+    ("run", "value"), [(minimise, np.nan), (minimise, -np.inf), (maximise, np.inf)]
+)
+def test_other_values_that_are_not_finite_are_errors(run, value):
+    with pytest.raises(ValueError, match=f"gave {value} at the point"):
+        run(lambda points: np.full(len(points), value), [3, 3])
+
+
+@pytest.mark.parametrize(
+    "options", [{"start": [3, 0]}, {"start": [0.5, 0]}, {"max_evaluations": 0}, {"digits": 3}]
+)
+def test_bad_options(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        minimise(lambda points: points.sum(1), [3, 3], **options)
