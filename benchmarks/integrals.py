@@ -31,7 +31,7 @@ def integrands(count):
     }
 
 
-def smooth(options):
+def integrals(options):
     from scipy.stats.qmc import Sobol
 
     table = Table(
@@ -95,11 +95,12 @@ def _trial(tool, case):
     return *judge(case, *found), time.process_time() - start
 
 
-def hard(options, seeds=range(1, 6, 2)):
+def hard(options, seeds=(1, 3)):
     """Even seeds are for tuning, and odd ones for figures."""
     seeds = seeds[:1] if options.quick else seeds
     table = Table(
-        "Hard integrals: how many were " + ", ".join(Verdict._fields) + "; and their CPU time",
+        "Hard integrals: how many were solved, wrong but converged, within ten times their error; "
+        "and their CPU time",
         *("family", "cases", "tngraph", f"cases in at most {_MOST_PEER_VARIABLES} variables"),
         *("tngraph", "SciPy"),
     )
@@ -126,8 +127,3 @@ def hard(options, seeds=range(1, 6, 2)):
             for total, column in zip(totals, columns, strict=True):
                 total += column
         row(title, *totals)
-
-
-def integrals(options):
-    smooth(options)
-    hard(options)

@@ -69,25 +69,34 @@ def integrate(
     integrand = Integrand(f, box, max_evaluations, executor)
     rounds = Rounds(integrand, tol, given, seed, options)
 
-    def result(converged: bool = False) -> Integral:
-        return Integral(rounds.value, rounds.error, integrand.evaluations, converged)
+    def so_far(_inner: Any) -> Integral | None:
+        return None if np.isnan(rounds.value) else _result(rounds, converged=False)
 
     # Formulas overflow far out, and the values that matter are checked.
-    with tg.Iterations("integrate", _MOST_ROUNDS, callback) as run, np.errstate(all="ignore"):
-        run.result = lambda: None if np.isnan(rounds.value) else result()
+    with tg.Iterations.interruptible(so_far), np.errstate(all="ignore"):
+        reason = _run(rounds, callback)
+        advice = _ADVICE.get(reason, _ADVICE["limit"])
+        warn_unless_converged("integrate", reason, f"its error is {rounds.error:.1e}; {advice}")
+        return _result(rounds, reason == "converged")
+
+
+def _run(rounds: Rounds, callback: tg.Callback | None) -> str:
+    """Gives the reason why it ended."""
+    with tg.Iterations("integrate", _MOST_ROUNDS, callback) as run:
         for _ in run:
             try:
                 reason = rounds.advance()
             except BudgetSpent:
                 reason = "max_evaluations"
-            value, error, evaluations, _ = result()
-            run.record(reason == "converged", value=value, error=error, evaluations=evaluations)
+            figures = {"value": rounds.value, "error": rounds.error}
+            run.record(reason == "converged", **figures, evaluations=rounds.f.evaluations)
             if reason:
-                break
-    reason = reason or run.reason
-    advice = _ADVICE.get(reason, _ADVICE["limit"])
-    warn_unless_converged("integrate", reason, f"its error is about {error:.1g}; {advice}")
-    return result(run.converged)
+                return reason
+        return run.reason
+
+
+def _result(rounds: Rounds, converged: bool) -> Integral:
+    return Integral(rounds.value, rounds.error, rounds.f.evaluations, converged)
 
 
 def _checked_box(bounds: Any) -> np.ndarray:

@@ -10,6 +10,7 @@ _ZOOM = 4  # by which each step narrows a valley
 _OFFSETS = np.array(sorted(range(1 - _ZOOM, _ZOOM), key=abs))  # a tie stays where it is
 _VALLEYS, _STEPS_TO_CHOOSE = 3, 3  # followed along each variable; before only the deepest is
 _PROPOSALS = 100  # for each step of a walk
+_LEAST_NEW, _MOST_KICKS = 20, 4  # new points in a step; steps in a row that have fewer
 _SHORTEST_HOP, _LONGEST_HOP = 2e-3, 0.2  # of a variable's range
 
 
@@ -72,18 +73,30 @@ def walk(objective: Objective, evaluations: float, random: np.random.Generator) 
     valleys that were visited.
     """
     sizes, position = objective.sizes, objective.position
-    visited, rows = [position], np.arange(_PROPOSALS)[:, None]
+    visited, kicks = [position], 0
     for _ in range(int(evaluations // _PROPOSALS)):
-        # A variable alone, or with a neighbour: those are the most likely to be coupled.
-        first = random.integers(len(sizes), size=(_PROPOSALS, 1))
-        moved = (first + [0, 1] * random.integers(2, size=first.shape)) % len(sizes)
-        lengths = np.exp(random.uniform(*np.log([_SHORTEST_HOP, _LONGEST_HOP]), first.shape))
-        hops = random.standard_normal(moved.shape) * lengths * sizes[moved]
-        proposals = np.tile(position, (_PROPOSALS, 1))
-        whole_hops = np.copysign(np.ceil(abs(hops)), hops).astype(int)
-        proposals[rows, moved] = (position[moved] + whole_hops) % sizes[moved]
+        proposals, room = _hops(position, sizes, random), objective.room
         values = objective(proposals)
         if values.min() < math.inf:
             position = proposals[values.argmin()]
         visited.append(position)
+        # On a coarse grid a walk comes to tread its own steps. Kick it, harder each time.
+        kicks = kicks + 1 if room - objective.room < _LEAST_NEW else 0
+        if kicks > _MOST_KICKS:
+            break
+        if kicks:
+            kicked = random.random(len(sizes)) < kicks / _MOST_KICKS
+            position = np.where(kicked, random.integers(sizes), position)
     return np.asarray(np.mean(visited[len(visited) // 3 :], 0)).astype(int)
+
+
+def _hops(position: np.ndarray, sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Of every length. A variable moves alone or with the next, its likeliest partner."""
+    first = random.integers(len(sizes), size=(_PROPOSALS, 1))
+    moved = (first + [0, 1] * random.integers(2, size=first.shape)) % len(sizes)
+    lengths = np.exp(random.uniform(*np.log([_SHORTEST_HOP, _LONGEST_HOP]), first.shape))
+    hops = random.standard_normal(moved.shape) * lengths * sizes[moved]
+    whole_hops = np.copysign(np.ceil(abs(hops)), hops).astype(int)
+    proposals = np.tile(position, (_PROPOSALS, 1))
+    np.put_along_axis(proposals, moved, (position[moved] + whole_hops) % sizes[moved], 1)
+    return proposals

@@ -84,7 +84,7 @@ def minimise(
                 with suppress(BudgetSpent):
                     search()
                 idle = idle + 1 if len(box) == known else 0
-                is_done = idle == _MOST_IDLE or not objective.room
+                is_done = idle == _MOST_IDLE or not objective.room or len(box) == box.size
                 run.record(is_done, value=sign * objective.least, evaluations=len(box) - before)
             if found := result():
                 return found

@@ -46,16 +46,9 @@ class Portfolio:
         while self.objective.least == math.inf:
             yield self.scout
         first = self.objective.least
-        if self.is_continuous:
-            yield from (self.lines, self.lines, self.polish)
-            turns = [self.walk, self.restart, self.lines, self.walk, self.sweep]
-        else:
-            yield self.lines
-            turns = [self.sweep, self.sweep, self.walk]
-            if np.median(self.objective.sizes) >= _COARSE:
-                turns.append(self.restart)
+        yield from (self.lines, self.lines, self.polish) if self.is_continuous else [self.lines]
         # Each search keeps its turn for as long as it gains.
-        for search in itertools.cycle(turns):
+        for search in itertools.cycle(self._turns()):
             start, gain = self.objective.least, math.inf
             while gain > _WORTH_REPEATING * (first - self.objective.least):
                 before = self.objective.least
@@ -63,6 +56,13 @@ class Portfolio:
                 gain = before - self.objective.least
             if self.objective.least < start:
                 yield self.polish
+
+    def _turns(self) -> list[Search]:
+        """A user's own sites may be labels with no order, for which TTOpt is best."""
+        if self.is_continuous and len(self.objective.box.dims) > self.variables:
+            return [self.walk, self.restart, self.lines, self.walk, self.sweep]
+        turns: list[Search] = [self.sweep, self.sweep, self.walk]
+        return turns + [self.restart] if np.median(self.objective.sizes) >= _COARSE else turns
 
     def scout(self) -> None:
         """Random points, for as long as none is allowed."""
