@@ -7,6 +7,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.convergence import inner_runs
+from tngraph.algorithms.cross.black_box import BlackBox
 from tngraph.algorithms.cross.fibres import Fibres
 from tngraph.algorithms.cross.integrand import InfiniteValue
 from tngraph.algorithms.cross.interpolation import Cross, tci
@@ -14,6 +15,7 @@ from tngraph.algorithms.cross.panels import Panels
 
 _CHECKED, _LEAST_CHECKED = 2**15, 200  # points between the nodes: in a plane, twice over; at least
 _MOST_ENTRIES = 2**22  # of one node, at all of those points
+_FEW_VARIABLES, _FIRST_ALLOWANCE, _ALLOWANCE_GROWTH = 4, 2**17, 5
 _STANDARD_ERRORS = 3
 _CROWDED = 3  # of the coordinates of a point, if it has many
 _TINY = np.finfo(float).tiny
@@ -71,7 +73,9 @@ class Cubature:
         sites = range(len(self.dims))
         return tg.Tree([tg.Tensor(np.concatenate(parts).reshape(self.dims), sites)], sites)
 
-    def interpolate(self, tol: float, places: np.ndarray, options: dict[str, Any]) -> Cross:
+    def interpolate(
+        self, tol: float, places: np.ndarray, budget: float, options: dict[str, Any]
+    ) -> Cross:
         """`places` are coordinates that must not be missed."""
         columns = [
             np.searchsorted(self.x[offset : offset + size], column)
@@ -81,8 +85,17 @@ class Cubature:
         start = np.concatenate([above - 1, above]).clip(0, np.subtract(self.dims, 1))
         if options.get("start") is not None:
             start = np.vstack([start, options["start"]])
+        settings: dict[str, Any] = {**options, "start": start}
+        box = BlackBox(self._entries, self.dims)
+        # With few variables, tci spends much of any budget on a search that `check` repeats.
+        allowed = _FIRST_ALLOWANCE if len(self.dims) <= _FEW_VARIABLES else budget
         with inner_runs():
-            return tci(self._entries, self.dims, tol, **options | {"start": start})
+            while True:
+                left = min(allowed, budget - len(box))
+                cross = tci(box, self.dims, tol, max_evaluations=max(left, 1), **settings)
+                if cross.reason != "max_evaluations" or left < allowed or allowed == budget:
+                    return cross
+                allowed *= _ALLOWANCE_GROWTH
 
     def value(self, tree: tg.Tree) -> Any:
         return tree.sum(
@@ -208,7 +221,7 @@ def _crowded_density(t: np.ndarray, depth: int) -> np.ndarray:
 
 
 def _crowded_share(t: np.ndarray) -> float:
-    return _CROWDED / (_CROWDED + t.shape[1])
+    return _CROWDED / (_CROWDED + len(t.T))
 
 
 def _times(values: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -61,7 +61,7 @@ def evolve(
         # Stretch the cloud along the path and the chosen draws. Widen it if the path is long.
         stretch = rank_one_rate * np.outer(path, path) + rank_mu_rate * (chosen.T * shares) @ chosen
         shape = shape * (1 - (rank_one_rate + rank_mu_rate) / 2) + shape @ stretch / 2
-        shape *= math.exp(min(path_rate / 2 * (path @ path / count - 1), 1))
+        shape *= np.exp(np.minimum(path_rate / 2 * (path @ path / count - 1), 1))
 
 
 def _mirrored(places: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -61,12 +61,14 @@ class Integrand:
     def _is_isolated(self, points: np.ndarray) -> np.ndarray:
         """A pole like that of log|x - y| has no mass, if its neighbours are finite."""
         steps = np.spacing(points) * np.arange(1, points.shape[1] + 1)
-        return np.isfinite(self._evaluated(inside(points + steps, *self.bounds.T)))
+        neighbours = inside(points + steps, *self.bounds.T)
+        return np.asarray(np.isfinite(self._evaluated(neighbours)))
 
     def _near_landmark(self, points: np.ndarray) -> np.ndarray:
         low, high = self.bounds.T
         distances = np.minimum.reduce([points - low, high - points, abs(points)])
-        return np.asarray(distances < _NEAR * np.where(np.isinf(high - low), 1, high - low)).any(1)
+        ranges = np.where(np.isinf(high - low), 1, high - low)
+        return np.asarray((distances < _NEAR * ranges).any(1))
 
     def _in_dead_tail(self, points: np.ndarray) -> np.ndarray:
         """Far out, formulas like x**9 * exp(-x) overflow to NaN. Had `f` vanished before that?"""

@@ -93,8 +93,8 @@ def walk(objective: Objective, evaluations: float, random: np.random.Generator) 
 def _hops(position: np.ndarray, sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Of every length. A variable moves alone or with the next, its likeliest partner."""
     first = random.integers(len(sizes), size=(_PROPOSALS, 1))
-    moved = (first + [0, 1] * random.integers(2, size=first.shape)) % len(sizes)
-    lengths = np.exp(random.uniform(*np.log([_SHORTEST_HOP, _LONGEST_HOP]), first.shape))
+    moved = np.hstack([first, first + random.integers(2, size=first.shape)]) % len(sizes)
+    lengths = _SHORTEST_HOP * (_LONGEST_HOP / _SHORTEST_HOP) ** random.random(first.shape)
     hops = random.standard_normal(moved.shape) * lengths * sizes[moved]
     whole_hops = np.copysign(np.ceil(abs(hops)), hops).astype(int)
     proposals = np.tile(position, (_PROPOSALS, 1))

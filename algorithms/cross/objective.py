@@ -48,14 +48,14 @@ class Objective:
         distinct = self.box.at(keys[first], lambda missing: points[first[missing]])
         values = self.signed(distinct)[places]
         self.see(values.min(), points[values.argmin()])
-        return values
+        return np.asarray(values)
 
     def signed(self, values: np.ndarray) -> np.ndarray:
         if values.dtype.kind == "c":
             raise TypeError("the function is complex, so it has no least value")
         if self.box.values.ndim > 1:
             raise TypeError("the function gives vectors, so it has no least value")
-        return self.sign * values
+        return np.asarray(self.sign * values)
 
     def see(self, value: float, point: np.ndarray) -> None:
         if value < self.least:

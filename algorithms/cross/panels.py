@@ -51,7 +51,8 @@ class Panels:
             rows.append((variable, first, last, first, _LINEAR))
             if last < high:
                 rows.append((variable, last, high, pole, _TAIL))
-        return cls(bounds, *map(np.array, zip(*rows, strict=True)))
+        variables, lows, highs, poles, powers = map(np.array, zip(*rows, strict=True))
+        return cls(bounds, variables, lows, highs, poles, powers)
 
     def __len__(self) -> int:
         return len(self.variable)
@@ -121,7 +122,7 @@ class Panels:
             doubt = _EXTRAPOLATION * (own + rounding_errors(values))[rows] / slopes
             jumps = np.maximum(abs(ends[0] - ends[1]) - doubt.sum(0), 0)
             np.add.at(errors, rows, jumps * slopes * self.rule.nodes[0])
-        return errors
+        return np.asarray(errors)
 
     def worst(self, errors: np.ndarray, goal: Any) -> np.ndarray:
         """A mask of the panels to split, so that each variable's errors come to sum to `goal`."""

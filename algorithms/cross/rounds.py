@@ -40,6 +40,7 @@ _CROSS_TOL = 1e-2  # of the integral's, at first
 _LEAST_CROSS_TOL, _MOST_CROSS_TOL = 2e-15, 1e-2
 _NOISE_PEAKS = 30  # the largest error of noisy values, over that of their integral
 _SAFETY, _MOST_CANCELLED = 3, 10  # times the change between whole grids; of their estimated error
+_SLANTED_BOND, _SLANTED_ERROR = 24, 1e-2
 _SOUND_CROSS = 1e-11  # an error within this has been left by rounding, and not for lack of rank
 
 
@@ -143,8 +144,8 @@ class Rounds:
             raise
         if self._accept(found, failure):
             return "converged"
-        if failure:
-            return self._turn_to_whole_grids(failure)
+        if failure or self._looks_slanted(tree, found):
+            return self._turn_to_whole_grids(failure or "max_evaluations")
         if obstacle != "converged" and not self.error > found.of_fibres / _SHARE**2:
             return obstacle
         return self._prepare_next(found)
@@ -163,9 +164,7 @@ class Rounds:
         if self.whole_grids or grid.size <= min(_SMALL_GRID, room / 2):
             return grid.tabulate(), ""
         budget = max(room / 2 if self._can_afford_whole_grids() else room, 1)
-        cross = grid.interpolate(
-            self.cross_tol, self.places, self.options | {"max_evaluations": budget}
-        )
+        cross = grid.interpolate(self.cross_tol, self.places, budget, self.options)
         sound = cross.converged or cross.reason == "noise" or cross.error <= _SOUND_CROSS
         return cross.tree, "" if sound else cross.reason
 
@@ -195,6 +194,11 @@ class Rounds:
         goal = self._goal(found.value, found.mass)
         may_diverge = error > _LOOSEST * found.mass and not (len(changes) and changes[-1] <= goal)
         return error <= goal < math.inf and not (may_diverge or failure)
+
+    def _looks_slanted(self, tree: tg.Tree, found: _Estimate) -> bool:
+        """In a plane, where whole grids reach far, there is no need to wait for a tree to fail."""
+        is_rough = found.of_panels.sum() > _SLANTED_ERROR * found.mass
+        return bool(self.variables == 2 and tree.max_bond > _SLANTED_BOND and is_rough)
 
     def _can_afford_whole_grids(self) -> bool:
         return bool((2 * RULE.order) ** self.variables <= self.f.room / 2)
