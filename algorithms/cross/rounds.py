@@ -40,7 +40,7 @@ _CROSS_TOL = 1e-2  # of the integral's, at first
 _LEAST_CROSS_TOL, _MOST_CROSS_TOL = 2e-15, 1e-2
 _NOISE_PEAKS = 30  # the largest error of noisy values, over that of their integral
 _SAFETY, _MOST_CANCELLED = 3, 10  # times the change between whole grids; of their estimated error
-_SLANTED_BOND, _SLANTED_ERROR = 24, 1e-2
+_SLANTED_BOND, _SLANTED_ERROR = 24, 1e-2  # a plane's tree that is over both has met a curve
 _SOUND_CROSS = 1e-11  # an error within this has been left by rounding, and not for lack of rank
 
 
@@ -60,6 +60,8 @@ class _Estimate(NamedTuple):
 
 
 class Rounds:
+    """An integral's `value` and `error` so far, and what the next round starts from."""
+
     def __init__(
         self, f: Integrand, tol: float, places: np.ndarray, seed: Any, options: dict[str, Any]
     ) -> None:
@@ -75,8 +77,12 @@ class Rounds:
         self.fibre_tol = max(min(tol, _LOOSEST), self.floor)
         self.cross_tol = max(min(tol, _LOOSEST) * _CROSS_TOL, _LEAST_CROSS_TOL)
 
-        self.panels, self.anchors = Panels.covering(f.bounds), places[:0]
-        self.whole_grids, self.depth = False, DECADES
+        self.panels = Panels.covering(f.bounds)
+        self.anchors = places[:0]
+        """The points through which the next fibres go."""
+        self.depth = DECADES
+        """How near the bounds are probed."""
+        self.whole_grids = False
         self.values: list[Any] = []
         """Of the grids so far."""
 
@@ -147,7 +153,7 @@ class Rounds:
         if failure or self._looks_slanted(tree, found):
             return self._turn_to_whole_grids(failure or "max_evaluations")
         if obstacle != "converged" and not self.error > found.of_fibres / _SHARE**2:
-            return obstacle
+            return obstacle  # it causes much of the error, so further rounds would gain little
         return self._prepare_next(found)
 
     def _with_rule(self, fibres: Fibres, share: float) -> Panels:
@@ -207,6 +213,7 @@ class Rounds:
         if (2 * RULE.order) ** self.variables > self.f.room:
             return failure
         self.panels, self.whole_grids, self.values = Panels.covering(self.f.bounds), True, []
+        self.anchors = self.places  # so that all that has been found is found again
         return ""
 
     def _prepare_next(self, found: _Estimate) -> str:
