@@ -15,7 +15,8 @@ from tngraph.algorithms.cross.panels import Panels
 
 _CHECKED, _LEAST_CHECKED = 2**15, 200  # points between the nodes: in a plane, twice over; at least
 _MOST_ENTRIES = 2**22  # of one node, at all of those points
-_FEW_VARIABLES, _FIRST_ALLOWANCE, _ALLOWANCE_GROWTH = 4, 2**17, 5
+_FEW_VARIABLES, _ALLOWANCES = 4, (130_000, 700_000, 2_000_000)  # evaluations, tried in turn
+_LOST_BOND, _LOST_ERROR = 12, 0.1  # a tree that is over both will not come right with more
 _STANDARD_ERRORS = 3
 _CROWDED = 3  # of the coordinates of a point, if it has many
 _TINY = np.finfo(float).tiny
@@ -88,14 +89,15 @@ class Cubature:
         settings: dict[str, Any] = {**options, "start": start}
         box = BlackBox(self._entries, self.dims)
         # With few variables, tci spends much of any budget on a search that `check` repeats.
-        allowed = _FIRST_ALLOWANCE if len(self.dims) <= _FEW_VARIABLES else budget
+        allowances = _ALLOWANCES if len(self.dims) <= _FEW_VARIABLES else ()
         with inner_runs():
-            while True:
-                left = min(allowed, budget - len(box))
-                cross = tci(box, self.dims, tol, max_evaluations=max(left, 1), **settings)
-                if cross.reason != "max_evaluations" or left < allowed or allowed == budget:
-                    return cross
-                allowed *= _ALLOWANCE_GROWTH
+            for allowed in [*(count for count in allowances if count < budget), budget]:
+                left = max(allowed - len(box), 1)
+                cross = tci(box, self.dims, tol, max_evaluations=left, **settings)
+                is_lost = cross.tree.max_bond > _LOST_BOND and cross.error > _LOST_ERROR
+                if cross.reason != "max_evaluations" or (is_lost and allowed > _ALLOWANCES[0]):
+                    break
+        return cross
 
     def value(self, tree: tg.Tree) -> Any:
         return tree.sum(

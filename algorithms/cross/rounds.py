@@ -35,6 +35,7 @@ _SHALLOW = 4  # decades from a bound, to which a formula that cancels there is s
 _LOST_DIGITS = 1e-7  # of the mass: as much as rounding may do to such a formula's integral
 _SWEEP_COST = 64  # evaluations for each node, to learn a tree of small bonds
 _SMALL_GRID = 2**17  # entries, which are quicker to evaluate than to interpolate
+_TABLE_SPEED = 4  # the entries of a whole grid that are worth one evaluation by tci
 _CROSS_OPTIONS = {"max_bond": 128, "max_sweeps": 12}
 _CROSS_TOL = 1e-2  # of the integral's, at first
 _LEAST_CROSS_TOL, _MOST_CROSS_TOL = 2e-15, 1e-2
@@ -170,7 +171,12 @@ class Rounds:
         if self.whole_grids or grid.size <= min(_SMALL_GRID, room / 2):
             return grid.tabulate(), ""
         budget = max(room / 2 if self._can_afford_whole_grids() else room, 1)
+        can_tabulate = grid.size <= room / 2
+        if can_tabulate:
+            budget = min(budget, max(grid.size / _TABLE_SPEED, _SMALL_GRID))
         cross = grid.interpolate(self.cross_tol, self.places, budget, self.options)
+        if can_tabulate and not cross.converged:
+            return grid.tabulate(), ""
         sound = cross.converged or cross.reason == "noise" or cross.error <= _SOUND_CROSS
         return cross.tree, "" if sound else cross.reason
 
