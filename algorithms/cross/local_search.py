@@ -8,7 +8,7 @@ from tngraph.algorithms.cross.objective import Objective
 
 _ZOOM = 4  # by which each step narrows a valley
 _OFFSETS = np.array(sorted(range(1 - _ZOOM, _ZOOM), key=abs))  # a tie stays where it is
-_VALLEYS, _STEPS_TO_CHOOSE = 3, 3  # followed along each variable; before only the deepest is
+_VALLEYS = 3  # that are followed along each variable, besides the present one
 _PROPOSALS = 100  # for each step of a walk
 _LEAST_NEW, _MOST_KICKS = 20, 4  # new points in a step; steps in a row that have fewer
 _SHORTEST_HOP, _LONGEST_HOP = 2e-3, 0.2  # of a variable's range
@@ -17,7 +17,7 @@ _SHORTEST_HOP, _LONGEST_HOP = 2e-3, 0.2  # of a variable's range
 def line_search_cost(objective: Objective, scanned: int) -> float:
     """About how many evaluations `search_lines` takes."""
     steps = np.log(np.maximum(objective.sizes / scanned, 1)) / math.log(_ZOOM)
-    zooms = steps + _VALLEYS * np.minimum(steps, _STEPS_TO_CHOOSE)
+    zooms = (1 + _VALLEYS) * steps
     return float((np.minimum(objective.sizes, scanned) + len(_OFFSETS) * zooms).sum())
 
 
@@ -36,13 +36,11 @@ def search_lines(objective: Objective, scanned: int, random: np.random.Generator
     places = np.column_stack([base, np.take_along_axis(places, deepest, 1)])
     values = _along(objective, base, places)
 
-    reach, steps = -(-sizes // count), 0
+    reach = -(-sizes // count)
     while reach.max() > 1:
-        reach, steps = -(-reach // _ZOOM), steps + 1
+        reach = -(-reach // _ZOOM)
         near = (places[..., None] + reach[..., None] * _OFFSETS).clip(0, sizes[..., None] - 1)
         places, values = _least(near, _along(objective, base, near))
-        if steps == _STEPS_TO_CHOOSE:
-            places, values = (chosen[:, None] for chosen in _least(places, values))
 
     # Make the moves one by one, the best first. Each stays only if it still gains.
     places, values = _least(places, values)
