@@ -16,7 +16,7 @@ from tngraph.algorithms.cross.panels import Panels
 _CHECKED, _LEAST_CHECKED = 2**15, 200  # points between the nodes: in a plane, twice over; at least
 _MOST_ENTRIES = 2**22  # of one node, at all of those points
 _FEW_VARIABLES, _ALLOWANCES = 4, (130_000, 700_000, 2_000_000)  # evaluations, tried in turn
-_LOST_BOND, _LOST_ERROR = 12, 0.1  # a tree that is over both will not come right with more
+_LOST_BOND, _LOST_ERROR = 5, 1e-3  # a tree that is over both will not come right with more
 _STANDARD_ERRORS = 3
 _CROWDED = 3  # of the coordinates of a point, if it has many
 _TINY = np.finfo(float).tiny
