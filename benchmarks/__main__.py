@@ -30,6 +30,8 @@ SUITES = {
     "sketching": "generative.sketching",
     "length": "ground_states.length",
     "cross": "cross.interpolation",
+    "hard_cross": "cross_correctness.cross",
+    "hard_integrals": "integrals.hard",
     "integrals": "integrals.integrals",
     "optima": "optima.optima",
     "tables": "supervised.tables",

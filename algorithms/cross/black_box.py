@@ -211,8 +211,8 @@ class BlackBox(tg.io.Result):
         width = box._key_bytes()
         if rows.dtype != np.uint8 or rows.shape != (len(values), width) or values.ndim > 2:
             raise ValueError("a black box needs a key for each of its values")
-        if values.dtype.char not in "dD" or not np.isfinite(values).all():
-            raise ValueError("a black box's values must be finite numbers")
+        if values.dtype.char not in "dD" or np.isnan(values).any():
+            raise ValueError("a black box's values must be numbers")
         data = rows.tobytes()
         keys = [
             int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width)
@@ -220,7 +220,8 @@ class BlackBox(tg.io.Result):
         box._append(np.array(keys, object), values)
         if len(box) < len(keys) or max(keys, default=0) >= box.size:
             raise ValueError("a black box's points must be distinct, and on its grid")
-        box._takes_vectors, box.largest = values.ndim == 2, float(abs(values).max(initial=0))
+        box._takes_vectors = values.ndim == 2
+        box.largest = float(abs(values[np.isfinite(values)]).max(initial=0))
         return box
 
     def _key_bytes(self) -> int:

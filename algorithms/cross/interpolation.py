@@ -69,6 +69,8 @@ def tci(
     tg.linalg.check_limits(max_bond, tol)
     random = np.random.default_rng(seed)
     with opened(f, dims, executor, max_evaluations, vectors=True) as box:
+        if np.isinf(box.values).any():
+            raise ValueError("the black box holds infinite values, which only minimise takes")
         held, reason = len(box), ""
         earlier = _earlier_tree(box, start)
         shapes = [earlier.topology] if earlier else _topologies(box, topology, random)

@@ -77,7 +77,7 @@ class Quantics(Grid):
 
     @tg.Iterations.interruptible()
     def minimise(self, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:
-        """By TTOpt, with the options of `minimise`. The point is given as coordinates."""
+        """With the options of `minimise`. The point is given as coordinates."""
         return minimise_coordinates(self, f, *more, **options)
 
     def maximise(self, f: Callable[..., Any], *more: Any, **options: Any) -> Optimum:

@@ -113,3 +113,13 @@ def test_other_values_that_are_not_finite_are_errors(run, value):
 def test_bad_options(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         minimise(lambda points: points.sum(1), [3, 3], **options)
+
+
+def test_a_box_that_holds_infinity_saves_and_is_refused_by_tci(tmp_path):
+    box = tg.algorithms.BlackBox(lambda p: np.where(p[:, 0] < 2, np.inf, p.sum(1)), [4, 4])
+    assert minimise(box, [4, 4]).value == 2
+    box.save(tmp_path / "box")
+    loaded = tg.load(tmp_path / "box")
+    assert np.array_equal(loaded.values, box.values) and loaded.largest == box.largest <= 6
+    with pytest.raises(ValueError, match="infinite values"):
+        tg.algorithms.tci(loaded, [4, 4])
