@@ -10,7 +10,7 @@ from tngraph.algorithms.eigenstates.preconditioner import preconditioner
 from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
 
 _LEVEL = tg.Bond()
-_STEPS = 4  # of the local solver
+_STEPS = 6  # of the local solver
 _FIRST_VECTORS = 160  # of its first solve, which is at a leaf and picks the levels from the basis
 _SPARE = 4  # for so many directions of a bond, a new one is tried
 

@@ -102,7 +102,9 @@ class Survey:
     def _is_steady(self, moves: np.ndarray, at_gaps: np.ndarray) -> bool:
         noise = max(self._negligible, self.levels.loss)  # no sweep wins back what it truncates
         is_drifting = moves.max() > _STEADY * np.ptp(self.levels.energies) + noise
-        return not is_drifting and bool((at_gaps <= _STEADY * self._gaps() + noise).all())
+        # As a test it needs only their order. As starts they must be as good as it can make them.
+        allowed = _STEADY * self._gaps() if self.wanted == 1 else 0
+        return not is_drifting and bool((at_gaps <= allowed + noise).all())
 
     def _gaps(self) -> np.ndarray:
         return np.diff(self.levels.energies)[: self.wanted]
