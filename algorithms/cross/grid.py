@@ -18,7 +18,10 @@ def checked_bounds(bounds: Any) -> np.ndarray:
     if table.shape[1:] != (2,) or not (table.size and np.isfinite(table).all()):
         raise ValueError(f"bounds must be a finite (low, high) for each variable, not {bounds!r}")
     if (empty := table[:, 0] >= table[:, 1]).any():
-        raise ValueError(f"variable {empty.argmax()} has the bounds {table[empty][0].tolist()}")
+        found = table[empty][0].tolist()
+        raise ValueError(
+            f"variable {empty.argmax()} has the bounds {found}; low must be under high"
+        )
     return table
 
 
@@ -46,6 +49,9 @@ class Grid:
         self.steps = np.diff(self.bounds)[:, 0] / 2**bits
         self.origin = self.bounds[:, 0] + self.midpoints * self.steps / 2
         """The coordinates of the first point."""
+        last = self.origin + (2**bits - 1) * self.steps
+        if midpoints and ((self.origin <= self.bounds[:, 0]) | (last >= self.bounds[:, 1])).any():
+            raise ValueError(f"with {bits} bits, float64 rounds a midpoint onto a bound: use fewer")
         self.lattice = Digits(count, self.bits, fused)
         self.topology = self.branches() if layout == "branches" else None
         self.dual = np.full(count, -0.5)

@@ -14,6 +14,7 @@ import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.convergence import inner_runs, warn_unless_converged
 from tngraph.algorithms.cross import plotting
+from tngraph.algorithms.cross.arithmetic import added, multiplied
 from tngraph.algorithms.cross.black_box import BlackBox, on_coordinates
 from tngraph.algorithms.cross.extremes import extremes
 from tngraph.algorithms.cross.features import features, greatest_cell
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_TOL = 1e-13  # to which the results of arithmetic are compressed
+_TOL = 1e-13  # to which a Fourier transform is compressed
 _MOST_PRODUCT_BOND = 256  # past which a product is interpolated, since its exact form is too large
 _FINEST_TOL, _COARSEST_PRODUCT_TOL = 1e-12, 1e-6  # of such interpolations
 _TOL_PER_ERROR = 4  # a learned function's error is about so much under its tolerance
@@ -57,9 +58,9 @@ class Quantics(Grid):
         `start` is a list of places that must not be missed, or a `GridFunction` to go on from.
         The options are those of `tci`.
         """
-        if isinstance(start, GridFunction):
+        if isinstance(start, GridFunction | Cross):
             start = start.tree
-        elif start is not None:
+        elif start is not None and not isinstance(start, tg.Tree):
             start = self.points(*np.reshape(start, (-1, len(self.bounds))).T)
         box = on_coordinates(f, self.coordinates, self.dims, vectors=True)
         if box.dims == self.dims:
@@ -139,14 +140,13 @@ class GridFunction(Saved):
         return self._placed(least, -1), self._placed(greatest, 1)
 
     def _placed(self, found: Optimum, sign: int) -> Optimum:
-        """At its coordinates. On branches a beam fixes one variable before it has seen the next,
-        so it may end on the wrong hill."""
-        grid = self.grid
-        if self.layout == "branches":
-            tree, guess = self.tree.to("numpy"), grid.lattice.cells(found.point[None])
-            (point,) = grid.lattice.points(greatest_cell(grid, tree * sign, guess)[None])
-            found = found._replace(point=point, value=tree.evaluate([point]).item())
-        return found._replace(point=grid.coordinates(found.point)[:, 0])
+        """At its coordinates. A beam goes by weight, so it may miss a narrow peak; and on branches
+        it fixes one variable before it has seen the next, so it may end on the wrong hill."""
+        grid, tree = self.grid, self.tree.to("numpy")
+        guess = grid.lattice.cells(found.point[None])
+        (point,) = grid.lattice.points(greatest_cell(grid, tree * sign, guess)[None])
+        value = tree.evaluate([point]).item()
+        return found._replace(point=grid.coordinates(point)[:, 0], value=value)
 
     @property
     def _is_vector(self) -> bool:
@@ -169,7 +169,7 @@ class GridFunction(Saved):
     @tg.Iterations.interruptible()
     def __add__(self, other: Any) -> "GridFunction":
         first, second = self._alike(other)
-        return first._derived((first.tree + second.tree).compress(tol=_TOL)[0], second)
+        return first._derived(added(first.tree, second.tree), second)
 
     @tg.Iterations.interruptible()
     def __mul__(self, other: Any) -> "GridFunction":
@@ -178,7 +178,7 @@ class GridFunction(Saved):
             return self._derived(self.tree * other)  # type: ignore[operator]
         first, second = self._alike(other)
         if first.tree.max_bond * second.tree.max_bond <= _MOST_PRODUCT_BOND:
-            return first._derived((first.tree * second.tree).compress(tol=_TOL)[0], second)
+            return first._derived(multiplied(first.tree, second.tree), second)
         error = max(first._error, second._error)
         tol = min(max(error, _FINEST_TOL), _COARSEST_PRODUCT_TOL)
         left, right = first.tree.to("numpy"), second.tree.to("numpy")

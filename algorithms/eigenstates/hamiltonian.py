@@ -39,12 +39,12 @@ class Hamiltonian:
         return tg.Expansion(self.environments, min(expanded, room), truncation, self.problem.random)
 
     def _room(self, block: tg.Block) -> int:
-        """The widest that the bond ahead can be, for the size of the next node."""
-        if block.ahead is None:
-            return self._most_entries
-        ahead = self.tree[self.tree.below[block.ahead]]
-        others = math.prod(ahead.shape) // ahead.size(block.ahead)
-        return max(self._most_entries // others, self._allowed_bond)
+        """The widest that a block's new bond can be, for the sizes of the two nodes on it."""
+        behind = math.prod(map(block.tensor.size, block.behind))
+        beyond = math.prod(block.tensor.shape) // behind
+        if len(block.nodes) == 1 and block.ahead is not None:
+            beyond = math.prod(self.tree[self.tree.below[block.ahead]].shape) // beyond
+        return max(self._most_entries // max(behind, beyond), self._allowed_bond)
 
     def _penalised(self, apply: Operator, block: tg.Block) -> Operator:
         if not self._overlaps:

@@ -1,5 +1,6 @@
 """Several states on one basis, swept together, so that they cannot stick in the wrong order."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
 
 _LEVEL = tg.Bond()
 _STEPS = 6  # of the local solver
+_LARGE_BLOCK = 2**14  # entries, past which half as many pay better
 _FIRST_VECTORS = 160  # of its first solve, which is at a leaf and picks the levels from the basis
 _SPARE = 4  # for so many directions of a bond, a new one is tried
 
@@ -38,7 +40,8 @@ class Levels:
             guesses = self._centre.transpose((_LEVEL, *block.legs)).data
             if was_cut:
                 self.loss += max(self._mean_energy(block, guesses) - self.energies.mean(), 0)
-            self._solve(block, guesses, _STEPS)
+            is_large = math.prod(block.tensor.shape) > _LARGE_BLOCK
+            self._solve(block, guesses, _STEPS // 2 if is_large else _STEPS)
             if block.splits:
                 was_cut = self._move_on(block, bond)
 

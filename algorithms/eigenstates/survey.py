@@ -60,7 +60,8 @@ class Survey:
         unexplained = 1 - weights.sum()  # by the small bond, if that is little
         excitation = weights @ (energies - energies[0])
         is_lower = energies[0] < self._found.energy - self._negligible
-        is_mixed = excitation > self._negligible and weights[1:].sum() > unexplained
+        is_clear = excitation > max(self._negligible, self._doubts[:1].sum())
+        is_mixed = is_clear and weights[1:].sum() > unexplained
         return bool(is_lower or is_mixed or unexplained > weights.sum())
 
     def _new_levels(self) -> Levels:
@@ -72,7 +73,8 @@ class Survey:
 
     def _needs_a_wider_bond(self) -> bool:
         tolerated = _TOLERATED * self._negligible if self._bond >= _COSTLY_BOND else 0
-        if self._doubts.max(initial=0) <= tolerated or not self.levels.loss:
+        is_capped = self.levels.loss and self.levels.rank >= self._bond
+        if self._doubts.max(initial=0) <= tolerated or not is_capped:
             return False
         # For one state it must cost no more than the descent did; for several, hold them all.
         found = self._found.state.max_bond

@@ -46,8 +46,12 @@ def correctness(options):
             wanted = "the ground state" if drawn(kind, seed).count == 1 else "several levels"
             for tool, verdict, seconds in _outcomes(kind, seed):
                 groups[wanted, tool].append((verdict, seconds))
-                if tool == "tngraph" and not (verdict.solved and verdict.converged):
-                    print(f"{kind}, seed {seed}: {verdict}", flush=True)
+                if (
+                    not (verdict.solved and verdict.converged)
+                    or verdict.understatement > _UNDERSTATED
+                ):
+                    figures = ", ".join(f"{k} {v:.2g}" for k, v in verdict._asdict().items())
+                    print(f"{tool} on {kind}, seed {seed}: {figures}, {seconds:.2g} s", flush=True)
     table = Table(
         f"DMRG on {len(kinds)} kinds of hard case, with {_MOST_SECONDS} s for each",
         *("wanted", "tool", "cases", "solved", "wrong but converged"),

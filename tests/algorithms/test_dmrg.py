@@ -258,12 +258,12 @@ def test_one_warning_at_the_callers_line(run):
 
 
 def test_a_hub_is_not_widened_past_reason():
-    """With every bond at 4, the hub would have 4**14 entries."""
-    graph = nx.Graph((max(at - 14, 0), at) for at in range(1, 29))
+    """With every bond at 4, the hub would have 4**12 entries."""
+    graph = nx.Graph((max(at - 12, 0), at) for at in range(1, 25))
     with tg.tracing() as tracer:
         result = dmrg(tg.models.ising(graph, field=0.2), 2, graph)
     sizes = [t.data.size for step in tracer.of(result.state) for t in step.new.values()]
-    assert result.converged and result.energy < -28 and max(sizes) <= 2**20
+    assert result.converged and result.energy < -24 and max(sizes) <= 2**16
 
 
 def test_the_error_is_saved(tmp_path):

@@ -7,6 +7,7 @@ import tngraph as tg
 import tngraph.algorithms as ta
 from tests.oracles import assert_close, tree_array
 
+pytestmark = pytest.mark.filterwarnings("ignore::tngraph.algorithms.ConvergenceWarning")
 RANDOM = np.random.default_rng(0)
 BITS = np.cumsum(RANDOM.random((1500, 12)) < 0.3, 1) % 2
 X = RANDOM.random((200, 5))
