@@ -18,7 +18,7 @@ from tngraph.algorithms.cross.prediction import predict
 SLACK = 10  # times the tolerance or the reported error, past which the true error is too large
 NOISE_SLACK = 100  # times the noise's standard deviation, for the largest error on a noisy function
 _ROUNDING = 1e-13  # errors under this are all alike
-_TUNING_SEEDS, _UNSEEN_SEEDS = (0, 2), (1, 3)
+_SEEDS = 5, 7  # which tngraph was not tuned on
 _BUDGET = 10**7  # evaluations, which is our default
 _TENEVA_SECONDS = 3  # for each of its settings
 _TENEVA_RANKS = (4, 4), (24, 12)  # its first rank, and the growth each half sweep
@@ -118,20 +118,16 @@ def cross(options):
     names = [name for name in KINDS if re.search(options.only, name)]
     columns = "case", "seed", "layout", "reason", "error", "reported", "evaluations", "time"
     table = Table("Cross interpolation of hard functions", *columns, "solved", "by teneva")
-    totals = []
-    for label, seeds in (("tuning", _TUNING_SEEDS), ("unseen", _UNSEEN_SEEDS)):
-        ours, theirs = [], []
-        for seed in seeds[: 1 if options.quick else None]:
-            for name in names[:: 10 if options.quick else 1]:
-                case = draw(name, seed)
-                ours.append(found := judge(case, seed))
-                theirs.append(teneva_solves(case, seed))
-                errors = f"{found.true_error:.0e}", f"{found.reported:.0e}"
-                figures = found.reason, *errors, found.evaluations, found.seconds, found.solved
-                table.row(name, seed, case.grid and case.grid.layout, *figures, theirs[-1])
-        counts = [sum(getattr(v, field) for v in ours) for field in ("wrong", "honest", "solved")]
-        totals.append((label, len(ours), *counts, sum(theirs)))
-    columns = "seeds", "cases", "wrong yet converged", f"error within {SLACK}x the reported"
+    ours, theirs = [], []
+    for seed in _SEEDS[: 1 if options.quick else None]:
+        for name in names[:: 10 if options.quick else 1]:
+            case = draw(name, seed)
+            ours.append(found := judge(case, seed))
+            theirs.append(teneva_solves(case, seed))
+            errors = f"{found.true_error:.0e}", f"{found.reported:.0e}"
+            figures = found.reason, *errors, found.evaluations, found.seconds, found.solved
+            table.row(name, seed, case.grid and case.grid.layout, *figures, theirs[-1])
+    counts = [sum(getattr(v, field) for v in ours) for field in ("wrong", "honest", "solved")]
+    columns = "cases", "wrong yet converged", f"error within {SLACK}x the reported"
     table = Table("Cross interpolation of hard functions: totals", *columns, "solved", "by teneva")
-    for total in totals:
-        table.row(*total)
+    table.row(len(ours), *counts, sum(theirs))

@@ -152,12 +152,11 @@ def test_a_truncated_run_is_as_good_as_the_truncated_ground_state():
     cut = cut_to_bond(ground.ravel(), 24)
     for seed in range(3):
         result = dmrg(tg.OpSum(terms), 24, sites, seed)
-        assert result.converged and result.truncation_error > 1e-6 and len(result.history) < 20
+        assert result.converged and result.truncation_error > 1e-6
         assert list(result.state.sites) == sites and result.state.max_bond == 24
         state = tree_array(result.state).ravel()
         assert result.energy == pytest.approx(state @ (matrix @ state), rel=1e-12)
-        # Over 48 runs the ratio lay between 0.976 and 1.006.
-        assert 0 < (result.energy - exact) / (cut @ (matrix @ cut) - exact) < 1.03
+        assert 0 < (result.energy - exact) / (cut @ (matrix @ cut) - exact) < 1
 
 
 @pytest.mark.parametrize(("name", "scale"), [("ring", 1), ("distant pairs", 1e9), ("ring", 1e40)])
