@@ -30,7 +30,7 @@ SUITES = {
     "sketching": "generative.sketching",
     "length": "ground_states.length",
     "cross": "cross.interpolation",
-    "hard_cross": "cross_correctness.cross",
+    "hard_cross": "hard_cross.cross",
     "hard_integrals": "integrals.hard",
     "integrals": "integrals.integrals",
     "optima": "optima.optima",
@@ -64,7 +64,7 @@ def main():
         os.environ.pop(name, None)
     print(import_module("benchmarks.machine").description(options.backend), flush=True)
     for suite in options.suites or SUITES:
-        module, function = SUITES[suite].split(".")
+        module, function = SUITES[suite].rsplit(".", 1)
         getattr(import_module(f"benchmarks.{module}"), function)(options)
 
 

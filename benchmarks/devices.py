@@ -22,7 +22,7 @@ def _jobs():
         "lattice 8x8, bond 8": lambda on: lattice.contract(plan, backend=on).item(),
         "its marginals": lambda on: len(lattice.to(on).marginals(plan)),
         "DMRG, 24 sites, bond 384, 2 sweeps": lambda on: (
-            dmrg(cylinder, 384, start=state, max_sweeps=2, backend=on).energy
+            dmrg(cylinder, [384] * 2, start=state, max_sweeps=2, backend=on).energy
         ),
         "Born machine, 50,000 x 40, bond 32": lambda on: (
             BornMachine(32, backend=on, **fit).fit(bits).score(bits[:500])

@@ -248,7 +248,7 @@ def length(options):
     times = []
     for sites in (100, 1000):
         result = dmrg(
-            tg.models.heisenberg(sites), 32, nodes=2, max_sweeps=4, backend=options.backend
+            tg.models.heisenberg(sites), [32] * 4, nodes=2, max_sweeps=4, backend=options.backend
         )
         times.append(Seconds(result.history[-1]["seconds"] - result.history[-2]["seconds"]))
     table.row(*times, Ratio(times[1] / times[0]))

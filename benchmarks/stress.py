@@ -57,7 +57,11 @@ JOBS = {
     "contraction of a ring": ("tensors", 2000, _ring),
     "marginals of a strip": ("length", 100, _marginals),
     "tree algebra": ("sites", 200, _algebra),
-    "DMRG": ("sites", 50, lambda n: partial(a.dmrg, tg.models.heisenberg(n), 32, max_sweeps=5)),
+    "DMRG": (
+        "sites",
+        50,
+        lambda n: partial(a.dmrg, tg.models.heisenberg(n), [32] * 5, max_sweeps=5),
+    ),
     "BornMachine": ("rows", 10_000, lambda n: _fit(a.BornMachine(**_TWO), n, 40)),
     "AdaptiveTree": ("columns", 50, lambda n: _fit(a.AdaptiveTree(8, **_TWO), 2000, n)),
     "ExactDMRG": ("rows", 20_000, lambda n: _fit(a.ExactDMRG(**_TWO), n, 30)),

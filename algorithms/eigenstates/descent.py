@@ -24,6 +24,7 @@ _SLOW = 0.3  # of all that a bond has gained: a sweep that gains less is not rep
 _RENEWED, _LEAST_RENEWED = 8, 2  # one direction in so many is new, in a sweep that expands
 _PROBE_CUTOFF = 0.01  # of the user's
 _NEGLIGIBLE = 0.01  # of what the bond costs
+_TIE = 0.1  # of the accuracy
 _IDLE_ROUNDS = 4  # of regrouping
 _SLOWEST_RATE = 0.95  # of one round's gain to the last, as far as it is extrapolated
 
@@ -85,11 +86,7 @@ class Descent:
             # The cut has lost nothing, so each of the two sweeps shows the rate of progress.
             self._gains += self._gain(before, wide.energy), self._gain(wide.energy, narrow.energy)
         else:
-            energy, gain = narrow.energy, narrow.energy - wide.energy
-            while gain > self.negligible:
-                polished = self._sweep_and_keep(1, None).energy
-                energy, gain = polished, energy - polished
-                yield "polish"
+            yield from self._polish(narrow.energy, narrow.energy - wide.energy)
             self.bond_cost = self._extrapolated(self.best.energy - wide.energy, is_capped)
             self._gains.append(self._gain(before, self.best.energy))
         # Groupings that tie can take turns for ever, so moves count only while they have paid.
@@ -164,13 +161,22 @@ class Descent:
         finer = max(_PROBE_CUTOFF * cutoff, min(cutoff, CUTOFF))
         widened = Cut(bond + self._widening // 2, bond + self._widening, finer)
         wide = sweep(self.hamiltonian, self._nodes(bond), widened, thorough=True)
-        narrow = self._sweep_and_keep(self._fixed_nodes or 1, Cut(bond, 1, cutoff))
+        narrowed = Cut(kept=bond, expanded=1, cutoff=cutoff)
+        narrow = self._sweep_and_keep(self._fixed_nodes or 1, narrowed)
         return wide, narrow
+
+    def _polish(self, energy: float, loss: float) -> Iterator[str]:
+        gain = loss  # the most that a first sweep could win back
+        while gain > self.negligible:
+            polished = self._sweep_and_keep(1, None).energy
+            energy, gain = polished, energy - polished
+            yield "polish"
 
     def _sweep_and_keep(self, nodes: int, cut: Cut | None) -> Outcome:
         outcome = self._sweep(nodes, cut, thorough=True)
-        tie = self.negligible if self.best.is_padded else 0.0
-        if outcome.energy <= self.best.energy + max(tie, self.problem.accuracy / 10):
+        # In a tie the later state wins, since it has the leaner bonds.
+        tie = self.negligible if self.best.is_padded else _TIE * self.problem.accuracy
+        if outcome.energy <= self.best.energy + tie:
             state = self.hamiltonian.tree.copy()
             self.best = Snapshot(state, outcome.energy, self._discarded, is_padded=False)
         return outcome

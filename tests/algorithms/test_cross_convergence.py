@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tngraph as tg
 from benchmarks.cross_cases import draw
-from benchmarks.cross_correctness import judge
+from benchmarks.hard_cross import judge
 from tests.oracles import all_points, assert_close, tree_array, values
 from tngraph.algorithms import BlackBox, ConvergenceWarning, Quantics, minimise, tci
 from tngraph.algorithms.cross.prediction import Submatrix, predict, predict_submatrices

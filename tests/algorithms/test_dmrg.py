@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.linalg import null_space
 from scipy.sparse.linalg import eigsh
 
 import tngraph as tg
@@ -131,6 +132,10 @@ def test_callback_and_ctrl_c():
 def test_bad_operators_are_named():
     with pytest.raises(ValueError, match=r"not Hermitian.*\[2, 3\]"):
         dmrg(tg.OpSum([*on(nx.path_graph(5)), (0.01, {2: X + 1j * Y, 3: Z})]))
+    with pytest.raises(ValueError, match=r"not Hermitian.*\[0\]"):
+        dmrg(tg.OpSum([(1, {0: X + 1j * Y}), (1e13, {})]))
+    with pytest.raises(ValueError, match="not Hermitian.*constant"):
+        dmrg(tg.models.ising(3) + 1j)
     with pytest.raises(ValueError, match="site 0 has shape"):
         tg.OpSum([(1, {0: X}), (1, {0: np.eye(3)})])
 
@@ -234,6 +239,30 @@ def test_a_schedule_of_bonds(bonds):
     assert [record["bond"] for record in result.history[: len(bonds)]] == list(bonds)
     assert result.converged and result.state.max_bond == 12
     assert result.energy == pytest.approx(plain.energy, abs=plain.error / 20)
+
+
+@pytest.mark.parametrize("begins_there", [False, True])
+def test_orthogonal_to_states_that_are_no_eigenstates(begins_there):
+    H, others = tg.models.heisenberg(8), [tg.Tree.random([2] * 8, 3, seed=at) for at in range(2)]
+    others = [dmrg(H, 2).state, others[0], others[0] + others[1] / 10]
+    result = dmrg(H, orthogonal_to=others, start=others[0] if begins_there else None)
+    rest = null_space(np.array([tree_array(other).ravel() for other in others]))
+    assert result.energy == pytest.approx(np.linalg.eigvalsh(rest.T @ H.to_dense() @ rest)[0])
+    assert max(abs(other.inner(result.state)) for other in others) < 1e-8
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e21, 1e60])
+def test_single_precision_at_any_scale(scale):
+    start = tg.Tree.random([2] * 8, 2, dtype=np.float32)
+    result = dmrg(tg.models.heisenberg(8) * scale, start=start)
+    assert result.state.dtype == np.float32
+    assert result.energy / scale == pytest.approx(-3.374932598688, abs=1e-4)
+
+
+@pytest.mark.parametrize("bond", [2**63 - 1, np.int8(127)])
+def test_a_bond_that_is_never_reached(bond):
+    result = dmrg(tg.models.heisenberg(8), bond)
+    assert result.converged and len(result.history) < 12
 
 
 def test_the_phases_are_named():

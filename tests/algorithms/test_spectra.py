@@ -9,10 +9,10 @@ from benchmarks.spectra.cases import drawn
 QUICK = [
     "ordered Ising, gap", "level crossing", "clock", "multiplets", "cluster state",
     "ferromagnet, weak field", "forced wall", "classical chain, no field", "random fields, levels",
-    "glass, square", "glass, rotated", "knapsack", "random hopping", "Wilson chain", "gauge chain",
-    "Hubbard, strong", "Bose-Hubbard, bond 8", "double wells", "nested singlets", "free spins",
-    "power law, bond 6", "toric code", "on its tree, bond 4", "classical tree", "start all up",
-    "start of broken symmetry", "false vacuum, cylinder",
+    "glass, square", "glass, rotated", "knapsack", "random hopping, over decades", "Wilson chain",
+    "gauge chain", "Hubbard, strong", "Bose-Hubbard, bond 8", "double wells", "nested singlets",
+    "free spins", "power law, bond 6", "toric code", "on its tree, bond 4", "classical tree",
+    "start all up", "start of broken symmetry", "false vacuum, cylinder",
 ]  # fmt: skip
 
 
