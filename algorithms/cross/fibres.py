@@ -3,17 +3,23 @@
 It finds the panels that an integrand needs for far fewer evaluations than a whole grid would take.
 """
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.algorithms.cross.black_box import BudgetSpent
+from tngraph.algorithms.cross.black_box import BudgetSpent, Function
+from tngraph.algorithms.cross.ends import RUNGS, Ends
 from tngraph.algorithms.cross.gauss import CHEAPER_RULES, RULE, rounding_errors
 from tngraph.algorithms.cross.integrand import InfiniteValue, Integrand
 from tngraph.algorithms.cross.panels import Panels
-from tngraph.algorithms.cross.scouting import scan
+from tngraph.algorithms.cross.scouting import DECADES, scan
 
+MAY_DIVERGE = "singularity", "slow tail"
+"""Among the reasons why refinement ends."""
+_FOR_ENDS = 1 / 2  # of the budget, at most
 _SCANNED, _LEAST_SCANNED = 2**14, 48  # on a line; on each of many fibres
 _SCANNED_IF_INFINITE = 8  # times as many
 _MOST_ENTRIES = 2**21  # in the points of one call
@@ -58,10 +64,13 @@ class Fibres:
         self.f, self.panels, self.anchors, self.only_unseen = f, panels, anchors, only_unseen
         self.values = self._at_nodes(panels, np.arange(len(panels)))
         """f dx/dt, of the shape (panels, order, anchors)."""
+        self._ends = Ends(panels.bounds, self._watched_ends(depth), self._on_ladders)
+        self.has_heavy_end = False
+        """Whether too much mass lies beyond the reach of floats, once it is refined."""
         self._probes = self._scanned(places, depth, random)
         self._noisy = np.zeros(len(panels), bool)
         self._missed = self._missed_in(np.ones(len(panels), bool))
-        self._errors = self._estimated_errors()
+        self._estimate_errors()
 
     @property
     def integrals(self) -> np.ndarray:
@@ -84,16 +93,29 @@ class Fibres:
     def unresolved(self) -> float:
         """The error that all variables bring, as a share of the mass. They meet the same noise."""
         of_rules, of_noise = self._error_shares()
-        return float(of_rules.mean(1).sum() + of_noise.mean(1).max())
+        of_ends = self._beyond / self.masses[self._ends.variable]
+        return float(of_rules.mean(1).sum() + of_noise.mean(1).max() + of_ends.mean(1).sum())
 
     def refine(self, of_integral: float, of_mass: float, reserve: float = 0) -> str:
         """Split panels until each fibre's error is within either share. Gives why it ended.
 
         It leaves `reserve` evaluations of the budget.
         """
+        reason = self._split_until(of_integral, of_mass, reserve)
+        goals = np.nan_to_num(self._goals(of_integral, of_mass), posinf=0)
+        is_heavy = (self._beyond > goals[self._ends.variable]).any(1)
+        self.has_heavy_end = bool(is_heavy.any())
+        if self.has_heavy_end and reason in ("converged", "singularity"):
+            return "slow tail" if self._ends.is_infinite[is_heavy].all() else "singularity"
+        return reason
+
+    def _goals(self, of_integral: float, of_mass: float) -> np.ndarray:
+        return np.asarray(np.maximum(of_integral * abs(self.integrals), of_mass * self.masses))
+
+    def _split_until(self, of_integral: float, of_mass: float, reserve: float) -> str:
         most = _MOST_PANELS if len(self.panels.bounds) == 1 else _MOST_GRID_PANELS
         for _ in range(_MOST_SPLITS):
-            goals = np.maximum(of_integral * abs(self.integrals), of_mass * self.masses)
+            goals = self._goals(of_integral, of_mass)
             if not np.isfinite(goals).all():
                 break
             if (np.add(*self._error_shares()) * self.masses <= goals).all():
@@ -154,14 +176,32 @@ class Fibres:
         self.panels, self.values, self._noisy = panels, values, self._noisy[parent]
         self._missed = self._missed[parent]
         self._missed[fresh] = self._missed_in(chosen[parent])[fresh]
-        self._errors = self._estimated_errors()
+        self._estimate_errors()
 
-    def _estimated_errors(self) -> np.ndarray:
-        """Of the shape (panels, anchors)."""
+    def _estimate_errors(self) -> None:
+        """Those of the panels have the shape (panels, anchors)."""
         seen = self.panels.errors(self.values)
         if self.only_unseen:
-            return np.where(self._missed > _SEEN * seen, self._missed, 0)
-        return np.asarray(np.maximum(seen, self._missed))
+            self._errors = np.where(self._missed > _SEEN * seen, self._missed, 0)
+        else:
+            self._errors = np.maximum(seen, self._missed)
+        on_ladders, self._beyond = self._ends.missed(self.panels, self.values)
+        np.add.at(self._errors, self._ends.rows(self.panels), on_ladders)
+
+    def _watched_ends(self, depth: int) -> np.ndarray:
+        """A shallow scan keeps away from the finite bounds, and so do the ladders."""
+        bounds = self.panels.bounds
+        is_affordable = RUNGS * bounds.size * len(self.anchors) <= _FOR_ENDS * self.f.room
+        return np.asarray((np.isinf(bounds) | (depth == DECADES)) & is_affordable)
+
+    def _on_ladders(self, variables: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """So far out, Python's own arithmetic may raise. Then keep the rungs before that."""
+        for rungs in range(RUNGS, 1, -1):
+            with suppress(ArithmeticError, ValueError, BudgetSpent):
+                found = self._along(variables.repeat(rungs), x[:, :rungs].ravel(), self.f.as_given)
+                found = found.reshape(len(x), rungs, len(self.anchors))
+                return np.pad(found, [(0, 0), (0, RUNGS - rungs), (0, 0)], constant_values=np.nan)
+        return np.full((*x.shape, len(self.anchors)), np.nan)
 
     def _missed_in(self, wanted: np.ndarray) -> np.ndarray:
         """The integral of |f - interpolant| by the probes, in the panels of a mask."""
@@ -195,14 +235,15 @@ class Fibres:
             lengths = np.gradient(x) if len(x) > 1 else np.zeros(1)
             parts.append((self.panels.holding(variable, x), x, lengths))
         rows, x, lengths = map(np.concatenate, zip(*parts, strict=True))
-        return _Probes(rows, x, lengths, self._along(self.panels.variable[rows], x, probing=True))
+        values = self._along(self.panels.variable[rows], x, partial(self.f, probing=True))
+        return _Probes(rows, x, lengths, values)
 
     def _at_nodes(self, panels: Panels, rows: np.ndarray, t: Any = RULE.nodes) -> np.ndarray:
         x, slopes = panels.at(rows[:, None], t)
-        values = self._along(np.repeat(panels.variable[rows], RULE.order), x.ravel())
+        values = self._along(np.repeat(panels.variable[rows], RULE.order), x.ravel(), self.f)
         return np.asarray(values.reshape(*x.shape, len(self.anchors)) * slopes[..., None])
 
-    def _along(self, variables: np.ndarray, x: np.ndarray, probing: bool = False) -> np.ndarray:
+    def _along(self, variables: np.ndarray, x: np.ndarray, f: Function) -> np.ndarray:
         """The values at each anchor, with each of these variables in turn moved to its x."""
         parts = [np.zeros((0, len(self.anchors)))]
         step = max(_MOST_ENTRIES // self.anchors.size, 1)
@@ -210,6 +251,6 @@ class Fibres:
             moved, places = variables[start : start + step], x[start : start + step]
             points = np.tile(self.anchors, (len(moved), 1, 1))
             points[np.arange(len(moved)), :, moved] = places[:, None]
-            values = self.f(points.reshape(-1, points.shape[2]), probing)
+            values = f(points.reshape(-1, points.shape[2]))
             parts.append(values.reshape(len(moved), -1))
         return np.concatenate(parts)

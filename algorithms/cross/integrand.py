@@ -38,7 +38,7 @@ class Integrand:
 
         A probe may also go so near a bound that 1 / (exp(x) - 1) fails. It then gives NaN.
         """
-        values = self._evaluated(points)
+        values = self.as_given(points)
         finite = np.isfinite(values)
         self.largest = float(abs(values[finite]).max(initial=self.largest))
         failed = np.flatnonzero(~finite)
@@ -62,7 +62,7 @@ class Integrand:
         """A pole like that of log|x - y| has no mass, if its neighbours are finite."""
         steps = np.spacing(points) * np.arange(1, points.shape[1] + 1)
         neighbours = inside(points + steps, *self.bounds.T)
-        return np.asarray(np.isfinite(self._evaluated(neighbours)))
+        return np.asarray(np.isfinite(self.as_given(neighbours)))
 
     def _near_landmark(self, points: np.ndarray) -> np.ndarray:
         low, high = self.bounds.T
@@ -81,10 +81,11 @@ class Integrand:
             going &= (abs(points - home) > np.spacing(abs(home) + 1)).any(1)
             if not going.any():
                 break
-            nearer[going] = abs(self._evaluated(points[going]))
+            nearer[going] = abs(self.as_given(points[going]))
         return nearer <= _VANISHED * self.largest
 
-    def _evaluated(self, points: np.ndarray) -> np.ndarray:
+    def as_given(self, points: np.ndarray) -> np.ndarray:
+        """The values, finite or not."""
         if len(points) > self.room:
             raise BudgetSpent
         self.evaluations += len(points)

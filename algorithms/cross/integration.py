@@ -21,6 +21,7 @@ _ADVICE = {
     "noise": "the values are noisy, have lost digits or oscillate too fast, so raise tol",
     "rounding": "the integral is too small beside the largest values, so raise tol",
     "singularity": "it may diverge; if not, raise tol, or move the singularity to a bound at 0",
+    "slow tail": "it may diverge at infinity; if not, raise tol, or substitute x = exp(u)",
     "too many panels": "it may oscillate without end; if not, raise tol or split the range",
     "only zeros": "if the function is not zero everywhere, give a place where it is not in points",
 }

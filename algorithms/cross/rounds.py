@@ -19,7 +19,7 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.cross.black_box import BudgetSpent
 from tngraph.algorithms.cross.cubature import Cubature
-from tngraph.algorithms.cross.fibres import Fibres
+from tngraph.algorithms.cross.fibres import MAY_DIVERGE, Fibres
 from tngraph.algorithms.cross.gauss import CHEAPER_RULES, RULE
 from tngraph.algorithms.cross.integrand import InfiniteValue, Integrand
 from tngraph.algorithms.cross.panels import Panels
@@ -115,7 +115,8 @@ class Rounds:
             return fibres, fibres.refine(of_integral, of_mass, reserve)
 
         deep, obstacle = refined(self.depth)
-        if obstacle != "converged" and self.depth > _SHALLOW:
+        may_be_rounding = obstacle == "noise" or not (obstacle == "converged" or deep.has_heavy_end)
+        if may_be_rounding and self.depth > _SHALLOW:
             # Near 0, (1 - cos(x)) / x**2 loses its digits. Keep away, if that is all there is.
             with suppress(BudgetSpent):
                 shallow, reason = refined(_SHALLOW)
@@ -129,7 +130,7 @@ class Rounds:
         line, reason = self._fibres(min(self.tol, _LOOSEST) / 2, self.floor / 2)
         self.value, mass = line.integrals.item(), line.masses.item()
         self.error = _or_infinity((line.unresolved + self.rounding) * mass)
-        may_diverge = reason == "singularity" and self.error > _LOOSEST * mass
+        may_diverge = reason in MAY_DIVERGE and self.error > _LOOSEST * mass
         reached = self.error <= self._goal(self.value, mass) < math.inf
         return "converged" if reached and not may_diverge else reason
 
@@ -146,7 +147,9 @@ class Rounds:
             tree, failure = self._learn(grid)
             found = self._estimate(grid, tree, unresolved)
         except InfiniteValue:
-            if obstacle == "singularity" or self.error < math.inf:
+            if obstacle in MAY_DIVERGE:
+                return obstacle
+            if self.error < math.inf:
                 return "singularity"
             raise
         if self._accept(found, failure):

@@ -127,6 +127,45 @@ def test_divergence_never_passes(f, bounds, tol):
     unconverged("diverge", of_one(f), bounds, tol)
 
 
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    ("f", "bounds", "tol", "reason"),
+    [
+        (lambda x: 1 + 1e-7 * x**-1.1, (0, 1), 1e-4, "singularity"),
+        (lambda x: 1 + 1e-10 / x, (0, 1), 1e-10, "singularity"),
+        (lambda x: 1 + 1e-9 / (1 - x), (0, 1), 1e-4, "singularity"),
+        (lambda x: np.exp(-x) + 1e-7 / (1 + x), HALF_LINE, 1e-5, "slow tail"),
+        (lambda x: np.exp(x) + 1e-12 / (1 - x), (-math.inf, 0), 1e-5, "slow tail"),
+        (np.reciprocal, (1, math.inf), 1e-10, "slow tail"),
+    ],
+)
+def test_faint_divergence_never_passes(f, bounds, tol, reason, count):
+    found = unconverged(reason, of_one(f), [bounds] + [(0, 1)] * (count - 1), tol)
+    assert found.error == math.inf
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-6])
+@pytest.mark.parametrize("rate", [1e-3, 1e-2, 0.1])
+@pytest.mark.parametrize(
+    ("f", "bounds"),
+    [
+        (lambda x, rate: 1 + 1e-8 * x ** (rate - 1), (0, 1)),
+        (lambda x, rate: 1 + 1e-8 * (1 - x) ** (rate - 1), (0, 1)),
+        (lambda x, rate: np.exp(-x) + 1e-8 * (1 + x) ** (-1 - rate), HALF_LINE),
+    ],
+)
+def test_the_error_covers_a_slow_end(f, bounds, rate, tol):
+    with warnings.catch_warnings(action="ignore"):
+        found = integrate(lambda x: f(x[:, 0], rate), bounds, tol)
+    assert abs(found.value - (1 + 1e-8 / rate)) <= 2 * found.error < 1e-4
+    assert found.converged == (found.error <= tol)
+
+
+def test_a_formula_may_raise_far_out():
+    f = np.vectorize(lambda x: 1 / (1 + math.pow(x, 4)))
+    assert_solved(integrate(of_one(f), HALF_LINE), math.pi / 8**0.5)
+
+
 def test_single_precision_reaches_its_own_tolerance():
     f = of_one(lambda x: np.exp(x.astype(np.float32)))
     assert integrate(f, (0, 1), 1e-6).converged
