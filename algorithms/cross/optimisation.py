@@ -52,6 +52,8 @@ def minimise(
 ) -> Optimum:
     """The least value of `sign * f` that TTOpt and local searches meet.
 
+    A grid that fits `max_evaluations` is enumerated, so its optimum is exact.
+
     Args:
         f: as `tci` takes it. Infinity marks a point as not allowed.
         start: points to try first.

@@ -18,6 +18,7 @@ _CONTINUOUS = 64  # positions of a variable, from which it is treated as a real 
 _COARSE = 16  # the same, from which it may be a real number on a coarse grid
 _SCOUTS, _MOST_SCOUTS = 32, 4096  # in one call
 _MOST_SHRUNK = 2  # the power of the number of variables by which scouts near a landmark shrink
+_LISTED = 4096  # points in one call, of a grid that is enumerated
 _SCANNED, _LEAST_SCANNED = 128, 16  # positions along each variable
 _WALK, _AMPLE = 1000, 4000  # evaluations for each variable: of a walk; of a large budget
 _EXPLORING = 2 / 3  # of what is left of the budget, so that a find can still be polished
@@ -39,9 +40,14 @@ class Portfolio:
         self.wide_population = 3 * self.population
         self.swept_best = math.inf
         """What the last sweep found, if that was the best so far."""
+        self.listed = 0
+        """How many points have been enumerated."""
 
     def searches(self) -> Iterator[Search]:
         """Without end. Each is to be run before the next is asked for."""
+        box = self.objective.box
+        if box.size - len(box) <= self.objective.room:
+            yield from itertools.repeat(self.list_more)
         yield self.scout
         while self.objective.least == math.inf:
             yield self.scout
@@ -63,6 +69,15 @@ class Portfolio:
             return [self.walk, self.restart, self.lines, self.walk, self.sweep]
         turns: list[Search] = [self.sweep, self.sweep, self.walk]
         return turns + [self.restart] if np.median(self.objective.sizes) >= _COARSE else turns
+
+    def list_more(self) -> None:
+        """The grid's next points in order, going on past those that are already held."""
+        box, sizes = self.objective.box, self.objective.sizes
+        known, strides = len(box), sizes.cumprod() // sizes
+        while len(box) == known and self.listed < box.size:
+            numbers = np.arange(self.listed, min(self.listed + _LISTED, box.size))
+            self.objective(numbers[:, None] // strides % sizes)
+            self.listed += len(numbers)
 
     def scout(self) -> None:
         """Random points, for as long as none is allowed."""

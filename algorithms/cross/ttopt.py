@@ -1,6 +1,6 @@
 """TTOpt: the sweeps of a cross interpolation, whose pivots are drawn to the least values."""
 
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.cross.objective import Objective
 from tngraph.algorithms.cross.pivots import Pivots, entries, product
+
+_SAMPLED = 256  # values of a site that has too many for the budget
 
 
 class TTOpt:
@@ -17,7 +19,15 @@ class TTOpt:
         self.objective, self.box, self.rank, self.random = objective, objective.box, rank, random
         # Only the pivots matter, so the tree is a bare frame for them.
         self.frame = tg.Tree.product([np.ones(1)] * len(self.box.dims), topology)
-        self.leaf = cache(partial(Pivots.leaf, self.box))
+        self.most_values = max(objective.room / rank, _SAMPLED)
+
+    def _leaf(self, site: int) -> Pivots:
+        """Every value of a site or, if no block could afford those, the best and a sample."""
+        size = self.box.dims[site]
+        if size <= self.most_values:
+            return Pivots.leaf(self.box, site)
+        values = np.union1d(self.random.integers(size, size=_SAMPLED), self.objective.point[site])
+        return Pivots.of(self.box, values[:, None], np.arange(len(self.box.dims)) == site)
 
     def scatter(self) -> None:
         """Begin again, from random points and the best."""
@@ -28,7 +38,7 @@ class TTOpt:
             drawn = rows.take(self.random.permutation(len(rows.keys))[: self.rank - 1])
             return Pivots.of(self.box, best, rows.sites).extended(drawn)
 
-        self.pivots = tg.Messages(self.frame, self.leaf, combine)
+        self.pivots = tg.Messages(self.frame, cache(self._leaf), combine)
 
     def sweep(self) -> None:
         for block in tg.sweep(self.frame, 1):

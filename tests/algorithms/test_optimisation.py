@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,6 +25,30 @@ def test_optima_on_a_grid(topology, sites):
     for least, greatest in (extremes(tree, 200), searched):
         assert_close(np.array([least.value, greatest.value]), [array.min(), array.max()])
         assert array[tuple(least.point)] == array.min()
+
+
+def test_a_grid_that_fits_the_budget_is_enumerated():
+    def needle(points):
+        return -1.0 * (points == np.arange(16) % 2).all(1)
+
+    found = minimise(needle, [2] * 16, 2**16)
+    assert found.value == -1 and found.evaluations == 2**16
+
+
+def test_enumeration_goes_on_past_the_points_that_are_held():
+    box = BlackBox(lambda points: -points[:, 0], [10**5])
+    box(np.arange(10**5 - 10)[:, None])
+    assert minimise(box, box.dims, 10).value == 1 - 10**5
+
+
+def test_memory_follows_the_budget_and_not_the_dims():
+    tracemalloc.start()
+    try:
+        found = minimise(lambda points: abs(points - 1234567).sum(1), [10**7] * 2, 3000)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found.value == 0 and peak < 2**25
 
 
 def test_a_rugged_landscape():
