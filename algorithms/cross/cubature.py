@@ -33,6 +33,23 @@ class Check(NamedTuple):
     """The points, with those that add most to the error first."""
 
 
+class _Profiles:
+    """A density of t in each panel. It has a step around each node, as wide as the node's weight."""
+
+    def __init__(self, heights: np.ndarray, weights: np.ndarray) -> None:
+        self.heights, self.weights, self.edges = heights, weights, weights.cumsum()[:-1]
+
+    def drawn(self, rows: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+        """A t in each of these panels."""
+        # With the panels end to end, both running sums reach a panel's row at its start.
+        masses = np.append(0, (self.heights * self.weights).cumsum())
+        places = np.append(0, np.tile(self.weights, len(self.heights)).cumsum())
+        return np.asarray(np.interp(rows + uniform, masses, places) - rows).clip(0, 1)
+
+    def density(self, rows: np.ndarray, t: np.ndarray) -> np.ndarray:
+        return np.asarray(self.heights[rows, np.searchsorted(self.edges, t)])
+
+
 class Cubature:
     """The grid of all the panels' nodes.
 
@@ -160,11 +177,14 @@ class Cubature:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each point's panels, its t in those, and the logarithm of its density.
 
-        A third choose panels by their mass, and a third by their width. The rest take all panels
-        alike, and crowd towards their ends.
+        A third follow the marginals, even within a panel, or in many variables no point would meet
+        the mass. A third choose panels by their width. The rest take all panels alike, and crowd
+        towards their ends.
         """
         panels, first, last = self.panels, self.panels.starts[:-1], self.panels.starts[1:] - 1
-        masses = np.nan_to_num(self.rule.weights @ abs(marginals)).sum(1) + _TINY
+        heights = np.nan_to_num(abs(marginals).sum(2)) + _TINY
+        masses = heights @ self.rule.weights
+        profiles = _Profiles(heights / masses[:, None], self.rule.weights)
         widths = panels.nodes[1][:, self.rule.order // 2]
         laws = [
             sizes / panels.totals(sizes)[panels.variable]
@@ -175,9 +195,11 @@ class Cubature:
         uniform += np.arange(len(first))
         rows = np.concatenate(list(map(np.searchsorted, np.cumsum(laws, 1), uniform)))
         rows = rows.clip(first, last)
+        t[0] = profiles.drawn(rows[: len(t[0])], t[0])
         t[-1] = _crowded(t[-1], depth, random)
         t = t.reshape(rows.shape)
         log_densities = np.log(laws)[:, rows].sum(2)
+        log_densities[0] += np.log(profiles.density(rows, t)).sum(1)
         log_densities[-1] += np.log(_crowded_density(t, depth)).sum(1)
         return rows, t, np.logaddexp.reduce(log_densities) - np.log(len(laws))
 

@@ -39,6 +39,12 @@ def test_smooth_integrals(count):
         assert found.converged and abs(found.value / exact - 1) < 1e-12
 
 
+@pytest.mark.parametrize(("power", "count"), [(3, 40), (6, 20), (2, 80)])
+def test_mass_in_a_corner_of_many_variables(power, count):
+    found = integrate(lambda x: (2 * x).prod(1) ** power + 1, [(0, 1)] * count, 1e-10, 10**6)
+    assert_solved(found, (2**power / (power + 1)) ** count + 1)
+
+
 def few(families):
     """Each family in its fewest variables, and in two."""
     pairs = [(name, count) for name, (_, counts) in families.items() for count in counts]
