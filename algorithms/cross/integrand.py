@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.algorithms.cross.black_box import BudgetSpent, Function
+from tngraph.algorithms.cross.black_box import _SCALAR_CODE, BudgetSpent, Function
 from tngraph.algorithms.cross.panels import inside
 
 _SHARES = 32  # into which an executor's batch is cut
@@ -88,7 +88,24 @@ class Integrand:
         """The values, finite or not."""
         if len(points) > self.room:
             raise BudgetSpent
+        is_first = not self.evaluations
         self.evaluations += len(points)
+        try:
+            return self._called(points)
+        except (TypeError, ValueError) as error:
+            is_plain = type(error) in (TypeError, ValueError)
+            if is_first and is_plain and any(sign in str(error) for sign in _SCALAR_CODE):
+                raise type(error)(f"{str(error).rstrip('.')}. {self._hint()}") from error
+            raise
+
+    def _hint(self) -> str:
+        hint = "The function gets many points at once: if it takes one point, pass "
+        hint += 'numpy.vectorize(f, [float], signature="(n)->()")'
+        if len(self.bounds) == 1:
+            hint += ", or if it takes one number, numpy.vectorize(f, [float])"
+        return hint
+
+    def _called(self, points: np.ndarray) -> np.ndarray:
         if self.executor is None:
             return self._checked(self.f(points), points)
         shares = np.array_split(points, min(_SHARES, len(points)))
@@ -102,12 +119,13 @@ class Integrand:
 
     def _checked(self, result: Any, points: np.ndarray) -> np.ndarray:
         values = np.asarray(result)
+        if values.shape == (len(points), 1):  # as numpy.exp gives, in one variable
+            values = values[:, 0]
         if values.shape != (len(points),) or values.dtype.kind not in "biufc":
             raise ValueError(
                 f"the function must give {len(points)} numbers for coordinates of the shape "
                 f"{points.shape}, a row for each point; it gave {values.dtype} of shape "
-                f"{values.shape}. If it takes one point, use "
-                'numpy.vectorize(f, signature="(n)->()")'
+                f"{values.shape}. {self._hint()}"
             )
         if values.dtype.kind in "fc":
             self.precision = max(self.precision, float(np.finfo(values.dtype).eps))

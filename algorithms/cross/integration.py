@@ -15,11 +15,11 @@ from tngraph.algorithms.cross.rounds import Rounds
 
 _MOST_ROUNDS = 30
 _ADVICE = {
-    "max_evaluations": "raise max_evaluations or tol. Jumps along slanted lines need very many",
+    "max_evaluations": "raise max_evaluations or tol",
     "max_bond": "raise max_bond or tol, or change variables so that no jump or ridge is slanted",
     "limit": "raise tol, or change variables so that no jump or ridge is slanted",
     "noise": "the values are noisy, have lost digits or oscillate too fast, so raise tol",
-    "rounding": "the integral is too small beside the largest values, so raise tol",
+    "rounding": "the integral is too small beside the rounding of its values, so raise tol",
     "singularity": "it may diverge; if not, raise tol, or move the singularity to a bound at 0",
     "slow tail": "it may diverge at infinity; if not, raise tol, or substitute x = exp(u)",
     "too many panels": "it may oscillate without end; if not, raise tol or split the range",
@@ -76,8 +76,7 @@ def integrate(
     # Formulas overflow far out, and the values that matter are checked.
     with tg.Iterations.interruptible(so_far), np.errstate(all="ignore"):
         reason = _run(rounds, callback)
-        advice = _ADVICE.get(reason, _ADVICE["limit"])
-        warn_unless_converged("integrate", reason, f"its error is {rounds.error:.1e}; {advice}")
+        warn_unless_converged("integrate", reason, _advice(rounds, reason))
         return _result(rounds, reason == "converged")
 
 
@@ -94,6 +93,15 @@ def _run(rounds: Rounds, callback: tg.Callback | None) -> str:
             if reason:
                 return reason
         return run.reason
+
+
+def _advice(rounds: Rounds, reason: str) -> str:
+    if reason == "max_evaluations" and np.isnan(rounds.value):
+        return "the budget ran out before a first estimate, so raise max_evaluations"
+    advice = _ADVICE.get(reason, _ADVICE["limit"])
+    if reason == "max_evaluations" and rounds.whole_grids:  # since no tree of low rank would do
+        advice += ". Jumps along slanted lines need very many"
+    return f"its error is {rounds.error:.1e}; {advice}"
 
 
 def _result(rounds: Rounds, converged: bool) -> Integral:

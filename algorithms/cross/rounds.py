@@ -42,6 +42,7 @@ _LEAST_CROSS_TOL, _MOST_CROSS_TOL = 2e-15, 1e-2
 _NOISE_PEAKS = 30  # the largest error of noisy values, over that of their integral
 _SAFETY, _MOST_CANCELLED = 3, 10  # times the change between whole grids; of their estimated error
 _SLANTED_BOND, _SLANTED_ERROR = 24, 1e-2  # a plane's tree that is over both has met a curve
+_FAINT_NOISE = 1e-11  # of the mass
 _SOUND_CROSS = 1e-11  # an error within this has been left by rounding, and not for lack of rank
 
 
@@ -132,7 +133,11 @@ class Rounds:
         self.error = _or_infinity((line.unresolved + self.rounding) * mass)
         may_diverge = reason in MAY_DIVERGE and self.error > _LOOSEST * mass
         reached = self.error <= self._goal(self.value, mass) < math.inf
-        return "converged" if reached and not may_diverge else reason
+        return "converged" if reached and not may_diverge else self._named(reason, mass)
+
+    def _named(self, obstacle: str, mass: float) -> str:
+        """Faint noise is only the rounding of x, as in cos(1e4 * x), and no fault of f."""
+        return "rounding" if obstacle == "noise" and self.error <= _FAINT_NOISE * mass else obstacle
 
     def _on_a_grid(self) -> str:
         share = _SHARE * self.fibre_tol / self.variables
@@ -157,7 +162,8 @@ class Rounds:
         if failure or self._looks_slanted(tree, found):
             return self._turn_to_whole_grids(failure or "max_evaluations")
         if obstacle != "converged" and not self.error > found.of_fibres / _SHARE**2:
-            return obstacle  # it causes much of the error, so further rounds would gain little
+            # It causes much of the error, so further rounds would gain little.
+            return self._named(obstacle, found.mass)
         return self._prepare_next(found)
 
     def _with_rule(self, fibres: Fibres, share: float) -> Panels:

@@ -178,6 +178,20 @@ def test_single_precision_reaches_its_own_tolerance():
     assert unconverged("noise", f, (0, 1)).value == pytest.approx(math.e - 1, rel=1e-6)
 
 
+def test_a_column_of_values_is_accepted():
+    assert_solved(integrate(np.exp, (0, 1)), math.e - 1)
+    assert_solved(integrate(np.vectorize(math.exp, [float]), (0, 1)), math.e - 1)
+
+
+def test_a_fast_wave_is_limited_by_rounding_and_not_by_noise():
+    found = unconverged(r"\(rounding\)", lambda x: np.cos(1e4 * x), (0, 1))
+    assert abs(found.value - math.sin(1e4) / 1e4) <= found.error < 1e-11
+
+
+def test_a_budget_too_small_for_any_estimate():
+    unconverged("before a first estimate", lambda x: x.sum(1), [(0, 1)] * 3, max_evaluations=50)
+
+
 def test_only_zeros():
     found = unconverged("only zeros", lambda x: 0 * x[:, 0], [(0, 1)] * 2, max_evaluations=10**4)
     assert found[:2] == (0, math.inf)
@@ -219,6 +233,8 @@ def test_options():
         ({"points": [2]}, "outside the bounds"),
         ({"bond": 2}, "bond"),
         ({"f": lambda x: 1.0}, "numpy.vectorize"),
+        ({"f": math.exp}, "numpy.vectorize"),
+        ({"f": lambda x: 1 if x[0] < x[1] else 0, "bounds": [(0, 1)] * 2}, "numpy.vectorize"),
         ({"f": of_one(lambda x: np.sqrt(x - 0.5))}, "nan at the point"),
         ({"f": of_one(lambda x: np.sqrt(5 - x)), "bounds": HALF_LINE}, "nan at the point"),
         ({"f": of_one(lambda x: np.where(abs(x - 0.3) < 1e-3, np.inf, 1))}, "inf at the point"),
