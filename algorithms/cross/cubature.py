@@ -34,7 +34,7 @@ class Check(NamedTuple):
 
 
 class _Profiles:
-    """A density of t in each panel. It has a step around each node, as wide as the node's weight."""
+    """A density of t in each panel. It has a step around each node, as wide as its weight."""
 
     def __init__(self, heights: np.ndarray, weights: np.ndarray) -> None:
         self.heights, self.weights, self.edges = heights, weights, weights.cumsum()[:-1]

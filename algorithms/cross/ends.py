@@ -20,7 +20,8 @@ _NEAREST, _FARTHEST = 1e-300, 1e140  # a tail's dx/dt is the square of its dista
 _LEAST_FLOATS = 16  # from a bound: nearer to it, f is mostly rounding
 _LEAST_SPAN = 2.0**12  # the ratio of a ladder's first and last distances
 _NEAR = 1 / 16  # of a range: a ladder that must start farther out says nothing of its end
-_LEAST_RATE = 1e-6  # a density that falls more slowly is level, but for rounding
+_LEAST_FALL = 0.03  # between the last rungs: less may be only the smooth part of f fading out
+_LEAST_GROWTH = 1.001  # of f along a ladder, if it is singular
 _SAFETY = 3  # since the density of 1 / (x log(x)**2) falls ever more slowly
 _EPSILON, _TINY = np.finfo(float).eps, np.finfo(float).tiny
 
@@ -38,13 +39,22 @@ class Ends:
         along: Callable[[np.ndarray, np.ndarray], np.ndarray],
     ) -> None:
         origins, first, last, fits = _spans(bounds)
-        self.variable, self.side = np.nonzero(watched & fits)
-        ends = self.variable, self.side
-        self.is_infinite, self._origins = np.isinf(bounds[ends]), origins[ends][:, None]
+        ends = np.nonzero(watched & fits)
+        (variable, side), is_infinite = ends, np.isinf(bounds[ends])
+        directions = np.where(is_infinite == side, 1, -1)[:, None]
         first, last = np.log(first[ends])[:, None], np.log(last[ends])[:, None]
-        directions = np.where(self.is_infinite == self.side, 1, -1)[:, None]
-        self._x = self._origins + directions * np.exp(first + (last - first) * _SPACING)
-        self._values = along(self.variable, self._x)
+        x = origins[ends][:, None] + directions * np.exp(first + (last - first) * _SPACING)
+        values = along(variable, x)
+
+        # Most ends hide nothing: f does not grow towards a bound, or is zero far out.
+        ceilings = np.where(is_infinite[:, None, None], 0, _LEAST_GROWTH * abs(values[:, :1]))
+        kept = (abs(values) > ceilings).any((1, 2))
+        self.variable, self.side, self.is_infinite = variable[kept], side[kept], is_infinite[kept]
+        self._x, self._values, self._origins = x[kept], values[kept], origins[ends][kept, None]
+        if kept.any():
+            self._fit()
+
+    def _fit(self) -> None:
         self._levels = self._level(self._x)[..., None]
 
         # A ladder stops where the formula first overflows.
@@ -53,7 +63,8 @@ class Ends:
         logs = np.where(is_sound, logs, np.nan)
         # Each stretch between two rungs is known by the rung that is nearer to the end.
         self._log_densities = logs[:, 1:]
-        self._rates = -np.diff(logs, axis=1) / np.diff(self._levels, axis=1)
+        self._falls = -np.diff(logs, axis=1)
+        self._rates = self._falls / np.diff(self._levels, axis=1)
         self._last = np.maximum(is_sound.sum(1, keepdims=True) - 2, 0)
 
     def _level(self, x: np.ndarray) -> np.ndarray:
@@ -69,6 +80,9 @@ class Ends:
 
         Splits can lower the first. The second is infinite if the density does not fall.
         """
+        if not len(self.variable):
+            nothing = np.zeros((0, values.shape[2]))
+            return nothing, nothing
         rows = self.rows(panels)
         outermost = panels.nodes[0][rows, self.side * (RULE.order - 1)]
         reached = self._level(outermost[:, None])[..., None]
@@ -82,14 +96,17 @@ class Ends:
 
         passed = np.maximum(reached - stops, 0)
         densities = shares * np.exp(self._log_densities - self._rates * passed)
-        density, rate = (
-            np.take_along_axis(a, self._last, 1)[:, 0] for a in (densities, self._rates)
+        density, rate = self._at_last(densities), self._at_last(self._rates)
+        beyond = np.where(
+            self._at_last(self._falls) > _LEAST_FALL, _SAFETY * density / rate, np.inf
         )
-        beyond = np.where(rate > _LEAST_RATE, _SAFETY * density / rate, np.inf)
         # Where f vanishes at a bound, what is left of it is rounding, which need not fall.
-        masses = panels.totals(RULE.weights @ abs(values))[self.variable]
-        beyond = np.where(density > _EPSILON * np.nan_to_num(masses, posinf=0), beyond, 0)
+        masses = panels.totals(np.nan_to_num(RULE.weights @ abs(values), posinf=0))
+        beyond = np.where(density > _EPSILON * masses[self.variable], beyond, 0)
         return np.where(np.isinf(beyond), 0, along), beyond  # no split helps a divergent end
+
+    def _at_last(self, of_stretches: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(of_stretches, self._last, 1)[:, 0]
 
     def _unexplained(self, panels: Panels, values: np.ndarray) -> np.ndarray:
         """The share of f at each rung but the first that the end's interpolant does not give."""
@@ -97,7 +114,9 @@ class Ends:
         predicted = RULE.lagrange(panels.own_coordinate(rows[:, None], x)) @ values[rows]
         known = self._values[:, 1:] * panels.slopes(rows[:, None], x)[..., None]
         misses = abs(known - predicted) - rounding_errors(values[rows])[:, None]
-        return np.asarray(np.fmin(np.maximum(misses, 0) / abs(known), 1))
+        # A formula like sin(pi * x) shifts x by a float, which is much of its distance from 1.
+        shifts = np.spacing(abs(self._origins)) / abs(x - self._origins)
+        return np.asarray(np.fmin(np.maximum(misses / abs(known) - shifts[..., None], 0), 1))
 
 
 def _spans(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -106,7 +106,8 @@ class Fibres:
         is_heavy = (self._beyond > goals[self._ends.variable]).any(1)
         self.has_heavy_end = bool(is_heavy.any())
         if self.has_heavy_end and reason in ("converged", "singularity"):
-            return "slow tail" if self._ends.is_infinite[is_heavy].all() else "singularity"
+            heaviest = self._beyond.max(1).argmax()
+            return "slow tail" if self._ends.is_infinite[heaviest] else "singularity"
         return reason
 
     def _goals(self, of_integral: float, of_mass: float) -> np.ndarray:
@@ -196,12 +197,14 @@ class Fibres:
 
     def _on_ladders(self, variables: np.ndarray, x: np.ndarray) -> np.ndarray:
         """So far out, Python's own arithmetic may raise. Then keep the rungs before that."""
+        values = np.full((*x.shape, len(self.anchors)), np.nan)
         for rungs in range(RUNGS, 1, -1):
             with suppress(ArithmeticError, ValueError, BudgetSpent):
                 found = self._along(variables.repeat(rungs), x[:, :rungs].ravel(), self.f.as_given)
-                found = found.reshape(len(x), rungs, len(self.anchors))
-                return np.pad(found, [(0, 0), (0, RUNGS - rungs), (0, 0)], constant_values=np.nan)
-        return np.full((*x.shape, len(self.anchors)), np.nan)
+                values = values.astype(found.dtype)
+                values[:, :rungs] = found.reshape(len(x), rungs, len(self.anchors))
+                break
+        return values
 
     def _missed_in(self, wanted: np.ndarray) -> np.ndarray:
         """The integral of |f - interpolant| by the probes, in the panels of a mask."""

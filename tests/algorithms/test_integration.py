@@ -39,7 +39,7 @@ def test_smooth_integrals(count):
         assert found.converged and abs(found.value / exact - 1) < 1e-12
 
 
-@pytest.mark.parametrize(("power", "count"), [(3, 40), (6, 20), (2, 80)])
+@pytest.mark.parametrize(("power", "count"), [(3, 40), (6, 20), (3, 60)])
 def test_mass_in_a_corner_of_many_variables(power, count):
     found = integrate(lambda x: (2 * x).prod(1) ** power + 1, [(0, 1)] * count, 1e-10, 10**6)
     assert_solved(found, (2**power / (power + 1)) ** count + 1)
@@ -91,6 +91,7 @@ def test_a_gaussian_of_any_scale_is_found(decades, offset, low):
         (lambda x: (1 - np.cos(x)) / x**2, (0, 1), special.sici(1)[0] + np.cos(1) - 1),
         (lambda x: x**0.5 / (np.exp(x) - 1), HALF_LINE, special.gamma(1.5) * special.zeta(1.5)),
         (lambda x: np.exp(-(x**2)) * np.cosh(x), LINE, np.pi**0.5 * np.exp(0.25)),
+        (lambda x: np.sin(np.pi * x) ** -0.5, (0, 1), special.beta(0.25, 0.5) / np.pi),
         (lambda x: np.exp(-1e30 * x), HALF_LINE, 1e-30),
         (lambda x: 1e-300 * (x < 0.3), (0, 1), 3e-301),
     ],
@@ -139,7 +140,7 @@ def test_divergence_never_passes(f, bounds, tol):
     [
         (lambda x: 1 + 1e-7 * x**-1.1, (0, 1), 1e-4, "singularity"),
         (lambda x: 1 + 1e-10 / x, (0, 1), 1e-10, "singularity"),
-        (lambda x: 1 + 1e-9 / (1 - x), (0, 1), 1e-4, "singularity"),
+        (lambda x: 1 + 1e-11 / (1 - x), (0, 1), 1e-4, "singularity"),
         (lambda x: np.exp(-x) + 1e-7 / (1 + x), HALF_LINE, 1e-5, "slow tail"),
         (lambda x: np.exp(x) + 1e-12 / (1 - x), (-math.inf, 0), 1e-5, "slow tail"),
         (np.reciprocal, (1, math.inf), 1e-10, "slow tail"),
@@ -163,7 +164,8 @@ def test_faint_divergence_never_passes(f, bounds, tol, reason, count):
 def test_the_error_covers_a_slow_end(f, bounds, rate, tol):
     with warnings.catch_warnings(action="ignore"):
         found = integrate(lambda x: f(x[:, 0], rate), bounds, tol)
-    assert abs(found.value - (1 + 1e-8 / rate)) <= 2 * found.error < 1e-4
+    assert abs(found.value - (1 + 1e-8 / rate)) <= 2 * found.error
+    assert found.error < 1e-4 or (rate < 0.1 and f(1 - 1e-15, rate) > 2)  # floats are coarse at 1
     assert found.converged == (found.error <= tol)
 
 
