@@ -19,7 +19,7 @@ _MOST_ENTRIES = 2**21  # in the points of one call
 _SHARES = 32  # into which an executor's batch is cut
 _ABSENT = -1  # the row of a value that is not held
 # What NumPy and Python say when code that was written for one point meets an array.
-_SCALAR_CODE = (
+SCALAR_CODE = (
     "to Python scalars",
     "truth value of an array",
     "to a scalar",
@@ -122,7 +122,7 @@ class BlackBox(tg.io.Result):
                 results = self._shared(parts, points, keep)
         except (TypeError, ValueError) as error:
             is_plain = type(error) in (TypeError, ValueError)
-            if is_plain and not self._rows and any(sign in str(error) for sign in _SCALAR_CODE):
+            if is_plain and not self._rows and any(sign in str(error) for sign in SCALAR_CODE):
                 raise type(error)(f"{str(error).rstrip('.')}. {self._hint()}") from error
             raise
         for part, result in zip(parts, results, strict=True):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.algorithms.cross.black_box import _SCALAR_CODE, BudgetSpent, Function
+from tngraph.algorithms.cross.black_box import SCALAR_CODE, BudgetSpent, Function
 from tngraph.algorithms.cross.panels import inside
 
 _SHARES = 32  # into which an executor's batch is cut
@@ -94,7 +94,7 @@ class Integrand:
             return self._called(points)
         except (TypeError, ValueError) as error:
             is_plain = type(error) in (TypeError, ValueError)
-            if is_first and is_plain and any(sign in str(error) for sign in _SCALAR_CODE):
+            if is_first and is_plain and any(sign in str(error) for sign in SCALAR_CODE):
                 raise type(error)(f"{str(error).rstrip('.')}. {self._hint()}") from error
             raise
 
