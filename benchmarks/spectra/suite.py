@@ -5,63 +5,56 @@ import warnings
 from collections import defaultdict
 
 from benchmarks import harness
-from benchmarks.harness import Seconds, Table
+from benchmarks.harness import Table
 from benchmarks.spectra import peers, verdicts
-from benchmarks.spectra.cases import KINDS, Case, drawn
-from benchmarks.spectra.terms import chain, exchange
+from benchmarks.spectra.cases import KINDS, drawn
 
-_SEEDS = 1, 3  # odd ones, since tngraph was tuned on the even
+# Odd seeds, since tngraph was tuned on even ones. The peers are too slow to be given them all.
+_SHARED_SEED, _MORE_SEEDS = 1, (3, 5)
 _MOST_SECONDS = 60
 _UNDERSTATED = 10
 _TOOLS = {"tngraph": verdicts.ours, "TeNPy": peers.tenpy, "quimb": peers.quimb}
-_WARM_UP = Case(exchange(chain(5), spin=1.5), bond=11)
 _NO_ANSWER = verdicts.Verdict(miss=float("inf"), converged=False, understatement=float("nan"))
 
 
 def _attempt(tool, kind, seed):
     warnings.simplefilter("ignore")
     with harness.threads(1):
-        _TOOLS[tool](_WARM_UP, seed)
         try:
-            return harness.once(lambda: _TOOLS[tool](drawn(kind, seed), seed))
+            return _TOOLS[tool](drawn(kind, seed), seed)
         except Exception as error:  # a tool that fails has not solved the case
             print(f"{tool} failed on {kind}, seed {seed}: {error!r:.100}", flush=True)
             return None
 
 
-def _outcomes(kind, seed):
-    """For each tool that can try the case: its verdict and its time."""
-    for tool in _TOOLS if drawn(kind, seed).count == 1 else ("tngraph", "TeNPy"):
-        run = harness.isolated(_attempt, tool, kind, seed, timeout=_MOST_SECONDS, forked=True)
-        verdict = verdicts.judged(kind, seed, run.result) if run else _NO_ANSWER
-        yield tool, verdict, run.seconds if run else _MOST_SECONDS
+def _verdicts(kind, seed):
+    """For each tool that tries the case."""
+    peers_names = ["TeNPy", "quimb"] if drawn(kind, seed).count == 1 else ["TeNPy"]
+    for tool in ["tngraph", *peers_names] if seed == _SHARED_SEED else ["tngraph"]:
+        answer = harness.isolated(_attempt, tool, kind, seed, timeout=_MOST_SECONDS, forked=True)
+        yield tool, verdicts.judged(kind, seed, answer) if answer else _NO_ANSWER
 
 
 def correctness(options):
     harness.kernels_on_disk("float32", "float64", "complex128")
     kinds = [kind for kind in KINDS if re.search(options.only, kind)][:: 8 if options.quick else 1]
     groups = defaultdict(list)
-    for seed in _SEEDS[: 1 if options.quick else None]:
+    for seed in (_SHARED_SEED, *(() if options.quick else _MORE_SEEDS)):
         for kind in kinds:
-            wanted = "the ground state" if drawn(kind, seed).count == 1 else "several levels"
-            for tool, verdict, seconds in _outcomes(kind, seed):
-                groups[wanted, tool].append((verdict, seconds))
-                if (
-                    not (verdict.solved and verdict.converged)
-                    or verdict.understatement > _UNDERSTATED
-                ):
-                    figures = ", ".join(f"{k} {v:.2g}" for k, v in verdict._asdict().items())
-                    print(f"{tool} on {kind}, seed {seed}: {figures}, {seconds:.2g} s", flush=True)
+            wanted = "ground state" if drawn(kind, seed).count == 1 else "several levels"
+            for tool, verdict in _verdicts(kind, seed):
+                groups["shared" if seed == _SHARED_SEED else "more", wanted, tool].append(verdict)
+                if not verdict.solved or verdict.understatement > _UNDERSTATED:
+                    print(f"{tool} on {kind}, seed {seed}: {verdict}", flush=True)
     table = Table(
         f"DMRG on {len(kinds)} kinds of hard case, with {_MOST_SECONDS} s for each",
-        *("wanted", "tool", "cases", "solved", "wrong but converged"),
-        *(f"error understated over {_UNDERSTATED} times", "median time"),
+        *("seeds", "wanted", "tool", "cases", "solved", "wrong but converged", "no answer"),
+        f"error understated over {_UNDERSTATED} times",
     )
-    for (wanted, tool), rows in sorted(groups.items(), key=lambda item: item[0][0], reverse=True):
-        found, times = zip(*rows, strict=True)
+    for group, found in groups.items():
         solved = sum(verdict.solved for verdict in found)
         false = sum(verdict.converged and not verdict.solved for verdict in found)
+        unanswered = sum(verdict is _NO_ANSWER for verdict in found)
         understated = sum(verdict.understatement > _UNDERSTATED for verdict in found)
-        estimates = understated if tool == "tngraph" else None
-        median = Seconds(sorted(times)[len(times) // 2])
-        table.row(wanted, tool, len(rows), solved, false, estimates, median)
+        estimates = understated if "tngraph" in group else None
+        table.row(*group, len(found), solved, false, unanswered, estimates)
