@@ -95,9 +95,11 @@ class Search:
     def _result(self, run: tg.Iterations) -> Eigenstate:
         problem, best, error = self.problem, self._leader.best, self._leader.error
         state, energy = best.state, best.energy
-        if best.is_padded:
+        # A run that may be taken up again keeps its spare directions, which do no harm.
+        must_shrink = state.max_bond > problem.max_bond or (best.is_padded and run.converged)
+        if must_shrink:
             state = state.compress(problem.max_bond, math.sqrt(CUTOFF * len(state)))[0]
-        if best.is_padded or problem.lower:
+        if must_shrink or problem.lower or energy == math.inf:
             energy = state.expectation(problem.H).real
         if self.survey:
             error = self.survey.error(0, energy, error)
