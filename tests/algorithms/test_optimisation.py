@@ -98,6 +98,7 @@ def test_a_small_grid_with_holes_is_solved(dims, share, seed):
 
 @given(st.integers(1, 600), st.integers(1, 52), st.booleans())
 def test_the_best_point_seen_is_given_within_the_budget(budget, bits, midpoints):
+    midpoints &= bits <= 50  # past that, floats round the last one onto its bound
     grid, seen = Quantics([(-1, 2), (0, 5)], bits, midpoints=midpoints), []
 
     def f(x, y):
