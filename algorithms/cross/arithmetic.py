@@ -32,14 +32,15 @@ def _levelled(tree: tg.Tree) -> tg.Tree:
 def _compressed(tree: tg.Tree) -> tg.Tree:
     """The first sweep cuts nothing. After it, the centre holds some of the function's own values,
     and so tells what is small."""
-    shift = 0
+    shift, limits = 0, np.finfo(tree.dtype)
+    least_pivot = float(limits.tiny / limits.eps)  # to divide by less could overflow
     for block in tg.sweep(tree, 1):
         shift += (power := _power_of_two(block.tensor.data))
-        block.commit(block.tensor / 2.0**power, partial(_interpolated, 0.0))
+        block.commit(block.tensor / 2.0**power, partial(_interpolated, least_pivot))
     largest = 0.0
     for block in tg.sweep(tree, 1):
         largest = max(largest, _largest(block.tensor.data))
-        atol = _ROUNDING * float(np.finfo(tree.dtype).eps) * largest
+        atol = _ROUNDING * float(limits.eps) * largest
         block.commit(block.tensor, partial(_interpolated, atol))
     return tree.with_arrays(tree.arrays, tree.exponent + shift)
 

@@ -26,6 +26,14 @@ def test_a_sum_keeps_a_narrow_peak(scale):
     assert np.allclose((raised * (peak + 2))(*at) / scale, (1 + exact(*at)) * (2 + exact(*at)))
 
 
+def test_a_product_of_complex_functions_whose_tails_underflow():
+    grid = Quantics([(-8, 8)] * 2, 20, "branches")
+    spectrum = grid.interpolate(lambda x, y: np.exp(-np.pi * (x**2 + y**2)), 1e-6).fourier()
+    kernel = spectrum.grid.interpolate(lambda p, q: np.exp(-2 * (p**2 + q**2)), 1e-6, [(0, 0)])
+    p, q = np.random.default_rng(0).integers(-40, 40, (2, 200)) / 16
+    assert np.allclose((spectrum * kernel)(p, q), spectrum(p, q) * kernel(p, q), atol=1e-6)
+
+
 def test_sums_are_compressed(backend):
     wave = Quantics((0, 1)).interpolate(lambda x: np.sin(40 * x))
     total = wave = type(wave)(wave.grid, wave.tree.to(backend))
