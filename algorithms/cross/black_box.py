@@ -19,7 +19,7 @@ _MOST_ENTRIES = 2**21  # in the points of one call
 _SHARES = 32  # into which an executor's batch is cut
 _ABSENT = -1  # the row of a value that is not held
 # What NumPy and Python say when code that was written for one point meets an array.
-SCALAR_CODE = (
+_SCALAR_CODE = (
     "to Python scalars",
     "truth value of an array",
     "to a scalar",
@@ -121,9 +121,8 @@ class BlackBox(tg.io.Result):
             else:
                 results = self._shared(parts, points, keep)
         except (TypeError, ValueError) as error:
-            is_plain = type(error) in (TypeError, ValueError)
-            if is_plain and not self._rows and any(sign in str(error) for sign in SCALAR_CODE):
-                raise type(error)(f"{str(error).rstrip('.')}. {self._hint()}") from error
+            if not self._rows:
+                explain_scalar_code(error, self._hint())
             raise
         for part, result in zip(parts, results, strict=True):
             rows[part] = result
@@ -226,6 +225,13 @@ class BlackBox(tg.io.Result):
 
     def _key_bytes(self) -> int:
         return (self.size.bit_length() + 7) // 8
+
+
+def explain_scalar_code(error: Exception, hint: str) -> None:
+    """Raises the error again with the hint, if it looks like code for one point given many."""
+    is_plain = type(error) in (TypeError, ValueError)
+    if is_plain and any(sign in str(error) for sign in _SCALAR_CODE):
+        raise type(error)(f"{str(error).rstrip('.')}. {hint}") from error
 
 
 def _not_saved(points: np.ndarray) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.algorithms.cross.black_box import SCALAR_CODE, BudgetSpent, Function
+from tngraph.algorithms.cross.black_box import BudgetSpent, Function, explain_scalar_code
 from tngraph.algorithms.cross.panels import inside
 
 _SHARES = 32  # into which an executor's batch is cut
@@ -93,9 +93,8 @@ class Integrand:
         try:
             return self._called(points)
         except (TypeError, ValueError) as error:
-            is_plain = type(error) in (TypeError, ValueError)
-            if is_first and is_plain and any(sign in str(error) for sign in SCALAR_CODE):
-                raise type(error)(f"{str(error).rstrip('.')}. {self._hint()}") from error
+            if is_first:
+                explain_scalar_code(error, self._hint())
             raise
 
     def _hint(self) -> str:
