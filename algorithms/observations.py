@@ -1,0 +1,89 @@
+"""How much evidence weighted rows are, and how a part of it is held out.
+
+A table in which a row is repeated, and one in which it has that weight, merge to the same
+observations in the same order. So they give the same model.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.estimator import checked_weights
+
+_MOST_COUNT, _MOST_DRAWN = 2**50, 2**20
+
+
+class Observations(NamedTuple):
+    rows: np.ndarray
+    """Their numbers in the user's table."""
+    weights: np.ndarray
+    """Above zero, and in numbers of rows: their sum is the effective size of the sample."""
+    counts: np.ndarray
+    """How many separate observations each row is."""
+
+    @classmethod
+    def of(cls, sample_weight: tg.Array, rows: int, counted: bool = False) -> "Observations":
+        """Whole weights, of which the least is 1, count their rows; so do any, if `counted`.
+        Others only say how much each row matters, as a survey's do, and their scale is free."""
+        weights = checked_weights(sample_weight, rows)
+        kept = np.flatnonzero(weights)
+        weights = weights[kept]
+        are_whole = weights.max() < _MOST_COUNT and not (weights % 1).any()
+        if are_whole and (counted or weights.min() == 1):
+            return cls(kept, weights, weights.astype(np.int64))
+        weights = weights / weights.max()
+        weights *= weights.sum() / (weights @ weights)  # Kish's effective sample size
+        return cls(kept, weights, np.ones(len(kept), np.int64))
+
+    def dense(self, rows: int) -> np.ndarray:
+        """The weight of each row of the user's table."""
+        return np.bincount(self.rows, self.weights, rows)
+
+    def merged(self, keys: np.ndarray) -> "Observations":
+        """One for each distinct row of `keys`, which has a row for each of the user's."""
+        keys = np.ascontiguousarray(keys[self.rows])
+        whole = keys.view(np.dtype((np.void, keys.shape[1] * keys.itemsize))).ravel()
+        _, first, places = np.unique(whole, return_index=True, return_inverse=True)
+        counts = np.bincount(places, self.counts).astype(np.int64)
+        return Observations(self.rows[first], np.bincount(places, self.weights), counts)
+
+    def split(self, share: float, random: np.random.Generator) -> "Split":
+        """With about that share held out, and at least one observation on each side."""
+        total = int(self.counts.sum())
+        if not 0 < share < 1 or total < 2:
+            raise ValueError(
+                f"cannot hold out a share {share} of {total} rows, with 1 sample a side"
+            )
+        size = min(max(round(share * total), 1), total - 1)
+        return self._parted(_drawn(self.counts, size, random))
+
+    def folds(self, count: int, random: np.random.Generator) -> Iterator["Split"]:
+        """Each observation is held out once. There must be at least `count` of them."""
+        left = self.counts
+        for remaining in range(count, 0, -1):
+            held = _drawn(left, int(left.sum()) // remaining, random)
+            left = left - held
+            yield self._parted(held)
+
+    def _parted(self, held: np.ndarray) -> "Split":
+        return Split(self._part(self.counts - held), self._part(held))
+
+    def _part(self, counts: np.ndarray) -> "Observations":
+        kept = counts > 0
+        weights = self.weights * (counts / self.counts)
+        return Observations(self.rows[kept], weights[kept], counts[kept])
+
+
+class Split(NamedTuple):
+    training: Observations
+    held_out: Observations
+
+
+def _drawn(counts: np.ndarray, size: int, random: np.random.Generator) -> np.ndarray:
+    """How many of each row are among `size` observations, drawn without replacement."""
+    if size > _MOST_DRAWN:  # of so many, the exact number does not matter
+        return random.binomial(counts, size / counts.sum())
+    places = random.choice(int(counts.sum()), size, replace=False)
+    return np.bincount(np.searchsorted(counts.cumsum(), places, "right"), minlength=len(counts))

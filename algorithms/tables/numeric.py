@@ -1,0 +1,208 @@
+"""Columns of numbers, dates and durations."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.stats import genpareto
+
+import tngraph as tg
+from tngraph.algorithms.tables import cells, reading, times
+from tngraph.algorithms.tables.columns import MISSING, Column, Encoded, Range, code_dtype, novelty
+
+_BELOW, _ABOVE = 0, 1
+_NOVELTY_OF_BITS = 1e-9
+_LARGEST = 1e300  # so that differences are in range
+
+
+@dataclass(eq=False)
+class Numbers(Column):
+    """A value is uniform within its cell. Where the next cell does not touch, a cell also has a
+    margin, which reaches half way there, and in which its reserved share falls off as a tail."""
+
+    low: np.ndarray = field(repr=False)
+    high: np.ndarray = field(repr=False)
+    reserved: np.ndarray = field(repr=False)
+    """Of (2, cells): each cell's share for its margin below, and for that above."""
+    tail_scales: np.ndarray = field(repr=False)
+    tail_shape: float
+    """Of a generalised Pareto distribution: 0 for exponential tails, 1 for inverse squares."""
+    least: float
+    most: float
+    step: float
+    """What all values were multiples of, or 0. It rounds the results, and changes no score."""
+    time: times.Form | None = None
+
+    @classmethod
+    def learn(
+        cls,
+        name: Hashable,
+        column: tg.Array,
+        weights: np.ndarray | None,
+        time: times.Form | None = None,
+    ) -> Self:
+        values, counts = _distinct(_read(name, column, time), weights)
+        if max(-values[0], values[-1]) > _LARGEST:
+            raise ValueError(f"column {name!r} has numbers past {_LARGEST:g}: scale it")
+        is_bit = time is None and len(values) <= 2 and set(values) <= {0, 1}
+        if is_bit:  # which may have been constant by chance
+            counts = np.bincount(values.astype(int), counts, 2)
+            values = np.array([0.0, 1.0])
+        low, high, first = cells.cut(values, counts)
+        in_cells = np.add.reduceat(counts, first)
+        outermost = np.array([counts[first], counts[np.append(first[1:], len(values)) - 1]])
+        reaches = _reaches(low, high)
+        novel = (reaches > 0) * (_NOVELTY_OF_BITS if is_bit else novelty(outermost))
+        scales = np.where(high > low, high - low, reaches.min(0))
+        steps = [step for step in (times.DAY, 1.0)[time is None :] if not (values % step).any()]
+        return cls(
+            name,
+            str(column.dtype),
+            in_cells,
+            low,
+            high,
+            novel / (np.maximum(in_cells, 1) + novel.sum(0)),
+            np.where(np.isfinite(scales), scales, abs(low) + (low == 0)),
+            1.0,
+            float(values[0]),
+            float(values[-1]),
+            max(steps, default=0.0),
+            time,
+        )
+
+    @cached_property
+    def continuous(self) -> bool:
+        return bool((self.high > self.low).any())
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        return self.low + (self.high - self.low) / 2  # type: ignore[no-any-return]
+
+    def numbers(self, column: tg.Array) -> np.ndarray:
+        """The values, with NaN where they are missing. Times are in seconds."""
+        return _read(self.name, column, self.time)
+
+    def encode(self, column: tg.Array, shares: bool = False) -> Encoded:
+        values = self.numbers(column)
+        with np.errstate(invalid="ignore"):
+            codes = values.astype(code_dtype(self.size))
+        are_codes = self._are_codes and codes.min() >= 0 and codes.max() < self.size
+        if are_codes and (codes == values).all():
+            return Encoded(codes, None, self._log_inside.take(codes) if shares else 0.0)
+        codes = self.cell_of(values)
+        missing = np.isnan(values)
+        log_shares = np.where(missing, 0, self._log_shares(values, codes)) if shares else 0.0
+        codes[missing] = MISSING
+        return Encoded(codes, missing if missing.any() else None, log_shares)
+
+    def cell_of(self, values: np.ndarray) -> np.ndarray:
+        """The cell that holds each number, or is nearest to it."""
+        if self.size > 8:
+            return np.searchsorted(self._borders, values, "right").astype(code_dtype(self.size))
+        codes = np.zeros(len(values), np.int8)
+        for border in self._borders:  # faster than a search
+            codes += values >= border
+        return codes
+
+    def decode(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
+        if not self.continuous:
+            return self.restored(self.low).take(codes)
+        if random is None:
+            return self.restored(self.centres[codes])
+        return self.restored(random.uniform(self.low[codes], self.high[codes]))
+
+    def restored(self, values: np.ndarray) -> np.ndarray:
+        """Numbers as the user has them: within the training range, and rounded like its values."""
+        if self.step:
+            values = np.floor(values / self.step + 0.5) * self.step
+        values = values.clip(self.least, self.most)
+        if self.time:
+            return times.from_seconds(values, self.time)
+        return values.astype(int) if "int" in self.dtype.lower() and self._fits_int else values
+
+    def groups(self, most: int) -> np.ndarray:
+        if self.size <= most:
+            return np.arange(self.size)
+        counts = self.counts + 0.5
+        quantiles = (counts.cumsum() - counts / 2) / counts.sum()
+        return np.unique((quantiles * most).astype(int), return_inverse=True)[1]
+
+    def limits(self, span: Range) -> tuple[float, float]:
+        """The least and the greatest number that `restored` puts within the range."""
+        ends = np.fromiter([span.start, span.stop], object)
+        ends[[end in (np.inf, -np.inf) for end in ends]] = None
+        numbers = self.numbers(ends)
+        start, stop = np.where(np.isnan(numbers), [-np.inf, np.inf], numbers)
+        start = start if span.holds_start else np.nextafter(start, np.inf)
+        stop = stop if span.holds_stop else np.nextafter(stop, -np.inf)
+        if self.step:
+            start = (np.ceil(start / self.step) - 0.5) * self.step
+            stop = np.nextafter((np.floor(stop / self.step) + 0.5) * self.step, -np.inf)
+        return float(start), float(stop)
+
+    def overlaps(self, start: float, stop: float) -> np.ndarray:
+        """The share of each cell that lies between two numbers."""
+        lengths = np.minimum(self.high, stop) - np.maximum(self.low, start)
+        widths = self.high - self.low
+        return np.where(widths > 0, lengths.clip(0) / np.where(widths > 0, widths, 1), lengths >= 0)
+
+    @property
+    def _fits_int(self) -> bool:
+        return max(-self.least, self.most) < 2**63
+
+    @cached_property
+    def _are_codes(self) -> bool:
+        return not self.continuous and np.array_equal(self.low, np.arange(self.size))
+
+    @cached_property
+    def _borders(self) -> np.ndarray:
+        """The least number of each cell but the first, with its margin."""
+        borders = self.high[:-1] + (self.low[1:] - self.high[:-1]) / 2
+        is_atom = self.low[:-1] == borders  # rounding has put the border on it
+        return np.where(is_atom, np.nextafter(borders, np.inf), borders)
+
+    @cached_property
+    def _log_inside(self) -> np.ndarray:
+        widths = self.high - self.low
+        with np.errstate(divide="ignore"):  # a cell may be all tail
+            return np.log1p(-self.reserved.sum(0)) - np.log(np.where(widths > 0, widths, 1))  # type: ignore[no-any-return]
+
+    def _log_shares(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        logs: np.ndarray = self._log_inside.take(codes)
+        below, above = self.low.take(codes) - values, values - self.high.take(codes)
+        outside = np.flatnonzero((below > 0) | (above > 0) | (logs == -np.inf))
+        cell = codes[outside]
+        side = np.where(self.reserved[_BELOW, cell] > 0, above[outside] > 0, _ABOVE).astype(int)
+        if len(outside):
+            distances = np.maximum(below[outside], above[outside])
+            tail = self.tail_shape, 0, self.tail_scales[cell]
+            in_margin = genpareto.cdf(_reaches(self.low, self.high)[side, cell], *tail)
+            logs[outside] = np.log(self.reserved[side, cell] / in_margin)
+            logs[outside] += genpareto.logpdf(distances, *tail)
+        return logs
+
+
+def _read(name: Hashable, column: tg.Array, time: times.Form | None) -> np.ndarray:
+    return times.to_seconds(name, column, time) if time else reading.numbers(name, column)
+
+
+def _distinct(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The values that occur, sorted, and their weights."""
+    if values.dtype.kind != "f" and values.min() >= 0 and values.max() < 2**12:
+        counts = np.bincount(values.astype(np.intp), weights)
+        return np.flatnonzero(counts).astype(float), counts[counts > 0].astype(float)
+    values = values.astype(float)
+    present = ~np.isnan(values)
+    if weights is None:
+        distinct, counts = np.unique(values[present], return_counts=True)
+        return distinct, counts.astype(float)
+    distinct, places = np.unique(values[present], return_inverse=True)
+    return distinct, np.bincount(places, weights[present])
+
+
+def _reaches(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The widths of the margins below and above each cell."""
+    halves = (low[1:] - high[:-1]) / 2
+    return np.array([np.append(np.inf, halves), np.append(halves, np.inf)])

@@ -1,0 +1,124 @@
+"""What each column of a table is, and whole tables as codes."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import NamedTuple, Self
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.saving import Saved
+from tngraph.algorithms.tables import reading, times, writing
+from tngraph.algorithms.tables.categories import Categories
+from tngraph.algorithms.tables.columns import Column, code_dtype
+from tngraph.algorithms.tables.numeric import Numbers
+
+Declared = Mapping[Hashable, Iterable[Hashable]] | Sequence[Iterable[Hashable]] | None
+"""All the categories that columns can have: by name, or a list for each column."""
+_EXACT = 2**53  # floats cannot tell larger integers apart
+
+
+class Codes(NamedTuple):
+    cells: np.ndarray
+    """Of (rows, columns). A missing value, or a category that training never had, is -1."""
+    missing: dict[int, np.ndarray]
+    """For the columns that have missing values, by number: in which rows."""
+    log_shares: np.ndarray
+    """Each row's log-probability or log-density within its cells, if it was asked for."""
+
+
+@dataclass(eq=False)
+class Schema(Saved):
+    """The tables here are those that `reading.checked` gives."""
+
+    columns: list[Column]
+    is_frame: bool
+
+    @classmethod
+    def learn(
+        cls, table: tg.Array, weights: np.ndarray | None = None, declared: Declared = None
+    ) -> Self:
+        """`weights` are in numbers of rows. A row of weight zero leaves no trace."""
+        if weights is not None and not weights.all():
+            table, weights = table[weights > 0], weights[weights > 0]
+        given = reading.split(table)
+        if declared is None:
+            declared = {}
+        if not isinstance(declared, Mapping):
+            if len(declared) != len(given):
+                raise ValueError(f"categories has {len(declared)} lists, for {len(given)} columns")
+            declared = dict(zip(given, declared, strict=True))
+        if unknown := declared.keys() - given.keys():
+            raise ValueError(
+                f"categories names the column {unknown.pop()!r}, which the table lacks"
+            )
+        columns = [_learned(name, own, weights, declared.get(name)) for name, own in given.items()]
+        return cls(columns, reading.is_pandas(table))
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [column.name for column in self.columns]
+
+    @property
+    def sizes(self) -> list[int]:
+        return [column.size for column in self.columns]
+
+    def split(self, table: tg.Array) -> list[tg.Array]:
+        """The table's values for each of `columns`."""
+        given = reading.split(table)
+        if self.is_frame and reading.is_pandas(table) and list(given) != self.names:
+            raise ValueError(f"the columns must be {self.names}, as in fit, not {list(given)}")
+        return list(given.values())
+
+    def encode(self, table: tg.Array, shares: bool = False) -> Codes:
+        cells = np.empty(table.shape, code_dtype(max(self.sizes)), "F")
+        codes = Codes(cells, {}, np.zeros(len(table)))
+        for at, (column, own) in enumerate(zip(self.columns, self.split(table), strict=True)):
+            cells[:, at], missing, log_shares = column.encode(own, shares)
+            if missing is not None:
+                codes.missing[at] = missing
+            if shares:
+                np.add(codes.log_shares, log_shares, codes.log_shares)
+        return codes
+
+    def table(self, values: Sequence[np.ndarray], index: object = None) -> tg.Array:
+        """A table like the one that was learned, from each column's decoded values."""
+        if self.is_frame:
+            return writing.frame(self.columns, values, index)
+        return writing.array(self.columns, values)
+
+
+def _learned(
+    name: Hashable,
+    column: tg.Array,
+    weights: np.ndarray | None,
+    declared: Iterable[Hashable] | None,
+) -> Column:
+    kind = column.dtype.kind
+    if declared is not None or kind == "b" or hasattr(column.dtype, "categories"):
+        return Categories.learn(name, column, weights, declared)
+    time: times.Form | None = None
+    if kind in "mM":
+        time = "duration" if kind == "m" else "datetime"
+        is_numeric = not np.isnan(times.to_seconds(name, column, time)).all()
+    elif kind in "iufc":
+        values = reading.numbers(name, column)
+        is_numeric = not np.isnan(values).all()
+        if is_numeric and kind in "iu":
+            is_numeric = np.nanmin(values) >= -_EXACT and np.nanmax(values) <= _EXACT
+    elif distinct := reading.labels(name, column).distinct:
+        time = times.form_of_labels(distinct)
+        is_numeric = time is not None or all(map(_is_number, distinct))
+    else:
+        is_numeric = False
+    if is_numeric:
+        return Numbers.learn(name, column, weights, time)
+    return Categories.learn(name, column, weights)
+
+
+def _is_number(value: object) -> bool:
+    if isinstance(value, Integral):
+        return not isinstance(value, bool) and abs(int(value)) <= _EXACT
+    return isinstance(value, Real | Decimal)
