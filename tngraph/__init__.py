@@ -29,6 +29,7 @@ from tngraph.trees import topologies
 from tngraph.trees.blocks import Block
 from tngraph.trees.environments import Environments, Overlaps
 from tngraph.trees.expansion import Expansion
+from tngraph.trees.hidden import HiddenTree
 from tngraph.trees.inference import Distribution
 from tngraph.trees.iterations import Callback, Iterations, Plateau
 from tngraph.trees.measures import entropy
@@ -45,8 +46,9 @@ if TYPE_CHECKING:
 __version__ = "0.3.0"
 __all__ = [
     "Array", "Backend", "Block", "Bond", "Callback", "Cell", "Dag", "Distribution", "Environments",
-    "Expansion", "Factoriser", "Iterations", "Messages", "Network", "OpSum", "Optimizer",
-    "Overlaps", "Plan", "Plateau", "Program", "RandomisedSVD", "Rewrite", "SAMPLE", "Split",
+    "Expansion", "Factoriser", "HiddenTree", "Iterations", "Messages", "Network", "OpSum",
+    "Optimizer", "Overlaps", "Plan", "Plateau", "Program", "RandomisedSVD", "Rewrite", "SAMPLE",
+    "Split",
     "States", "Sweep", "Tensor", "TooLargeError", "Topology", "Trace", "Tracer", "Tree",
     "Truncation", "Vectors", "backend_of", "bind", "builders", "contract", "einsum", "entropy",
     "factor", "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load",

@@ -1,0 +1,272 @@
+"""Hidden Markov trees: networks of non-negative matrices, in which each bond is a hyperedge.
+
+          root state
+          /    |    \\           Each node has a hidden state, which depends on its parent's.
+      site   state   state       Each site's value depends on the state of the node that holds it.
+             /   \\     |
+          site  site  site
+
+Rows are as `Distribution` takes them. All arrays are on the host.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from tngraph.graph.randomness import Seed
+from tngraph.support import threads
+from tngraph.support.blas_threads import serial_blas
+from tngraph.support.lazy import cached_property
+
+R = TypeVar("R")
+_BLOCK_ROWS = 1024  # whose vectors stay in cache
+_MOST_BLOCK_ENTRIES = 2**23
+_FACTORS = 12  # that can be multiplied before the product must be scaled
+
+
+class Counts(NamedTuple):
+    """How often the rows are expected to use each entry of a hidden tree's matrices."""
+
+    transitions: np.ndarray
+    emissions: list[np.ndarray]
+
+
+class _Upwards(NamedTuple):
+    """For each node, arrays of (rows, states), each row in its own scale."""
+
+    inside: list[np.ndarray]
+    """The chance of the values below the node, given its state."""
+    messages: list[np.ndarray]
+    """The same, given its parent's state."""
+    logs: np.ndarray
+    """The rows' log-probabilities."""
+
+
+@dataclass(frozen=True, eq=False)
+class HiddenTree:
+    """Args:
+    parents: each node's parent, which comes before it. Node 0 is the root, and has -1.
+    holders: each site's node.
+    transitions: of (nodes, the parent's state, the node's). The root's rows are all alike.
+    emissions: for each site, an array of (its values, its node's state). All are above zero.
+    sets: as `Distribution` takes them.
+    """
+
+    parents: np.ndarray
+    holders: np.ndarray
+    transitions: np.ndarray
+    emissions: Sequence[np.ndarray]
+    sets: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def independent(cls, chances: Sequence[np.ndarray]) -> "HiddenTree":
+        """The tree of one state, whose sites have these probabilities."""
+        holders, emissions = np.zeros(len(chances), int), [own[:, None] for own in chances]
+        return cls(np.array([-1]), holders, np.ones((1, 1, 1)), emissions)
+
+    @property
+    def states(self) -> int:
+        return int(self.transitions.shape[-1])
+
+    def log_probabilities(self, rows: np.ndarray) -> np.ndarray:
+        """With the unknown values summed out."""
+        logs = np.empty(len(rows))
+
+        def score(block: slice) -> None:
+            logs[block] = self._upwards(rows[block], keep=False).logs
+
+        self._each_block(score, len(rows))
+        return logs
+
+    def expected_counts(self, rows: np.ndarray, weights: np.ndarray) -> Counts:
+        """The E step of expectation maximisation, on a batch. Unknown values count for nothing."""
+        from scipy.sparse import csc_array
+
+        upwards = self._upwards(rows)
+        transitions = np.empty_like(self.transitions)
+        posteriors = self._posteriors(upwards, weights, transitions)
+        emissions = [np.empty(0)] * len(self.holders)
+        for posterior, sites in zip(posteriors, self._sites, strict=True):
+            # One sparse product counts all of a node's sites. Each has a first slot for unknowns.
+            starts = np.cumsum([0, *(len(self.emissions[site]) + 1 for site in sites)])
+            slots = (rows[:, sites] + (starts[:-1] + 1)).ravel()
+            firsts = np.arange(len(rows) + 1) * len(sites)
+            counts = csc_array((np.ones(len(slots)), slots, firsts), (starts[-1], len(rows)))
+            counts = counts @ posterior
+            for site, start, stop in zip(sites, starts, starts[1:], strict=False):
+                emissions[site] = counts[start + 1 : stop]
+        return Counts(transitions, emissions)
+
+    def conditionals(self, rows: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+        """The rows' log-probabilities; and for each site, an array of its probabilities given
+        each of the rows in which it is not known."""
+        logs = np.empty(len(rows))
+
+        def condition(block: slice) -> list[np.ndarray]:
+            upwards = self._upwards(rows[block])
+            logs[block] = upwards.logs
+            posteriors = self._posteriors(upwards, np.ones(len(upwards.logs)))
+            return [
+                self._chances(site, values, posteriors[self.holders[site]])
+                for site, values in enumerate(rows[block].T)
+            ]
+
+        by_site = zip(*self._each_block(condition, len(rows)), strict=True)
+        return logs, dict(enumerate(map(np.concatenate, by_site)))
+
+    def sample(self, count: int, seed: Seed = None) -> np.ndarray:
+        random = np.random.default_rng(seed)
+        rows = np.empty((count, len(self.holders)), np.int16, "F")
+        states = {-1: np.zeros(count, np.intp)}
+        last_child = {parent: node for node, parent in enumerate(self.parents.tolist())}
+        for node, parent in enumerate(self.parents.tolist()):
+            own = _drawn(self.transitions[node], states[parent], random)
+            for site in self._sites[node]:
+                rows[:, site] = _drawn(self.emissions[site].T, own, random)
+            if node in last_child:
+                states[node] = own
+            if node == last_child[parent]:
+                del states[parent]
+        return rows
+
+    def complete(self, rows: np.ndarray, seed: Seed = None) -> np.ndarray:
+        """The rows, with their unknown values drawn given the known ones."""
+        random = np.random.default_rng(seed)
+        return self._filled(rows, lambda weights: _drawn(weights, np.arange(len(weights)), random))
+
+    def plausible(self, rows: np.ndarray) -> np.ndarray:
+        """The rows, with unknown values that fit together: from the root down, each state and
+        value is the likeliest given those before it."""
+        return self._filled(rows, lambda weights: weights.argmax(1))
+
+    def _filled(self, rows: np.ndarray, choose: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        filled = rows.copy()
+        for block in self._blocks(len(rows)):
+            inside = self._upwards(rows[block]).inside
+            states = {-1: np.zeros(len(inside[0]), np.intp)}
+            for node, parent in enumerate(self.parents.tolist()):
+                inside[node] *= self.transitions[node].take(states[parent], 0)
+                states[node] = choose(inside[node])
+            for site, values in enumerate(filled[block].T):
+                unknown = np.flatnonzero(self._is_unknown(site, values))
+                weights = self.emissions[site].T.take(states[self.holders[site]][unknown], 0)
+                if site in self.sets:
+                    weights *= self._masks(site, values[unknown])
+                values[unknown] = choose(weights)
+        return filled
+
+    def _upwards(self, rows: np.ndarray, keep: bool = True) -> _Upwards:
+        """Without `keep`, each message is freed when it has been used."""
+        nodes, ones = len(self.parents), np.ones(self.states)
+        found = _Upwards([ones] * nodes, [ones] * nodes, np.zeros(len(rows)))
+
+        def scale(product: np.ndarray) -> None:
+            totals = product @ ones
+            np.add(found.logs, np.log(totals), found.logs)
+            product *= (1 / totals)[:, None]
+
+        for node in reversed(range(nodes)):
+            factors = self._factors(node, rows, found.messages)
+            product = np.array(next(factors), copy=None if self._sites[node] else True)
+            for number, factor in enumerate(factors, 1):
+                product *= factor
+                if number % _FACTORS == 0:
+                    scale(product)
+            scale(product)
+            found.messages[node] = product @ self.transitions[node].T
+            if keep:
+                found.inside[node] = product
+                continue
+            for child in self._children[node]:
+                found.messages[child] = ones
+        np.add(found.logs, np.log(found.messages[0][:, 0]), found.logs)
+        return found
+
+    def _factors(
+        self, node: int, rows: np.ndarray, messages: list[np.ndarray]
+    ) -> Iterator[np.ndarray]:
+        for site in self._sites[node]:
+            yield self._likelihoods[site].take(rows[:, site], 0)
+        for child in self._children[node]:
+            yield messages[child]
+
+    def _posteriors(
+        self, upwards: _Upwards, weights: np.ndarray, transitions: np.ndarray | None = None
+    ) -> list[np.ndarray]:
+        """Each node's chances of its states, times the rows' weights. They take the place of
+        `upwards.inside`. `transitions` receives the expected counts."""
+        posteriors = upwards.inside
+        for node, parent in enumerate(self.parents.tolist()):
+            above = posteriors[parent] if node else weights[:, None] / self.states
+            outside = np.divide(above, upwards.messages[node], upwards.messages[node])
+            if transitions is not None:
+                transitions[node] = self.transitions[node] * (outside.T @ posteriors[node])
+            posteriors[node] *= outside @ self.transitions[node]
+        return posteriors
+
+    def _chances(self, site: int, values: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+        unknown = np.flatnonzero(self._is_unknown(site, values))
+        if site not in self.sets:
+            return posterior[unknown] @ self.emissions[site].T  # type: ignore[no-any-return]
+        others = posterior[unknown] / self._likelihoods[site][values[unknown]]
+        return (others @ self.emissions[site].T) * self._masks(site, values[unknown])  # type: ignore[no-any-return]
+
+    def _is_unknown(self, site: int, values: np.ndarray) -> np.ndarray:
+        return (values < 0) | (values >= len(self.emissions[site]))
+
+    def _masks(self, site: int, values: np.ndarray) -> np.ndarray:
+        size = len(self.emissions[site])
+        masks = np.vstack([self.sets[site], np.ones(size)])
+        return masks[np.where(values < 0, -1, values - size)]  # type: ignore[no-any-return]
+
+    def _blocks(self, rows: int) -> list[slice]:
+        step = max(_BLOCK_ROWS * 32 // self.states, 1)
+        step = max(min(step, _MOST_BLOCK_ENTRIES // (len(self.parents) * self.states)), 1)
+        return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
+
+    @serial_blas
+    def _each_block(self, function: Callable[[slice], R], rows: int) -> list[R]:
+        blocks = self._blocks(rows)
+        return list((threads.ordered_map if len(blocks) > 1 else map)(function, blocks))
+
+    @cached_property
+    def _likelihoods(self) -> list[np.ndarray]:
+        """For each site and state, the chance of each value, then of each set, and last of -1."""
+        anything = np.ones((1, self.states))
+        return [
+            np.concatenate([own, *([self.sets[site] @ own] if site in self.sets else []), anything])
+            for site, own in enumerate(self.emissions)
+        ]
+
+    @cached_property
+    def _sites(self) -> list[list[int]]:
+        return _members(self.holders, len(self.parents))
+
+    @cached_property
+    def _children(self) -> list[list[int]]:
+        return _members(self.parents, len(self.parents))
+
+
+def _members(owners: np.ndarray, nodes: int) -> list[list[int]]:
+    members: list[list[int]] = [[] for _ in range(nodes)]
+    for member, owner in enumerate(owners.tolist()):
+        if owner >= 0:
+            members[owner].append(member)
+    return members
+
+
+def _drawn(weights: np.ndarray, rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A column for each of these rows of weights, by a bisection that they all take together."""
+    size = weights.shape[1]
+    width = 1 << (size - 1).bit_length()
+    sums = np.ones((len(weights), width))
+    sums[:, :size] = weights.cumsum(1)
+    sums[:, :size] /= sums[:, [size - 1]]
+    flat, cuts, places = sums.ravel(), random.random(len(rows)), rows * width
+    step = width // 2
+    while step:
+        places += step * (flat[step - 1 :].take(places) <= cuts)
+        step //= 2
+    return places & (width - 1)  # type: ignore[no-any-return]
