@@ -5,7 +5,7 @@ and -1 is a value that is not known.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,18 +33,69 @@ class Distribution:
     defined one site at a time, by conditionals that are raised to be positive.
     """
 
-    def __init__(self, tree: Skeleton, power: int = 2) -> None:
+    def __init__(
+        self, tree: Skeleton, power: int = 2, sets: Mapping[Any, Any] | None = None
+    ) -> None:
         if power not in (1, 2):
             raise ValueError(f"power must be 1 or 2, not {power!r}")
         self.tree, self.power, self.backend = gauge.normalised(tree.detached()), power, tree.backend
         self._tracked = [t.data for t in tree.tensors if getattr(t.data, "requires_grad", False)]
         self._real = np.finfo(tree.dtype).dtype
+        self._sets = {site: np.empty((0, size)) for site, size in tree.dims.items()}
+        for site, given in (sets or {}).items():
+            weights, size = np.array(given, float), tree.size(site)
+            if weights.ndim != 2 or weights.shape[1] != size:
+                raise ValueError(
+                    f"the sets of site {site!r} must have the shape (k, {size}), not {weights.shape}"
+                )
+            if not ((weights >= 0) & (weights <= 1)).all():
+                raise ValueError(f"the sets of site {site!r} must hold weights from 0 to 1")
+            self._sets[site] = weights
+
+    def _table(self, rows: Any) -> np.ndarray:
+        return as_points(self.tree, rows, -1, [len(sets) for sets in self._sets.values()])
+
+    def _unknown(self, table: np.ndarray) -> np.ndarray:
+        return np.asarray((table < 0) | (table >= list(self.tree.dims.values())))
+
+    def likeliest(self, rows: Any, count: int | None = None, summed: Collection[Any] = ()) -> Any:
+        """The rows, with their unknown values at the jointly likeliest, but for `summed` sites.
+
+        With `count`: that many completions of each row, the best first, as an array of (rows,
+        count, sites), and their log-probabilities. Where there are fewer, those are -inf.
+        """
+        table, kept = self._table(rows), count or 1
+        best = np.repeat(table[:, None], kept, 1)
+        logs = np.full((len(table), kept), -np.inf)
+        for at, unknown in enumerate(self._unknown(table)):
+            beam = table[[at]]
+            for column in np.flatnonzero(unknown):
+                site = self.tree.sites[column]
+                if site not in summed:
+                    size = self.tree.size(site)
+                    beam = beam.repeat(size, 0)
+                    beam[:, column] = np.arange(len(beam)) % size
+                    if len(beam) > max(256, kept):
+                        beam = beam[np.argsort(-self._scores(table[at], beam))[: max(256, kept)]]
+            scores = self._scores(table[at], beam)
+            order = np.argsort(-scores, kind="stable")[:kept]
+            best[at] = beam[order[0]]
+            best[at, : len(order)], logs[at, : len(order)] = beam[order], scores[order]
+        return best[:, 0] if count is None else (best, logs)
+
+    def _scores(self, row: np.ndarray, beam: np.ndarray) -> np.ndarray:
+        logs = self.log_probabilities(beam)
+        for site, code, values in zip(self.tree.sites, row, beam.T, strict=True):
+            if code >= self.tree.size(site) and values[0] != code:
+                with np.errstate(divide="ignore"):
+                    logs += np.log(self._sets[site][code - self.tree.size(site), values])
+        return logs
 
     def log_probabilities(self, rows: Any) -> np.ndarray:
         """With the unknown values summed out."""
         require_untracked("Distribution.log_probabilities()", *self._tracked)
-        table = as_points(self.tree, rows, -1)
-        logs, whole = np.zeros(len(table)), (table >= 0).all(axis=1) & (self.power == 2)
+        table = self._table(rows)
+        logs, whole = np.zeros(len(table)), ~self._unknown(table).any(axis=1) & (self.power == 2)
         logs[whole] = 2 * self._logs(amplitudes(self.tree, table[whole]))
         for places, known in self._batches(table, np.flatnonzero(~whole)):
             if self.power == 2:
@@ -66,9 +117,9 @@ class Distribution:
 
     def complete(self, rows: Any, seed: Seed = None) -> np.ndarray:
         """The rows, with their unknown values drawn given the known ones."""
-        table, random = as_points(self.tree, rows, -1).copy(), np.random.default_rng(seed)
+        table, random = self._table(rows).copy(), np.random.default_rng(seed)
         column = {site: at for at, site in enumerate(self.tree.sites)}
-        for places, known in self._batches(table, np.flatnonzero((table < 0).any(axis=1))):
+        for places, known in self._batches(table, np.flatnonzero(self._unknown(table).any(axis=1))):
 
             def choose(site: Index, chances: Array, known: Any = known, at: Any = places) -> Array:
                 weights = (chances + 1e-30) * known[site].tensor.data
@@ -83,7 +134,7 @@ class Distribution:
     def marginals(self, rows: Any) -> dict[Index, np.ndarray]:
         """For each site, its probabilities given each row: an array of (rows, the site's size)."""
         require_untracked("Distribution.marginals()", *self._tracked)
-        table = as_points(self.tree, rows, -1)
+        table = self._table(rows)
         found = {site: np.empty((len(table), size)) for site, size in self.tree.dims.items()}
         for places, known in self._batches(table, np.arange(len(table))):
 
@@ -155,7 +206,8 @@ class Distribution:
         return {s: Vectors(trusted(self._mask(s, values), (s, SAMPLE))) for s, values in columns}
 
     def _mask(self, site: Index, values: np.ndarray) -> Array:
-        allowed = (np.arange(self.tree.size(site))[:, None] == values) | (values < 0)
+        size = self.tree.size(site)
+        allowed = np.concatenate([np.eye(size), self._sets[site], np.ones((1, size))]).T[:, values]
         return self.backend.from_host(allowed.astype(self._real))
 
     def _message(self, node: int, incoming: list[Vectors], leg: Index) -> Vectors:

@@ -97,21 +97,26 @@ def one_hot(tree: Skeleton, points: Any) -> Features:
     return lambda site: backend.cast(states[: tree.size(site)] == columns[site], dtype)
 
 
-def as_points(tree: Skeleton, points: Any, least: int = 0) -> np.ndarray:
-    """Checked on the host, since a GPU would wrap an index that is out of range."""
+def as_points(
+    tree: Skeleton, points: Any, least: int = 0, extra: Sequence[int] | int = 0
+) -> np.ndarray:
+    """Checked on the host, since a GPU would wrap an index that is out of range.
+
+    Each site may have `extra` values beyond its size.
+    """
     table = np.asarray(tree.backend.to_host(points) if tree.backend.owns(points) else points)
     if table.ndim != 2 or table.shape[1] != len(tree.sites):
         raise ValueError(f"points must have the shape (n, {len(tree.sites)}), not {table.shape}")
     if table.dtype.kind not in "biu" and not (table.dtype.kind == "f" and (table % 1 == 0).all()):
         raise ValueError(f"points must be integers, not {table.dtype}")
-    dims = np.array(list(tree.dims.values()))
+    dims = np.array(list(tree.dims.values())) + extra
     if table.size and (
         table.min() < least or (table.max() >= dims.min() and (table >= dims).any())
     ):
         row, column = np.argwhere((table < least) | (table >= dims))[0]
         raise ValueError(
             f"point {row} has the value {table[row, column]} at site {tree.sites[column]!r}, "
-            f"whose size is {dims[column]}"
+            f"whose size is {tree.size(tree.sites[column])}"
         )
     return table.astype(np.min_scalar_type(-dims.max()), copy=False)
 
