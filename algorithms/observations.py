@@ -12,7 +12,7 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.estimator import checked_weights
 
-_MOST_COUNT, _MOST_DRAWN = 2**50, 2**20
+_MOST_COUNT, _MOST_LEAST_COUNT, _MOST_DRAWN = 2**40, 1000, 2**20
 
 
 class Observations(NamedTuple):
@@ -24,18 +24,23 @@ class Observations(NamedTuple):
     """How many separate observations each row is."""
 
     @classmethod
-    def of(cls, sample_weight: tg.Array, rows: int, counted: bool = False) -> "Observations":
-        """Whole weights, of which the least is 1, count their rows; so do any, if `counted`.
-        Others only say how much each row matters, as a survey's do, and their scale is free."""
+    def of(cls, sample_weight: tg.Array, rows: int) -> "Observations":
+        """Whole weights count their rows. Fractions only say how much each row matters, and their
+        scale is free; so it is for weights that are all alike, or all large, as a survey's are."""
         weights = checked_weights(sample_weight, rows)
         kept = np.flatnonzero(weights)
         weights = weights[kept]
         are_whole = weights.max() < _MOST_COUNT and not (weights % 1).any()
-        if are_whole and (counted or weights.min() == 1):
+        if are_whole and weights.min() <= min(weights.max() - 1, _MOST_LEAST_COUNT):
             return cls(kept, weights, weights.astype(np.int64))
         weights = weights / weights.max()
         weights *= weights.sum() / (weights @ weights)  # Kish's effective sample size
         return cls(kept, weights, np.ones(len(kept), np.int64))
+
+    @property
+    def are_shares(self) -> bool:
+        """Whether the weights differ, but are not counts."""
+        return not np.array_equal(self.weights, self.counts)
 
     def dense(self, rows: int) -> np.ndarray:
         """The weight of each row of the user's table."""

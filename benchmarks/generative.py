@@ -36,7 +36,7 @@ GLASSER = {
 }
 
 
-def _file(options, name, case=""):
+def data_file(options, name, case=""):
     path = options.data / "data" / name
     return (
         path
@@ -52,10 +52,8 @@ def rules(options):
     for name in ("parity", "sevens"):
         taken, lost = once(lambda name=name: [bits_lost(name, seed)[0] for seed in range(5)])
         table.row(name, f"{max(lost):.4f} bit", Seconds(taken / 5))
-    rows = bars_and_stripes()
-    taken, lost = once(
-        lambda: [-BornMachine(random_state=s).fit(rows).score(rows) for s in range(5)]
-    )
+    rows, closest = bars_and_stripes(), partial(BornMachine, early_stopping=False)
+    taken, lost = once(lambda: [-closest(random_state=s).fit(rows).score(rows) for s in range(5)])
     table.row("bars and stripes", f"{max(lost) - math.log(30):.1e} nat", Seconds(taken / 5))
 
 
@@ -70,9 +68,9 @@ def capacity(options):
         "to 93.2",
     )
     for bond, published in HAN.items():
-        if path := _file(options, "mnist_han1000/mnist_han1000.npz", f"bond {bond}"):
+        if path := data_file(options, "mnist_han1000/mnist_han1000.npz", f"bond {bond}"):
             rows = np.load(path)["train"]
-            fit = partial(BornMachine, tol=0, backend=options.backend)
+            fit = partial(BornMachine, early_stopping=False, tol=0, backend=options.backend)
             # They ran for 200 sweeps and more. This stops once it has passed them.
             model = fit(bond, max_sweeps=100, callback=lambda r, p=published: r["loss"] < p - 0.02)
             name, taken, early = "1,000 digits", 0.0, None
@@ -84,7 +82,7 @@ def capacity(options):
                 early = next(Seconds(r["seconds"]) for r in model.history_ if r["loss"] <= 93.2)
             table.row(name, bond, f"{-model.score(rows):.2f}", published, taken, early)
     for name, published in GLASSER.items():
-        if path := _file(options, f"glasser2019/{name}.csv"):
+        if path := data_file(options, f"glasser2019/{name}.csv"):
             rows = np.loadtxt(path, int, delimiter=",")
             model = BornMachine(12, early_stopping=False)
             taken = once(lambda model=model, rows=rows: model.fit(rows))[0]
@@ -102,7 +100,7 @@ def densities(options):
         "time",
     )
     for name, (tree, circuit) in DENSITIES.items():
-        if path := _file(options, f"debd/{name}.npz"):
+        if path := data_file(options, f"debd/{name}.npz"):
             data, model = np.load(path), AdaptiveTree(backend=options.backend)
             taken = once(lambda model=model, data=data: model.fit(data["train"]))[0]
             loss = -model.score(data["test"])
@@ -135,16 +133,16 @@ def _bif_samples(text, count):
 def structure(options):
     table = Table("Adaptive trees", "task", "result", "time")
     for kind in bayesian_networks.PARENTS if re.search(options.only, "networks") else ():
-        taken, missed = once(lambda k=kind: [bayesian_networks.missed(k, s) for s in range(10)])
-        table.row(kind, f"the true splits in {missed.count(0)} of 10 seeds", Seconds(taken / 10))
+        taken, missed = once(lambda k=kind: [bayesian_networks.missed(k, s) for s in range(20)])
+        table.row(kind, f"the true splits in {missed.count(0)} of 20 seeds", Seconds(taken / 20))
     for name in ("asia", "sachs", "child", "insurance", "alarm", "hailfinder", "win95pts"):
-        if path := _file(options, f"bnlearn/{name}.bif"):
+        if path := data_file(options, f"bnlearn/{name}.bif"):
             rows, logs = _bif_samples(path.read_text(), 22_000)
             model = AdaptiveTree(categories=[range(top + 1) for top in rows.max(0)])
             taken = once(lambda model=model, rows=rows: model.fit(rows[2000:]))[0]
             lost = logs[:2000].mean() - model.score(rows[:2000])
             table.row(f"{name}, 20,000 rows", f"{lost:.3f} nat above the true network", taken)
-    if path := _file(options, "debd/plants.npz"):
+    if path := data_file(options, "debd/plants.npz"):
         rows = np.unique(np.load(path)["train"], axis=0)[:4000]
         start = BornMachine(8, "balanced", early_stopping=False, max_sweeps=4).fit(rows)
         model = AdaptiveTree(8, start=start, early_stopping=False, max_sweeps=2, tol=0).fit(rows)
@@ -152,7 +150,7 @@ def structure(options):
         table.row(
             "a move on 4,000 rows at bond 8, at most", "", Seconds(taken / len(model.tree_.below))
         )
-    if path := _file(options, "mnist/mnist.npz"):
+    if path := data_file(options, "mnist/mnist.npz"):
         data, order = np.load(path), np.random.default_rng(0).permutation(784)
         train, test = (data[name][:10_000].reshape(-1, 784) > 127 for name in ("x_train", "x_test"))
         for name, model, columns in (

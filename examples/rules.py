@@ -33,7 +33,7 @@ if __name__ == "__main__":
         lost, model = bits_lost(rule, 0)
         print(f"{rule}: {lost:.3f} bit above the ideal, with {model.tree_.parameters} parameters")
         assert lost < 0.05
-    model = BornMachine().fit(images := bars_and_stripes())
+    model = BornMachine(early_stopping=False).fit(images := bars_and_stripes())
     print(f"bars and stripes: loss {-model.score(images):.5f}; ln 30 is {math.log(30):.5f}")
     assert -model.score(images) < math.log(30) + 1e-3
     print(model.sample(1, given={0: 1, 1: 0}, random_state=0).reshape(4, 4))

@@ -9,7 +9,9 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.generative.likelihood import improved, least_informative
-from tngraph.algorithms.generative.training import Rows, Sweeps, SweptDensity
+from tngraph.algorithms.generative.rows import Rows
+from tngraph.algorithms.generative.sweeper import Sweeper, Swept
+from tngraph.algorithms.generative.swept import SweptDensity
 
 _STEPS = 3  # on each block; more would be undone by its neighbours' steps
 _FIRST_BOND, _GROWTH = 4, 1.3
@@ -20,48 +22,61 @@ _MARGIN = 1e-3  # nats by which a new grouping must be better
 class BornMachine(SweptDensity):
     """p(x) = tree(x)^2, by maximum likelihood. The options are those of `SweptDensity`."""
 
-    _regroups = False
-
-    def _start(self, rows: Rows, shape: tg.Topology, random: np.random.Generator) -> tg.Tree:
+    def _start(
+        self,
+        rows: Rows,
+        marginals: list[np.ndarray],
+        shape: tg.Topology,
+        random: np.random.Generator,
+    ) -> tg.Tree:
         """Independent columns, and on each bond a second direction for the sweeps to grow from."""
         shape = shape.binary() if self._regroups else shape
-        sizes = shape.bond_limits(dict(enumerate(map(len, self._alone))), min(2, self.max_bond))
+        sizes = shape.bond_limits(dict(enumerate(map(len, marginals))), min(2, self.max_bond))
         tensors = []
         for legs in shape.nodes:
             array = 0.1 * random.random([sizes[leg] for leg in legs])
             array[tuple(0 if isinstance(leg, tg.Bond) else slice(None) for leg in legs)] = 1
             roots = (
-                tg.Tensor(self._alone[i] ** 0.5, [i]) for i in legs if not isinstance(i, tg.Bond)
+                tg.Tensor(marginals[i] ** 0.5, [i]) for i in legs if not isinstance(i, tg.Bond)
             )
             tensors.append(tg.contract(tg.Tensor(array, legs), *roots, output=legs))
         return tg.Tree(tensors, shape.sites)
 
-    def _sweeps(self, tree: tg.Tree, rows: Rows, cautious: bool, fresh: bool) -> Sweeps:
-        tree = tree.to(dtype=np.float32).normalised()
-        messages = tg.sample_messages(tree, tg.one_hot(tree, rows.codes), len(rows.codes))
-        weights = tg.Tensor(rows.weights, [tg.SAMPLE]).to(tree.backend, tree.dtype)
-        noise = 0.5 / math.sqrt(rows.observations) if cautious else 0.0
+    def _sweeper(self, tree: tg.Tree, cautious: bool, fresh: bool) -> Sweeper:
+        return _LikelihoodSweeper(tree, self.max_bond, self._regroups, cautious, fresh)
+
+
+class _LikelihoodSweeper(Sweeper):
+    def __init__(
+        self, tree: tg.Tree, max_bond: int, regroups: bool, cautious: bool, fresh: bool
+    ) -> None:
+        super().__init__(tree.to(dtype=np.float32).normalised())
+        self.max_bond, self.regroups, self.cautious = max_bond, regroups, cautious
         # A bond that grows slowly gives the held-out rows a choice, and the tree time to move.
-        bond: float = _FIRST_BOND if cautious or self._regroups else self.max_bond
-        bond = min(max(bond, tree.max_bond), self.max_bond) if fresh else tree.max_bond
-        nodes = 2 if fresh or bond < self.max_bond else 1
-        while True:
-            cut: Any = _Significant(int(bond), noise) if nodes == 2 else tg.linalg.qr
-            moved = False
-            for block in tg.sweep(tree, nodes):
-                incoming = messages.into(block.legs)
-                vectors = [message.tensor for message in incoming]
-                tensor, loss = improved(block.tensor, vectors, weights, _STEPS)
-                behind = block.behind
-                if self._regroups and len(block.nodes) == 2:
-                    behind = least_informative(tensor, vectors, weights, block.groupings(), _MARGIN)
-                moved |= behind != block.behind
-                block.commit(tensor, cut, behind)
-            scales = sum(message.log_scale for message in incoming) * weights.data
-            stalls = yield tree, loss - 2 * float(tree.backend.to_host(scales.sum())), moved
-            if stalls > self._regroups and bond == self.max_bond:
-                nodes = 1  # which truncates nothing, so it never raises the loss
-            bond = min(bond * _GROWTH, self.max_bond)
+        first = _FIRST_BOND if cautious or regroups else max_bond
+        self.bond: float = min(max(first, tree.max_bond), max_bond) if fresh else tree.max_bond
+        self.nodes = 2 if fresh or self.bond < max_bond else 1
+
+    def sweep(self, rows: Rows, stalls: float) -> Swept:
+        messages, tree = self.messages(rows), self.tree
+        weights = tg.Tensor(rows.weights, [tg.SAMPLE]).to(tree.backend, tree.dtype)
+        if stalls > self.regroups and self.bond == self.max_bond:
+            self.nodes = 1  # which truncates nothing, so it never raises the loss
+        noise = 0.5 / math.sqrt(rows.observations) if self.cautious else 0.0
+        cut: Any = _Significant(int(self.bond), noise) if self.nodes == 2 else tg.linalg.qr
+        regrouped = False
+        for block in tg.sweep(tree, self.nodes):
+            incoming = messages.into(block.legs)
+            vectors = [message.tensor for message in incoming]
+            tensor, loss = improved(block.tensor, vectors, weights, _STEPS)
+            behind = block.behind
+            if self.regroups and len(block.nodes) == 2:
+                behind = least_informative(tensor, vectors, weights, block.groupings(), _MARGIN)
+            regrouped |= behind != block.behind
+            block.commit(tensor, cut, behind)
+        self.bond = min(self.bond * _GROWTH, self.max_bond)
+        scales = sum(message.log_scale for message in incoming) * weights.data
+        return Swept(tree, loss - 2 * float(tree.backend.to_host(scales.sum())), regrouped)
 
 
 @dataclass(frozen=True)

@@ -1,231 +1,252 @@
 """What every fitted distribution offers: scores, samples, imputation, marginals and a picture."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.base import DensityMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.base import DensityMixin, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
 from tngraph.algorithms.estimator import Estimator, checked_weights
-from tngraph.algorithms.generative import columns
-from tngraph.algorithms.generative.columns import Column
+from tngraph.algorithms.generative import rows as training_rows
+from tngraph.algorithms.generative.conditions import Conditions, Given
+from tngraph.algorithms.generative.likeliest import likeliest
+from tngraph.algorithms.generative.migration import migrated
+from tngraph.algorithms.generative.mixture import LEAST_SHARE, Mixture
+from tngraph.algorithms.observations import Observations
+from tngraph.algorithms.tables import reading, writing
+from tngraph.algorithms.tables.numeric import Numbers
+from tngraph.algorithms.tables.schema import Codes, Schema
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-LEAST_SMOOTHING = 1e-7
+Seed = int | np.random.Generator | np.random.RandomState | None
+EXACT = 2.0**60
+"""The number of observations that a table of exact probabilities is taken for."""
+_HIDDEN_FIELDS = "parents", "holders", "transitions", "emissions"
+_BLOCK_ROWS = 2**14
 
 
-class Density(DensityMixin, Estimator):  # type: ignore[misc]
-    """The distribution is that of `tree_`, mixed with the share `smoothing_` of one in which the
-    columns are independent, so that no row is impossible. Site k of the tree is column k.
+class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
+    """The distribution is that of `tree_`, mixed with the share `smoothing_` of the hidden Markov
+    tree `hidden_`, so that no row is impossible. Site k of each is column k.
 
-    Tables are arrays or DataFrames. NaN and None are missing values, except in `fit`.
+    Tables are arrays or DataFrames. NaN, None, NaT and NA are missing values.
     """
 
     power = 2
     """2 if `tree_` holds amplitudes, and 1 if probabilities."""
     tree_: tg.Tree
+    hidden_: tg.HiddenTree
+    smoothing_: float
+    _schema: Schema
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "tree_")
 
     @property
     def categories_(self) -> list[np.ndarray]:
-        """Each column's values, by the tree's index for them."""
-        return [column.values for column in self._columns]
+        """Each column's values, by the tree's index for them; for a range, its middle."""
+        check_is_fitted(self)
+        return [column.states for column in self._schema.columns]
 
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Natural-log probabilities, with missing values summed out."""
-        codes, table = self._codes(X)
-        logs = np.logaddexp(*self._parts(codes))
-        if any(column.continuous for column in self._columns):
-            for column, values in zip(self._columns, columns.split(table)[1], strict=True):
-                logs += column.log_density(values) if column.continuous else 0
-        return logs  # type: ignore[no-any-return]
+    def score_samples(self, X: tg.Array) -> np.ndarray:
+        """Each row's natural-log probability, with missing values summed out.
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-probability."""
+        In a continuous column it is a density, except at a spike, which has a probability.
+        """
+        codes = self._encoded(X, shares=True)
+        return np.asarray(self._mixture().log_probabilities(codes.cells) + codes.log_shares)
+
+    def score(self, X: tg.Array, y: None = None, sample_weight: tg.Array = None) -> float:
+        """The mean of `score_samples`."""
         logs = self.score_samples(X)
         return float(np.average(logs, weights=checked_weights(sample_weight, len(logs))))
 
     def sample(
-        self, n_samples: int = 1, given: Mapping[Any, Any] | None = None, random_state: Any = None
-    ) -> Any:
-        """Rows drawn exactly, given the values of any columns. They come as `fit`'s table did."""
-        row = self._row(given or {})
-        random = self._sampler(random_state)
-        if self.power == 2 and np.isfinite(self._parts(row)[0][0]):
-            known = {site: int(code) for site, code in enumerate(row[0]) if code >= 0}
-            codes = self.tree_.sample(n_samples, known, random)
-        else:
-            codes = self._distribution().complete(row.repeat(n_samples, 0), random)
-        self._redraw(codes, row.repeat(n_samples, 0), self._independent_share(row), random)
-        drawn = [c.decode(values, random) for c, values in zip(self._columns, codes.T, strict=True)]
-        for at, column in enumerate(self._columns):
-            if column.continuous and row[0, at] >= 0:
-                drawn[at][:] = (given or {})[column.name]
-        return self._table(drawn)
+        self, n_samples: int | None = None, given: Given = None, random_state: Seed = None
+    ) -> tg.Array:
+        """Rows drawn exactly, in a table like that of `fit`.
 
-    def impute(self, X: Any, draw: bool = False, random_state: Any = None) -> Any:
-        """The table with each missing value replaced by its likeliest, given the row's known
-        values; or with `draw`, with each row completed by an exact sample."""
-        (known, table), random = self._codes(X), None
-        codes, gaps = known.copy(), (known < 0).any(axis=1)
-        if draw:
-            random = self._sampler(random_state)
-            codes = self._distribution().complete(known, random)
-            self._redraw(codes, known, self._independent_share(known), random)
-        else:
-            codes[gaps] = np.stack(
-                [chances.argmax(1) for chances in self._marginals(known[gaps])], 1
-            )
-        filled = [
-            c.decode(values, random) for c, values in zip(self._columns, codes.T, strict=True)
-        ]
-        for at, values in enumerate(columns.split(table)[1]):
-            if self._columns[at].continuous:
-                filled[at][known[:, at] >= 0] = values[known[:, at] >= 0]
-        return self._table(filled, getattr(X, "index", None) if hasattr(X, "iloc") else None)
-
-    def marginals(self, given: Mapping[Any, Any] | None = None) -> dict[Any, dict[Any, float]]:
-        """For each column, the probability of each category, given the values of any columns."""
-        found = self._marginals(self._row(given or {}))
-        return {
-            column.name: dict(
-                zip(
-                    column.decode(np.arange(column.size)).tolist(), chances[0].tolist(), strict=True
-                )
-            )
-            for column, chances in zip(self._columns, found, strict=True)
-        }
-
-    def mutual_information(self, X: Any = None) -> dict[frozenset[Any], float]:
-        """For each bond, by the columns on one side of it: the mutual information across it, in
-        nats, estimated on these rows or else on 2,000 of the model's own."""
+        Args:
+            n_samples: by default 1, or one for each row of conditions.
+            given: for any columns, a value; a set of values; or a range, as a `slice` that holds
+                both its ends or as a pandas `Interval`. A list, array or Series has a condition
+                for each row, as has a DataFrame in place of the mapping. A missing value is none.
+        """
         check_is_fitted(self)
-        distribution = self._distribution()
-        codes = distribution.sample(2000, 0) if X is None else self._codes(X, complete=True)[0]
-        names: dict[Any, Any] = {site: column.name for site, column in enumerate(self._columns)}
-        sides = (frozenset(map(names.get, side)) for side in self.tree_.splits())
-        return dict(zip(sides, distribution.bond_information(codes).tolist(), strict=True))
+        conditions, random = Conditions(self._schema, given), self._sampler(random_state)
+        count = len(conditions.rows) if n_samples is None else n_samples
+        if not hasattr(count, "__index__") or count < 0:
+            raise ValueError(f"the number of samples must be an integer >= 0, not {count!r}")
+        if conditions.by_row and count != len(conditions.rows):
+            raise ValueError(
+                f"there are conditions for {len(conditions.rows)} rows, not for {count}: "
+                "a list has a value for each row, and a set names values for all"
+            )
+        mixture = self._mixture(conditions.sets)
+        if (conditions.rows < 0).all():
+            cells = mixture.sample(count, random)
+        else:
+            cells = mixture.complete(conditions.rows, random, count // len(conditions.rows))
+        values = [conditions.decode(site, own, random) for site, own in enumerate(cells.T)]
+        return self._schema.table(values, conditions.index)
 
-    def draw(self, groups: Mapping[Any, Any] | None = None, axes: "Axes | None" = None) -> "Figure":
-        """The tree, with columns coloured by `groups`, and bonds by mutual information."""
+    def impute(self, X: tg.Array, draw: bool = False, random_state: Seed = None) -> tg.Array:
+        """A copy of the table, with its missing values filled in given each row's known ones.
+
+        Categories get their jointly likeliest values, and continuous columns then get their
+        means. With `draw`, each row is completed by an exact sample instead.
+        """
+        check_is_fitted(self)
+        table, columns = reading.checked(self, X, reset=False), self._schema.columns
+        cells, missing, _ = self._schema.encode(table)
+        if draw:
+            random, gaps = self._sampler(random_state), np.flatnonzero((cells < 0).any(1))
+            cells[gaps] = self._mixture().complete(cells[gaps], random)
+            values = {s: columns[s].decode(cells[rows, s], random) for s, rows in missing.items()}
+        else:
+            values = self._best_guesses(cells, missing)
+        fillings = {site: writing.Filling(missing[site], own) for site, own in values.items()}
+        return writing.filled(table, columns, fillings)
+
+    def transform(self, X: tg.Array) -> tg.Array:
+        """`impute`, as a step of a pipeline."""
+        return self.impute(X)
+
+    def marginals(self, given: Given = None) -> dict[Hashable, dict[Hashable, Any]]:
+        """For each column, the probability of each of its `categories_`, `given` what `sample`
+        takes. If the conditions differ by row, each probability is an array over the rows."""
+        check_is_fitted(self)
+        conditions = Conditions(self._schema, given)
+        mixture, rows = self._mixture(conditions.sets), conditions.rows
+        unknown, found = mixture.is_unknown(rows), mixture.conditionals(rows).chances
+        result = {}
+        for site, column in enumerate(self._schema.columns):
+            chances = (np.arange(column.size) == rows[:, [site]]).astype(float)
+            chances[unknown[:, site]] = found[site]
+            each = chances.T if conditions.by_row else chances[0].tolist()
+            result[column.name] = dict(zip(column.states.tolist(), each, strict=True))
+        return result
+
+    def mutual_information(self, X: tg.Array = None) -> dict[frozenset[Hashable], float]:
+        """For each bond of `tree_`, by the columns on one side of it: the mutual information across
+        it, in nats, estimated on these rows or else on 2,000 of the tree's own."""
+        check_is_fitted(self)
+        distribution = tg.Distribution(self.tree_, self.power)
+        if X is None:
+            cells = distribution.sample(2000, 0)
+        elif (cells := self._encoded(X).cells).min() < 0:
+            cells = self._mixture().complete(cells, np.random.default_rng(0))
+        names = dict(enumerate(self._schema.names))
+        sides = (frozenset(map(names.get, side)) for side in self.tree_.splits())
+        return dict(zip(sides, distribution.bond_information(cells).tolist(), strict=True))
+
+    def draw(
+        self, groups: Mapping[Hashable, Hashable] | None = None, axes: "Axes | None" = None
+    ) -> "Figure":
+        """`tree_`, with columns coloured by `groups`, and bonds by mutual information."""
         weights = list(self.mutual_information().values())
-        names = {site: column.name for site, column in enumerate(self._columns)}
+        names = dict(enumerate(self._schema.names))
         return self.tree_.rename(names).draw(axes, groups, weights, "mutual information (nats)")
 
-    # Tables and codes
+    def _best_guesses(
+        self, cells: np.ndarray, missing: Mapping[int, np.ndarray]
+    ) -> dict[int, np.ndarray]:
+        columns, mixture = self._schema.columns, self._mixture()
+        continuous = {
+            site: column
+            for site, column in enumerate(columns)
+            if isinstance(column, Numbers) and column.continuous
+        }
+        wanted = np.zeros(cells.shape, bool, "F")
+        for site in missing.keys() - continuous.keys():
+            wanted[:, site] = missing[site]
+        cells = likeliest(mixture, cells, wanted, list(continuous))
+        means: dict[int, list[np.ndarray]] = {s: [] for s in missing.keys() & continuous.keys()}
+        needy = np.flatnonzero((cells[:, list(means)] < 0).any(1))
+        for start in range(0, len(needy), _BLOCK_ROWS):
+            chances = mixture.conditionals(cells[needy[start : start + _BLOCK_ROWS]]).chances
+            for site, parts in means.items():
+                parts.append(chances[site] @ continuous[site].centres)
+        return {
+            site: continuous[site].restored(np.concatenate(means[site]))
+            if site in means
+            else columns[site].decode(cells[rows, site])
+            for site, rows in missing.items()
+        }
 
-    @property
-    def _columns(self) -> list[Column]:
-        check_is_fitted(self, "_layout")
-        return [Column(*fields) for fields in self._layout]
+    def _mixture(self, sets: Mapping[int, np.ndarray] | None = None) -> Mixture:
+        return Mixture(self.tree_, self.power, self.hidden_, self.smoothing_, sets)
 
-    def _checked(self, X: Any, reset: bool) -> Any:
-        if hasattr(X, "iloc") and X.ndim == 2:
-            if 0 in X.shape:
-                raise ValueError(f"the table is empty: it has {len(X)} rows of {list(X.columns)}")
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
-            X = np.array(X, object)  # or numbers and NaN beside strings would become strings
-        return validate_data(self, X, reset=reset, dtype=None, ensure_all_finite=False)
+    def _encoded(self, X: tg.Array, shares: bool = False) -> Codes:
+        check_is_fitted(self)
+        return self._schema.encode(reading.checked(self, X, reset=False), shares)
 
-    def _first_codes(self, X: Any, continuous: bool = False) -> np.ndarray:
-        """Learn the columns, and encode them."""
+    # For the fits
+
+    def _observed(
+        self, X: tg.Array, sample_weight: tg.Array, fresh: bool
+    ) -> tuple[Codes, Observations]:
+        """A training table's codes and weights. If `fresh`, it sets the columns."""
+        table = reading.checked(self, X, reset=fresh)
+        observed = Observations.of(sample_weight, len(table))
+        if not fresh:
+            return self._schema.encode(table), observed
         self.__dict__.pop("tree_", None)
-        table = self._checked(X, reset=True)
-        self._layout: list[Any] = list(
-            map(tuple, columns.learn(table, self.categories, continuous))
-        )
-        self._frame = hasattr(table, "iloc")
-        return self._codes(X, complete=True)[0]
+        weights = None if sample_weight is None else observed.dense(len(table))
+        self._schema = Schema.learn(table, weights, self.categories)
+        codes = self._schema.encode(table)
+        if observed.are_shares and self._lists_every_row(codes.cells):
+            observed = observed._replace(weights=observed.weights * EXACT)
+            self._schema = Schema.learn(table, observed.dense(len(table)), self.categories)
+        self._mix_with_independent(LEAST_SHARE)
+        return codes, observed
 
-    def _codes(self, X: Any, complete: bool = False) -> tuple[np.ndarray, Any]:
-        known, table = self._columns, self._checked(X, reset=False)
-        dtype = np.min_scalar_type(-max(column.size for column in known) - 1)
-        codes = np.empty(table.shape, dtype, "F")
-        for column, values, own in zip(known, columns.split(table)[1], codes.T, strict=True):
-            own[:] = column.encode(values)
-            if complete and own.min() < 0:
-                raise ValueError(
-                    f"column {column.name!r} has a missing value (NaN) in row {own.argmin()}"
-                )
-        return codes, table
+    def _lists_every_row(self, cells: np.ndarray) -> bool:
+        """Then its weights can only be the rows' probabilities, and no new row is to be feared."""
+        if len(cells) != math.prod(self._schema.sizes) or cells.min() < 0:
+            return False
+        return len(np.unique(cells, axis=0)) == len(cells)
 
-    def _row(self, given: Mapping[Any, Any]) -> np.ndarray:
-        known = {column.name: column for column in self._columns}
-        if unknown := given.keys() - known.keys():
-            raise ValueError(f"there is no column {unknown.pop()!r}")
-        cells = (np.fromiter([given.get(name)], object) for name in known)
-        return np.array(
-            [[c.encode(cell)[0] for c, cell in zip(known.values(), cells, strict=True)]]
-        )
+    def _independent(self) -> tg.HiddenTree:
+        return tg.HiddenTree.independent(list(map(training_rows.chances, self._schema.columns)))
 
-    def _table(self, values: list[np.ndarray], index: Any = None) -> Any:
-        if self._frame:
-            import pandas
+    def _mix_with_independent(self, share: float) -> None:
+        self.hidden_, self.smoothing_ = self._independent(), share
 
-            return pandas.DataFrame(
-                dict(zip([c.name for c in self._columns], values, strict=True)), index
-            )
-        mixed = len({column.dtype.kind in "biuf" for column in values}) > 1
-        return np.stack([column.astype(object) for column in values] if mixed else values, 1)
-
-    # The mixture
-
-    def _distribution(self) -> tg.Distribution:
-        return tg.Distribution(self.tree_, self.power)
-
-    def _count(self, codes: np.ndarray, weights: np.ndarray) -> None:
-        """Fit the independent distribution, with half a row more in each category."""
-        weights = weights * (len(weights) / weights.sum())
-        counts = (
-            np.bincount(own, weights, c.size) + 0.5
-            for c, own in zip(self._columns, codes.T, strict=True)
-        )
-        self._alone: Any = [count / count.sum() for count in counts]
-        self.smoothing_ = LEAST_SMOOTHING
-
-    def _parts(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The log-probability of each row and of its coming from the tree; and from the other."""
-        check_is_fitted(self, "tree_")
-        alone = sum(
-            np.log([*chances, 1])[own] for chances, own in zip(self._alone, codes.T, strict=True)
-        )
-        logs = self._distribution().log_probabilities(codes)
-        return logs + np.log1p(-self.smoothing_), alone + np.log(self.smoothing_)
-
-    def _independent_share(self, codes: np.ndarray) -> np.ndarray:
-        parts = self._parts(codes)
-        return np.exp(parts[1] - np.logaddexp(*parts))  # type: ignore[no-any-return]
-
-    def _redraw(
-        self, codes: np.ndarray, known: np.ndarray, share: np.ndarray, random: np.random.Generator
-    ) -> None:
-        if len(rows := np.flatnonzero(random.random(len(codes)) < share)):
-            drawn = np.stack([random.choice(len(p), len(rows), p=p) for p in self._alone], 1)
-            codes[rows] = np.where(known[rows] < 0, drawn, known[rows])
-
-    def _marginals(self, codes: np.ndarray) -> list[np.ndarray]:
-        share = self._independent_share(codes)[:, None]
-        found = self._distribution().marginals(codes)
-        return [
-            np.where(codes[:, [site]] < 0, (1 - share) * found[site] + share * alone, found[site])
-            for site, alone in enumerate(self._alone)
-        ]
-
-    def _topology(
-        self, codes: np.ndarray, weights: np.ndarray, random: np.random.Generator
+    def _shape_of(
+        self, topology: object, rows: training_rows.Rows, random: np.random.Generator
     ) -> tg.Topology:
-        if isinstance(self.topology, str) and self.topology == "data":
+        if isinstance(topology, str) and topology == "data":
+            codes, weights, _ = training_rows.surveyed(rows, self._schema.columns, random)
             return tg.topologies.from_data(codes, weights)
-        names = [column.name for column in self._columns]
-        shape = tg.topologies.resolve(self.topology, names, random)
+        names = self._schema.names
+        shape = tg.topologies.resolve(topology, names, random)
         return shape.rename({name: site for site, name in enumerate(names)})
+
+    # Files
+
+    def _fields(self) -> dict[str, Any]:
+        fields = super()._fields()
+        if "hidden_" in fields:
+            fields["hidden_"] = {name: getattr(self.hidden_, name) for name in _HIDDEN_FIELDS}
+        return fields
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        if "_layout" in fields:
+            fields = migrated(fields)
+        elif "hidden_" in fields:
+            fields = {**fields, "hidden_": tg.HiddenTree(**fields["hidden_"])}
+        return super()._from_fields(fields)

@@ -8,7 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import tngraph as tg
-from tngraph.algorithms.generative.training import Rows, Sweeps, SweptDensity
+from tngraph.algorithms.generative.rows import Rows
+from tngraph.algorithms.generative.sweeper import Sweeper, Swept
+from tngraph.algorithms.generative.swept import SweptDensity
 
 _GROUP, _INSIDE = tg.Bond(), tg.Bond()
 
@@ -23,12 +25,18 @@ class ExactDMRG(SweptDensity):
 
     max_bond: int = 3
 
-    def _start(self, rows: Rows, shape: tg.Topology, random: np.random.Generator) -> tg.Tree:
+    def _start(
+        self,
+        rows: Rows,
+        marginals: list[np.ndarray],
+        shape: tg.Topology,
+        random: np.random.Generator,
+    ) -> tg.Tree:
         """The truncated SVD of the sparse target, one bond after another."""
-        frame = tg.Tree.product(self._alone, shape)
+        frame = tg.Tree.product(marginals, shape)
         features, tensors = tg.one_hot(frame, rows.codes), frame.tensors.copy()
         # Sums of random keys tell which rows agree outside a subtree.
-        keys = [random.integers(2**64, size=len(p), dtype=np.uint64) for p in self._alone]
+        keys = [random.integers(2**64, size=len(p), dtype=np.uint64) for p in marginals]
         whole = sum(own[values] for own, values in zip(keys, rows.codes.T, strict=True))
 
         def leaf(site: int) -> tuple[tg.Vectors, np.ndarray]:
@@ -53,17 +61,20 @@ class ExactDMRG(SweptDensity):
         tg.fold(frame, leaf, combine)
         return tg.Tree(tensors, shape.sites)
 
-    def _sweeps(self, tree: tg.Tree, rows: Rows, cautious: bool, fresh: bool) -> Sweeps:
-        tree = tree.copy()
-        messages = tg.sample_messages(tree, tg.one_hot(tree, rows.codes), len(rows.codes))
+    def _sweeper(self, tree: tg.Tree, cautious: bool, fresh: bool) -> Sweeper:
+        return _OverlapSweeper(tree.copy())
+
+
+class _OverlapSweeper(Sweeper):
+    def sweep(self, rows: Rows, stalls: float) -> Swept:
+        messages, tree = self.messages(rows), self.tree
         weights = tree.backend.from_host(rows.weights)
-        while True:
-            for block in tg.sweep(tree, 1):
-                incoming = messages.into(block.legs)
-                best = tg.contract(*_weighted(incoming, weights), output=block.legs)
-                block.commit(best / best.norm())
-            scale = tree.backend.to_host(_log_scales(incoming, weights).max())
-            yield tree, -2 * (math.log(best.norm()) + float(scale)), False  # of the squared overlap
+        for block in tg.sweep(tree, 1):
+            incoming = messages.into(block.legs)
+            best = tg.contract(*_weighted(incoming, weights), output=block.legs)
+            block.commit(best / best.norm())
+        scale = tree.backend.to_host(_log_scales(incoming, weights).max())
+        return Swept(tree, -2 * (math.log(best.norm()) + float(scale)))  # of the squared overlap
 
 
 def _log_scales(incoming: list[tg.Vectors], weights: tg.Array) -> tg.Array:

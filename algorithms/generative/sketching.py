@@ -7,16 +7,27 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.fft import idct
+import scipy.linalg
 
 import tngraph as tg
 from tngraph.algorithms.estimator import atomic, checked_weights
 from tngraph.algorithms.generative import windows
-from tngraph.algorithms.generative.columns import CELLS
-from tngraph.algorithms.generative.density import Density
+from tngraph.algorithms.generative.density import EXACT, Density, Seed
+from tngraph.algorithms.generative.hidden import HiddenTrainer, Priors
+from tngraph.algorithms.generative.mixture import best_share
+from tngraph.algorithms.generative.rows import Rows, chances, surveyed
+from tngraph.algorithms.tables import reading
+from tngraph.algorithms.tables.cells import positions
+from tngraph.algorithms.tables.numeric import Numbers
+from tngraph.algorithms.tables.schema import Declared
 
-_SURVEYED_ROWS, _COUNTED_ROWS = 30_000, 2**17
-_BINS = 16  # as which a window sees a continuous column
+Counts = dict[Any, np.ndarray]
+"""For each node and each bond, the weight of each joint value of the windows around it."""
+_COUNTED_ROWS = 2**17
+_RANGES, _CATEGORIES = 16, 64  # the most groups in which a window sees a column
+_MOST_BASIS = 128
+_SPACING, _MOST_SET_ASIDE = 7, 500  # of the rows that choose the smoothing
+_MOST_NOVEL = 0.05  # of a later chunk's values
 
 
 @dataclass(eq=False, repr=False)
@@ -27,22 +38,23 @@ class SketchedDensity(Density):
         topology, categories: as `SweptDensity` takes them. "balanced", "data" and
             `topologies.image` give the hierarchical form.
         window: the most joint values counted on one side of a bond; by default 4 * max_bond.
-        basis: the number of cosines for each continuous column. Without it, they are refused.
+        basis: the number of cosines, of its quantile, in which a continuous column depends on the
+            others. By default it grows with the number of rows.
     """
 
     max_bond: int = 8
     topology: Any = "chain"
-    categories: Any = None
+    categories: Declared = None
     window: int | None = None
     basis: int | None = None
     warm_start: bool = False
-    random_state: Any = 0
-    backend: Any = None
+    random_state: Seed = 0
+    backend: str | tg.Backend | None = None
 
     power = 1
 
     @atomic
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: tg.Array, y: None = None, sample_weight: tg.Array = None) -> Self:
         """`X` is a table, or an iterator of tables, of which the first sets the columns."""
         if (streaming := isinstance(X, Iterator)) and sample_weight is not None:
             raise ValueError("give the weights of chunks through partial_fit")
@@ -61,80 +73,111 @@ class SketchedDensity(Density):
             return self._solve()
 
     @atomic
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: tg.Array, y: None = None, sample_weight: tg.Array = None) -> Self:
         """Add a chunk to those seen."""
         self._add(X, sample_weight, not hasattr(self, "tree_"))
         return self._solve()
 
-    def _prepare(self, codes: np.ndarray, weights: np.ndarray) -> None:
+    def _prepare(self, rows: Rows) -> None:
+        """Choose the tree and the windows, from the first chunk."""
         tg.linalg.check_limits(self.max_bond, 0.0)
-        if not 1 <= (self.basis if self.basis is not None else 1) <= CELLS:
-            raise ValueError(f"basis must be from 1 to {CELLS}, not {self.basis!r}")
-        random = self._generator()
-        surveyed = random.permutation(np.flatnonzero(weights))[:_SURVEYED_ROWS]
-        codes, weights = codes[surveyed], weights[surveyed]
-        self._count(codes, weights)
-        self._bins = {
-            site: ((chances.cumsum() - chances / 2) * _BINS).astype(np.int8)
-            for site, (column, chances) in enumerate(zip(self._columns, self._alone, strict=True))
-            if column.continuous
-        }
-        coarse, sizes = self._coarse(codes.T)
-        shape = self._topology(table := np.array(coarse).T, weights, random)
+        if not 1 <= (self.basis if self.basis is not None else 1) <= _MOST_BASIS:
+            raise ValueError(f"basis must be from 1 to {_MOST_BASIS}, not {self.basis!r}")
+        random, columns = self._generator(), self._schema.columns
+        self._groups = [c.groups(_RANGES if c.continuous else _CATEGORIES) for c in columns]
+        self._sizes = sizes = [int(groups.max()) + 1 for groups in self._groups]
+        shape = self._shape_of(self.topology, rows, random)
         self._shape = shape = shape.binary() if max(map(len, shape.nodes)) > 3 else shape
-        information = tg.topologies.mutual_information(table, weights)
-        chance = (
-            (np.outer(np.subtract(sizes, 1), np.subtract(sizes, 1)) + 10)
-            * weights.min()
-            / weights.sum()
-        )
+        codes, weights, observations = surveyed(rows, columns, random)
+        freedoms = codes.max(0).astype(int)
+        chance = (np.outer(freedoms, freedoms) + 10) / observations
+        information = (tg.topologies.mutual_information(codes, weights) - chance).clip(0)
         states = self.window or min(4 * self.max_bond, 128)
-        self._windows = windows.choose(shape, (information - chance).clip(0), sizes, states)
+        self._windows = windows.choose(shape, information, sizes, states)
         spans = {
-            b: [math.prod(sizes[s] for s in side) for side in sides]
-            for b, sides in self._windows.items()
+            bond: [math.prod(sizes[site] for site in side) for side in sides]
+            for bond, sides in self._windows.items()
         }
         shapes: dict[Any, list[int]] = {
-            node: [
-                spans[i][i is up] if i in spans else len(self._alone[i]) for i in shape.nodes[node]
-            ]
+            node: [spans[i][i is up] if i in spans else columns[i].size for i in shape.nodes[node]]
             for node, up in shape.downwards(0)
         }
-        if (need := 24 * sum(map(math.prod, shapes.values()))) > tg.get_backend(
-            "numpy"
-        ).free_bytes():
+        need = 32 * sum(map(math.prod, shapes.values()))
+        if need > tg.get_backend("numpy").free_bytes():
             raise tg.TooLargeError(
                 f"the counts need {need:,} bytes, more than is free: lower window"
             )
-        self._counts: dict[Any, np.ndarray] = {
-            key: np.zeros(lengths) for key, lengths in (shapes | spans).items()
-        }
-        self._least_weight: float = math.inf
+        self._counts: Counts = {key: np.zeros(lengths) for key, lengths in (shapes | spans).items()}
+        self._observations = 0.0
+        self._set_aside: tuple[np.ndarray, np.ndarray] | None = rows.codes[:0], np.zeros(0)
         self.history_: list[dict[str, Any]] = []
 
-    def _add(self, X: Any, sample_weight: Any, fresh: bool) -> None:
-        codes = self._first_codes(X, self.basis is not None) if fresh else self._codes(X, True)[0]
-        weights = checked_weights(sample_weight, len(codes))
+    def _add(self, X: tg.Array, sample_weight: tg.Array, fresh: bool) -> None:
+        """In copies, so that a chunk is counted whole or not at all."""
+        codes, observed = self._observed(X, sample_weight, fresh)
+        cells, observations = codes.cells, float(observed.weights.sum())
+        weights = checked_weights(sample_weight, len(cells))
+        rows = Rows(cells, weights / weights.sum(), observations)
         if fresh:
-            self._prepare(codes, weights)
-        least = min(self._least_weight, weights[weights > 0].min())
-        history = [*getattr(self, "history_", []), {"rows": len(codes)}]
-        # In copies, so that a chunk is counted whole or not at all.
+            self._prepare(rows)
+        else:
+            self._require_known(X)
+        hidden = self._hidden_for(rows)
         counts = {key: table.copy() for key, table in self._counts.items()}
-        for start in range(0, len(codes), _COUNTED_ROWS):
+        random = np.random.default_rng([self._generator().integers(2**63), len(self.history_)])
+        if rows.has_gaps:
+            gaps = np.flatnonzero((cells < 0).any(1))
+            cells[gaps] = hidden.complete(cells[gaps], random)
+        for start in range(0, len(cells), _COUNTED_ROWS):
             part = slice(start, start + _COUNTED_ROWS)
-            self._tally(counts, codes[part].T, None if sample_weight is None else weights[part])
-        self._counts, self._least_weight, self.history_ = counts, least, history
+            self._tally(counts, cells[part], None if sample_weight is None else weights[part])
+        vars(self).update(
+            _counts=counts,
+            _observations=self._observations + observations,
+            _set_aside=None if observations > EXACT / 2**20 else self._with_more(cells, weights),
+            hidden_=hidden,
+            history_=[*getattr(self, "history_", []), {"rows": len(cells)}],
+        )
 
-    def _coarse(self, columns: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
-        bins = self._bins
-        coarse = [bins[site][own] if site in bins else own for site, own in enumerate(columns)]
-        return coarse, [_BINS if site in bins else len(p) for site, p in enumerate(self._alone)]
+    def _require_known(self, X: tg.Array) -> None:
+        """The first chunk has fixed the cells, so a later one must not be of another kind."""
+        table = reading.checked(self, X, reset=False)
+        for column, values in zip(self._schema.columns, self._schema.split(table), strict=True):
+            novel, expected = column.novel(values), column.reserved_share * len(table)
+            if novel > _MOST_NOVEL * len(table) + 5 * (expected + 1):
+                raise ValueError(
+                    f"{novel:,} values of column {column.name!r} are unlike the first chunk's: "
+                    "shuffle the rows, or list its values in categories="
+                )
 
-    def _tally(
-        self, counts: dict[Any, np.ndarray], columns: np.ndarray, weights: np.ndarray | None
-    ) -> None:
-        coarse, sizes = self._coarse(columns)
+    def _hidden_for(self, rows: Rows) -> tg.HiddenTree:
+        """Windows count only whole rows. The first chunk with gaps gives a tree to fill them."""
+        if self.hidden_.states > 1 or not rows.has_gaps:
+            return self.hidden_
+        trainer = HiddenTrainer(self._schema.columns, self._shape, self.max_bond, rows)
+        kept = rows.weights > 0
+        rows = Rows(rows.codes[kept], rows.weights[kept], rows.observations)
+        return trainer.fit(rows, Priors(), self._generator())
+
+    def _with_more(
+        self, cells: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The rows set aside, evenly spaced from the stream's start, wherever its chunks end."""
+        if self._set_aside is None:
+            return None
+        seen = sum(record["rows"] for record in self.history_)
+        chosen = slice(
+            (_SPACING - 1 - seen) % _SPACING, max(_SPACING * _MOST_SET_ASIDE - seen, 0), _SPACING
+        )
+        old_cells, old_weights = self._set_aside
+        return np.concatenate([old_cells, cells[chosen]]), np.append(old_weights, weights[chosen])
+
+    def _tally(self, counts: Counts, cells: np.ndarray, weights: np.ndarray | None) -> None:
+        columns, sizes = cells.T, self._sizes
+        coarse = [
+            groups.take(own) if size < len(groups) else own
+            for groups, size, own in zip(self._groups, sizes, columns, strict=True)
+        ]
         seen = {
             bond: [
                 windows.joint_code([coarse[s] for s in side], [sizes[s] for s in side])
@@ -153,27 +196,68 @@ class SketchedDensity(Density):
             ).reshape(table.shape)
 
     def _solve(self, converged: bool = True) -> Self:
-        backend, total = tg.get_backend(self.backend or "numpy"), self._counts[0].sum()
+        share = self._best_share()
+        tree = self._tree(self._counts)
+        vars(self).update(tree_=tree, smoothing_=share, converged_=converged)
+        return self
+
+    def _best_share(self) -> float:
+        """On the rows set aside, for a sketch of the others."""
+        if self._set_aside is None:
+            return self.smoothing_
+        cells, weights = self._set_aside
+        if not 0 < weights.sum() < 0.9 * self._counts[0].sum():
+            return 0.5  # too few rows to tell
+        counts = {key: table.copy() for key, table in self._counts.items()}
+        self._tally(counts, cells, -weights)
+        tree = self._tree({key: table.clip(0) for key, table in counts.items()})
+        check = Rows(
+            cells,
+            weights / weights.sum(),
+            self._observations * weights.sum() / self._counts[0].sum(),
+        )
+        logs = tg.Distribution(tree, self.power).log_probabilities(cells)
+        return best_share(logs, self.hidden_.log_probabilities(cells), check)
+
+    def _tree(self, counts: Counts) -> tg.Tree:
+        backend, total = tg.get_backend(self.backend or "numpy"), counts[0].sum()
         ends = {
-            bond: _inverse_factors(
-                self._counts[bond] / total, total / self._least_weight, self.max_bond
-            )
+            bond: _inverse_factors(counts[bond] / total, self._observations, self.max_bond)
             for bond in self._windows
         }
-        cosines = idct(np.eye(CELLS, self.basis or 1), norm="ortho", axis=0)
+        basis = self.basis or round(np.clip(self._observations ** (1 / 3), 2, 24))
+        projections = {
+            site: _projection(column, basis)
+            for site, column in enumerate(self._schema.columns)
+            if isinstance(column, Numbers) and column.continuous
+        }
         tensors = [tg.Tensor(0.0)] * len(self._shape.nodes)
         for node, up in self._shape.downwards(0):
             legs = self._shape.nodes[node]
             maps = {leg: ends[leg][leg is up] for leg in legs if leg in ends}
-            maps |= {leg: cosines @ cosines.T for leg in legs if leg in self._bins}
+            maps |= {leg: projections[leg] for leg in legs if leg in projections}
             moments = tg.Tensor(
-                self._counts[node] / total, [("seen", i) if i in maps else i for i in legs]
+                counts[node] / total, [("seen", i) if i in maps else i for i in legs]
             )
             factors = (tg.Tensor(matrix, [("seen", leg), leg]) for leg, matrix in maps.items())
             tensors[node] = tg.contract(*(t.to(backend) for t in (moments, *factors)), output=legs)
         tree = tg.Tree(tensors, self._shape.sites)
-        self.tree_, self.converged_ = tree / tree.sum(), converged
-        return self
+        return tree / tree.sum()
+
+
+def _projection(column: Numbers, basis: int) -> np.ndarray:
+    """From weights of cells, to the marginal times the nearest sum of cosines of the quantile.
+
+    So a skewed column needs no more cosines than a uniform one. Atoms are kept as they are.
+    """
+    ranges = np.flatnonzero(column.high > column.low)
+    shares = chances(column)[ranges] / chances(column)[ranges].sum()
+    cosines = np.cos(np.pi * np.outer(positions(shares), np.arange(basis)))
+    roots = np.sqrt(shares)[:, None]
+    axes = scipy.linalg.orth(roots * cosines, 1e-6)
+    projection = np.eye(column.size)
+    projection[np.ix_(ranges, ranges)] = (axes / roots) @ (axes * roots).T
+    return projection
 
 
 def _inverse_factors(

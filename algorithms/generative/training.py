@@ -1,160 +1,199 @@
-"""What the swept models share: a start, sweeps, and the choice of the best on held-out rows."""
+"""A fit by sweeps: the hidden tree, the sweeps, and the choice of the best on held-out rows."""
 
 import math
-from collections.abc import Generator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
-from tngraph.algorithms.estimator import atomic, checked_weights, held_out
-from tngraph.algorithms.generative.density import LEAST_SMOOTHING, Density
+from tngraph.algorithms.generative.density import EXACT, Density
+from tngraph.algorithms.generative.grouping import Grouping
+from tngraph.algorithms.generative.hidden import HiddenTrainer, Priors
+from tngraph.algorithms.generative.mixture import LEAST_SHARE, best_share, mixed
+from tngraph.algorithms.generative.rows import HeldOut, Rows, chances
+from tngraph.algorithms.generative.sweeper import Sweeper
+from tngraph.algorithms.observations import Observations
 from tngraph.algorithms.starts import require_trees
+from tngraph.algorithms.tables import reading
 
-_ENOUGH_ROWS = 1000  # above which some can be spared for validation
 _PATIENCE = 3
-Sweeps = Generator[tuple[tg.Tree, float, bool], Any, None]
-"""After each sweep: the tree, its training loss, and whether its topology has changed.
-It is told how many sweeps have not paid."""
+_FOLDS = 4
+_TELLING_CELLS = 5000  # held out; with fewer, the priors are cross-validated
+_TELLING_ROWS = 200  # held out; with fewer, neither part of the mixture can be shown to be idle
+_IDLE = 5e-4  # the share of the loss that a part of the mixture must save, to be worth its time
+_COMPLETED_ROWS, _MOST_COMPLETIONS = 2000, 8  # a few rows with gaps are each completed more often
+_CLOSEST = Priors(emission=0.01, transition=0.01)
 
 
-class Rows(NamedTuple):
-    """Distinct rows, with weights that sum to 1."""
+class _Candidate(NamedTuple):
+    """The model after a sweep, and its held-out losses with each choice of parts."""
 
-    codes: np.ndarray
-    weights: np.ndarray
-    observations: float
-    """How many they stand for, if the lightest is one."""
-
-    @classmethod
-    def merged(cls, codes: np.ndarray, weights: np.ndarray) -> "Rows":
-        codes, weights = np.ascontiguousarray(codes[weights > 0]), weights[weights > 0]
-        keys = codes.view(np.dtype((np.void, codes.shape[1] * codes.itemsize))).ravel()
-        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
-        return cls(
-            codes[first],
-            np.bincount(places, weights) / weights.sum(),
-            weights.sum() / weights.min(),
-        )
+    tree: tg.Tree
+    share: float
+    mixed_loss: float = 0.0
+    share_of_independent: float = LEAST_SHARE
+    own_loss: float = math.inf
 
 
-@dataclass(eq=False, repr=False)
-class SweptDensity(Density):
-    """The options of the models that are trained by sweeps.
+class Training:
+    """One call of `fit`. From the first sweep on, the estimator holds a whole model."""
 
-    Args:
-        topology: "chain", "balanced", "random", "data" for a tree built from the columns'
-            mutual information, or what `Tree` takes.
-        categories: each column's values, as a list or by name, where the data may lack some.
-        start: a fitted model or a tree of amplitudes, to begin from.
-        early_stopping: hold out `validation_fraction` of the rows, and fit only what holds on
-            them. "auto" does so if there are over 1,000 distinct rows.
-        tol: it stops after three sweeps that improve the loss by less than this share.
-        warm_start: `fit` goes on from the last fit.
-    """
-
-    max_bond: int = 16
-    topology: Any = "chain"
-    categories: Any = None
-    start: Any = None
-    early_stopping: bool | str = "auto"
-    validation_fraction: float = 0.1
-    max_sweeps: int = 40
-    tol: float = 3e-4
-    warm_start: bool = False
-    random_state: Any = 0
-    backend: Any = None
-    callback: tg.Callback | None = None
-
-    def _start(self, rows: Rows, shape: tg.Topology, random: np.random.Generator) -> tg.Tree:
-        raise NotImplementedError
-
-    def _sweeps(self, tree: tg.Tree, rows: Rows, cautious: bool, fresh: bool) -> Sweeps:
-        """If `cautious`, the fit is to hold on new rows. Unless `fresh`, it is near its end."""
-        raise NotImplementedError
-
-    @atomic
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, X_val: Any = None) -> Self:
-        """`X_val` are rows to stop early on, in place of a share of `X`."""
-        tg.linalg.check_limits(self.max_bond, self.tol)
-        start = self.tree_ if (warm := self.warm_start and hasattr(self, "tree_")) else self.start
-        codes = self._codes(X, complete=True)[0] if warm else self._first_codes(X)
-        weights, random = checked_weights(sample_weight, len(codes)), self._generator()
-        self._count(codes, weights)
-        rows = everything = Rows.merged(codes, weights)
-        check = None
+    def __init__(
+        self, model: Density, cells: np.ndarray, observed: Observations, X_val: tg.Array
+    ) -> None:
+        self.model, self.random, self.columns = model, model._generator(), model._schema.columns
+        self.everything = self.training = self.check = Rows.of(cells, observed)
+        self.folds: list[HeldOut] = []
+        can_hold_out = observed.counts.sum() > 1 and observed.weights.max() < EXACT / 2**20
         if X_val is not None:
-            check = Rows.merged(other := self._codes(X_val)[0], np.ones(len(other)))
-        elif self.early_stopping is True or (
-            self.early_stopping == "auto" and len(rows.codes) > _ENOUGH_ROWS
-        ):
-            codes, weights = codes[weights > 0], weights[weights > 0]
-            out = held_out(len(codes), self.validation_fraction, random)
-            rows, check = (Rows.merged(codes[mask], weights[mask]) for mask in (~out, out))
-        if start is None:
-            tree = self._start(rows, self._topology(rows.codes, rows.weights, random), random)
-        else:
-            tree = self._adopted(start, rows, random)
-        self.tree_ = tree = tree.to(self.backend).normalised()
-        with tg.Iterations(type(self).__name__, self.max_sweeps, self.callback) as run:
-            run.result = partial(self._record, run)
-            self._train(run, self._sweeps(tree, rows, check is not None, True), check)
-            if rows is not everything and run.reason in ("converged", "limit") and run.history:
-                self.tree_ = _finished(next(self._sweeps(self.tree_, everything, True, False))[0])
-            return self._record(run)
+            other = model._schema.encode(reading.checked(model, X_val, reset=False)).cells
+            self.check = Rows.of(other, Observations.of(None, len(other)).merged(other))
+            self.folds = [HeldOut(self.training, self.check)]
+        elif can_hold_out if model.early_stopping == "auto" else model.early_stopping:
+            splits = [observed.split(model.validation_fraction, self.random)]
+            self.training, self.check = (Rows.of(cells, part) for part in splits[0])
+            if self.check.observations * len(self.columns) < _TELLING_CELLS:
+                splits = list(observed.folds(min(_FOLDS, observed.counts.sum()), self.random))
+            self.folds = [HeldOut(*(Rows.of(cells, part) for part in split)) for split in splits]
+        self.cautious = bool(self.folds)
+        self.grouping = Grouping(self.columns, self.cautious)
 
-    def _train(self, run: tg.Iterations, sweeps: Sweeps, check: Rows | None) -> None:
-        best, best_logs = tg.Plateau((self.tree_, self.smoothing_), self.tol, 1.0), np.zeros(1)
+    def run(self, start: Density | tg.Tree | None) -> None:
+        model = self.model
+        tree = None if start is None else self._adopted(start)
+        shape = (
+            tree.topology if tree else model._shape_of(model.topology, self.training, self.random)
+        )
+        self._fit_hidden(shape)
+        if tree is None:
+            rows = self._for_a_sweep(self.training, model.hidden_.complete)
+            tree = model._start(rows, self.grouping.chances, shape, self.random)
+        tree = tree.to(model.backend).normalised()
+        self._adopt(first := self._judged(tree)[0])
+        with tg.Iterations(type(model).__name__, model.max_sweeps, model.callback) as run:
+            run.result = partial(model._record, run)
+            best = self._train(run, model._sweeper(tree, self.cautious, fresh=True), first)
+            model._record(run)
+            if run.reason != "callback" and run.history:
+                self._finish(best)
+
+    def _fit_hidden(self, shape: tg.Topology) -> None:
+        """The closest fit of whole rows of categories is the tree's alone."""
+        model, self.trainer = self.model, None
+        model._mix_with_independent(LEAST_SHARE)
+        self.independent_logs = model.hidden_.log_probabilities(self.check.codes)
+        if self.cautious or self.training.has_gaps or self.grouping.is_coarse:
+            if model._regroups:  # the shape is only where its search begins
+                shape = model._shape_of("data", self.training, self.random)
+            self.trainer = HiddenTrainer(self.columns, shape, model.max_bond, self.training)
+            self.priors = _CLOSEST
+            if self.cautious and self.trainer.states > 1:
+                self.priors = self.trainer.best_priors(self.folds, self.random)
+            model.hidden_ = self.trainer.fit(self.training, self.priors, self.random)
+        self.hidden_logs = model.hidden_.log_probabilities(self.check.codes)
+
+    def _train(self, run: tg.Iterations, sweeper: Sweeper, first: _Candidate) -> _Candidate:
+        best, best_logs = tg.Plateau(first, self.model.tol, 1.0), np.zeros(1)
+        rows = None
         try:
-            for number in run:
-                tree, loss, moved = sweeps.send(best.stalls if number else None)
-                self.tree_, figures = _finished(tree), {"loss": loss, "bond": tree.max_bond}
-                tie = self.tol * max(abs(loss), 1)
-                if check is not None:
-                    logs = self._validate(check)
-                    figures["validation_loss"] = loss = float(-logs @ check.weights)
+            for _ in run:
+                if rows is None or self.training.has_gaps:  # which is stochastic EM
+                    rows = self._for_a_sweep(self.training, self.model._mixture().complete)
+                swept = sweeper.sweep(rows, best.stalls)
+                candidate, logs = self._judged(swept.tree)
+                self._adopt(candidate)
+                loss, figures = swept.loss, {"loss": swept.loss, "bond": swept.tree.max_bond}
+                tie = self.model.tol * max(abs(loss), 1)
+                if logs is not None:
+                    loss = candidate.own_loss
                     best_logs = logs if loss < best.loss else best_logs
                     # Of trees that the rows cannot tell apart, the later has the better topology.
-                    spread = (logs - best_logs) ** 2 @ check.weights
-                    tie += moved * 3 * math.sqrt(spread / check.observations)
-                best.see(loss, (self.tree_, self.smoothing_), tie / 2, 0.5 if moved else 1)
+                    spread = (logs - best_logs) ** 2 @ self.check.weights
+                    tie += swept.regrouped * 3 * math.sqrt(spread / self.check.observations)
+                if self.cautious:
+                    figures["validation_loss"] = loss
+                best.see(loss, candidate, tie / 2, 0.5 if swept.regrouped else 1)
                 run.record(best.stalls >= _PATIENCE, **figures)
         finally:
-            self.tree_, self.smoothing_ = best.model
+            self._adopt(best.model)
+        return best.model
 
-    def _validate(self, check: Rows) -> np.ndarray:
-        """The log-probabilities of held-out rows, with the smoothing that suits them best."""
-        self.smoothing_ = 0.5
-        ours, alone = (logs + math.log(2) for logs in self._parts(check.codes))
-        shares = np.geomspace(LEAST_SMOOTHING, 0.3, 20)[:, None]
-        logs = np.logaddexp(ours + np.log1p(-shares), alone + np.log(shares))
-        self.smoothing_ = float(shares[best := (logs @ check.weights).argmax(), 0])
-        return np.asarray(logs[best])
+    def _finish(self, best: _Candidate) -> None:
+        """Give the held-out rows to both parts of the mixture, and drop a part that is idle."""
+        model, check = self.model, self.check
+        if self.trainer is None:
+            return
+        tree, hidden, share = best.tree, model.hidden_, best.share
+        allowed = best.mixed_loss + _IDLE * max(abs(best.mixed_loss), 1)
+        is_telling = check.observations >= _TELLING_ROWS or not self.cautious
+        if self.training is not self.everything:
+            rows = self._for_a_sweep(self.everything, model._mixture().complete)
+            sweeper = model._sweeper(self.grouping.on_groups(tree), cautious=True, fresh=False)
+            tree = self._finished(sweeper.sweep(rows, 0).tree)
+        if is_telling and best.own_loss <= allowed:
+            hidden, share = model._independent(), best.share_of_independent
+        elif self.training is not self.everything:
+            hidden = self.trainer.fit(self.everything, self.priors, self.random, hidden)
+        if is_telling and -self.hidden_logs @ check.weights <= allowed < best.own_loss:
+            share = 1.0
+        vars(model).update(tree_=tree, hidden_=hidden, smoothing_=share)  # in one step, for Ctrl-C
 
-    def _adopted(self, start: Any, rows: Rows, random: np.random.Generator) -> tg.Tree:
-        """Amplitudes from a tree or a fitted model."""
-        tree: tg.Tree = getattr(start, "tree_", start)
+    def _judged(self, swept: tg.Tree) -> tuple[_Candidate, np.ndarray | None]:
+        """With the logs of the rows to check on, if the tree is mixed with independent columns.
+
+        The tree is chosen by those, or a good hidden tree would hide how it fares.
+        """
+        tree, check = self._finished(swept), self.check
+        if self.trainer is None:
+            return _Candidate(tree, LEAST_SHARE), None
+        logs = tg.Distribution(tree).log_probabilities(check.codes)
+        share = best_share(logs, self.hidden_logs, check)
+        own_share = best_share(logs, self.independent_logs, check)
+        own_logs = mixed(logs, self.independent_logs, own_share)
+        mixed_loss = float(-mixed(logs, self.hidden_logs, share) @ check.weights)
+        own_loss = float(-own_logs @ check.weights)
+        return _Candidate(tree, share, mixed_loss, own_share, own_loss), own_logs
+
+    def _adopt(self, candidate: _Candidate) -> None:
+        vars(self.model).update(tree_=candidate.tree, smoothing_=candidate.share)
+
+    def _finished(self, tree: tg.Tree) -> tg.Tree:
+        return self.grouping.on_cells(tree.to(dtype=float)).normalised()
+
+    def _for_a_sweep(
+        self, rows: Rows, complete: Callable[[np.ndarray, np.random.Generator], np.ndarray]
+    ) -> Rows:
+        """In groups, and with missing values drawn by `complete`."""
+        if rows.has_gaps:
+            times = np.clip(_COMPLETED_ROWS // len(rows.codes), 1, _MOST_COMPLETIONS)
+            # A row that stands for several gets a draw for each, within reason.
+            common = np.ceil(rows.weights * min(rows.observations, 4 * len(rows.codes)) - 1e-9)
+            rows = rows.repeated(np.where((rows.codes < 0).any(1), times * common, 1).astype(int))
+            rows = rows._replace(codes=complete(rows.codes, self.random))
+        return self.grouping.rows(rows)
+
+    def _adopted(self, start: Density | tg.Tree) -> tg.Tree:
+        """Amplitudes of groups, from a tree or a fitted model."""
+        tree: tg.Tree = getattr(start, "tree_", start)  # type: ignore[arg-type]
         require_trees("start, unless it is a fitted model,", tree)
         refuse_gradients("fit", tree)
-        if tree.dims != (dims := {site: c.size for site, c in enumerate(self._columns)}):
+        if tree.dims != (dims := dict(enumerate(self.model._schema.sizes))):
             raise ValueError(f"the start has the sites {tree.dims}, but the columns are {dims}")
         if tree.dtype.kind == "c":
             raise ValueError("the start must be real")
         if getattr(start, "power", 2) == 1:
-            return self._root(tree, rows, random)
-        return tree.compress(self.max_bond)[0] if tree.max_bond > self.max_bond else tree
+            tree = self._root(tree)
+        tree = self.grouping.on_groups(tree)
+        return (
+            tree.compress(self.model.max_bond)[0] if tree.max_bond > self.model.max_bond else tree
+        )
 
-    def _root(self, tree: tg.Tree, rows: Rows, random: np.random.Generator) -> tg.Tree:
+    def _root(self, tree: tg.Tree) -> tg.Tree:
         """Near the square root of a tree of probabilities, to first order about independence."""
-        shape = tree.topology
-        roots = tg.Tree.product([np.sqrt(chances) for chances in self._alone], shape)
-        inverses = tg.Tree.product([chances**-0.5 for chances in self._alone], shape)
-        tree = tree.to("numpy") * inverses
-        return (tree.normalised() + roots).compress(self.max_bond)[0]
-
-
-def _finished(tree: tg.Tree) -> tg.Tree:
-    return tree.to(dtype=float).normalised()
+        marginals = [chances(column) for column in self.columns]
+        roots = tg.Tree.product([own**0.5 for own in marginals], tree.topology)
+        inverses = tg.Tree.product([own**-0.5 for own in marginals], tree.topology)
+        return ((tree.to("numpy") * inverses).normalised() + roots).compress(self.model.max_bond)[0]

@@ -69,6 +69,15 @@ class Categories(Column):
             bool(getattr(column.dtype, "ordered", False)),
         )
 
+    @property
+    def reserved_share(self) -> float:
+        return self.reserved
+
+    def novel(self, column: tg.Array) -> int:
+        found = reading.labels(self.name, column)
+        unseen = np.array([self.place(value) == _UNSEEN for value in found.distinct], bool)
+        return int(found.spread(unseen, False).sum())
+
     def encode(self, column: tg.Array, shares: bool = False) -> Encoded:
         found = reading.labels(self.name, column)
         places = np.array([self.place(value) for value in found.distinct], int)
@@ -94,17 +103,30 @@ class Categories(Column):
             raise _unknown(self.name, value)
         return _UNSEEN
 
-    def decode(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
-        if not self.values:
-            return np.full(len(codes), None)
+    def __contains__(self, value: object) -> bool:
+        return value in self._places
+
+    def plain(self, column: tg.Array) -> np.ndarray:
+        found = reading.labels(self.name, column)
+        places = np.array([self.place(value) for value in found.distinct], int)
+        if (places == _UNSEEN).any():
+            raise _unknown(self.name, found.distinct[places.argmin()])
+        return found.spread(places, MISSING)
+
+    def shown(self, plain: np.ndarray) -> np.ndarray:
+        return self.array.take(plain) if self.values else np.full(len(plain), None)
+
+    def drawn(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
+        if len(self.values) <= self.size:
+            return codes.astype(np.intp)
         by_share = np.argsort(self.shares, kind="stable")
         commonest = np.empty(self.size, int)
         commonest[self.cells[by_share]] = by_share
         places = commonest[codes]
-        if random is not None and len(self.values) > self.size:
+        if random is not None:
             pooled, rows = np.flatnonzero(self.cells == self.size - 1), codes == self.size - 1
             places[rows] = random.choice(pooled, rows.sum(), p=self.shares[pooled])
-        return self.array[places]  # type: ignore[no-any-return]
+        return places  # type: ignore[no-any-return]
 
     def groups(self, most: int) -> np.ndarray:
         return _commonest_apart(self.counts, most)

@@ -38,6 +38,13 @@ def cut(values: np.ndarray, counts: np.ndarray) -> Cells:
     return Cells(np.where(spikes, values, low)[first], np.where(spikes, values, high)[last], first)
 
 
+def positions(counts: np.ndarray) -> np.ndarray:
+    """From 0 to 1: the quantiles of values with these counts, stretched at both ends, so that
+    equal steps can follow a long tail."""
+    quantiles = (counts.cumsum() - counts / 2) / counts.sum()
+    return np.asarray(np.arccos((1 - 2 * quantiles).clip(-1, 1)) / math.pi)
+
+
 def _spikes(counts: np.ndarray) -> np.ndarray:
     """The values that far more rows have than their neighbours, such as zero or a cap."""
     heaviest = np.argsort(-counts, kind="stable")[:MOST_ATOMS]
@@ -70,9 +77,7 @@ def _widest(spacings: np.ndarray, usual: np.ndarray) -> np.ndarray:
 
 
 def _quantile_starts(counts: np.ndarray) -> np.ndarray:
-    """Which values begin a cell. Cells hold fewer rows towards the ends, to follow long tails."""
-    total = counts.sum()
-    intervals = np.clip(round(math.sqrt(total)), 3, _MOST_INTERVALS)
-    quantiles = (counts.cumsum() - counts / 2) / total
-    cells = (np.arccos((1 - 2 * quantiles).clip(-1, 1)) / math.pi * intervals).astype(int)
-    return np.diff(cells.clip(None, intervals - 1), prepend=-1) > 0
+    """Which values begin a cell."""
+    intervals = np.clip(round(math.sqrt(counts.sum())), 3, _MOST_INTERVALS)
+    cells = (positions(counts) * intervals).astype(int).clip(None, intervals - 1)
+    return np.diff(cells, prepend=-1) > 0

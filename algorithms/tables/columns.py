@@ -56,12 +56,33 @@ class Column(Saved):
         """A value for each cell, as the user has them."""
         return self.decode(np.arange(self.size))
 
+    @property
+    def reserved_share(self) -> float:
+        """The probability of a value unlike those of training."""
+        raise NotImplementedError
+
+    def novel(self, column: tg.Array) -> int:
+        """How many of these values are such."""
+        raise NotImplementedError
+
     def encode(self, column: tg.Array, shares: bool = False) -> Encoded:
         """`log_shares` are worked out only with `shares`."""
         raise NotImplementedError
 
     def decode(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
-        """A value drawn from each cell, or without `random` its most typical."""
+        """A value drawn from each cell, or without `random` its most typical, for the user."""
+        return self.shown(self.drawn(codes, random))
+
+    def drawn(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
+        """The same as plain numbers: a category's place among the values, or a time's seconds."""
+        raise NotImplementedError
+
+    def plain(self, column: tg.Array) -> np.ndarray:
+        """The user's values as such numbers. An unknown category is an error."""
+        raise NotImplementedError
+
+    def shown(self, plain: np.ndarray) -> np.ndarray:
+        """Such numbers as the user's values."""
         raise NotImplementedError
 
     def groups(self, most: int) -> np.ndarray:

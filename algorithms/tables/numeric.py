@@ -84,6 +84,15 @@ class Numbers(Column):
         """The values, with NaN where they are missing. Times are in seconds."""
         return _read(self.name, column, self.time)
 
+    @property
+    def reserved_share(self) -> float:
+        return float(np.average(self.reserved.sum(0), weights=self.counts))
+
+    def novel(self, column: tg.Array) -> int:
+        values = self.numbers(column)
+        codes = self.cell_of(values)
+        return int(((values < self.low.take(codes)) | (values > self.high.take(codes))).sum())
+
     def encode(self, column: tg.Array, shares: bool = False) -> Encoded:
         values = self.numbers(column)
         with np.errstate(invalid="ignore"):
@@ -107,27 +116,42 @@ class Numbers(Column):
         return codes
 
     def decode(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
-        if not self.continuous:
-            return self.restored(self.low).take(codes)
-        if random is None:
-            return self.restored(self.centres[codes])
-        return self.restored(random.uniform(self.low[codes], self.high[codes]))
+        if self.continuous:
+            return super().decode(codes, random)
+        return self.shown(self.low).take(codes)
+
+    def drawn(
+        self,
+        codes: np.ndarray,
+        random: np.random.Generator | None = None,
+        start: float = -np.inf,
+        stop: float = np.inf,
+    ) -> np.ndarray:
+        """From the part of each cell that lies between `start` and `stop`."""
+        low, high = self.low.clip(start, stop), self.high.clip(start, stop)
+        within = 0.5 if random is None else random.random(len(codes))
+        return self._rounded(low.take(codes) + (high - low).take(codes) * within)
+
+    def plain(self, column: tg.Array) -> np.ndarray:
+        return self.numbers(column).astype(float)
+
+    def shown(self, plain: np.ndarray) -> np.ndarray:
+        if self.time:
+            return times.from_seconds(plain, self.time)
+        if "int" in self.dtype.lower() and abs(plain).max(initial=0) < 2**63:
+            whole = plain.astype(int)
+            return whole if (whole == plain).all() else plain
+        return plain
 
     def restored(self, values: np.ndarray) -> np.ndarray:
         """Numbers as the user has them: within the training range, and rounded like its values."""
-        if self.step:
-            values = np.floor(values / self.step + 0.5) * self.step
-        values = values.clip(self.least, self.most)
-        if self.time:
-            return times.from_seconds(values, self.time)
-        return values.astype(int) if "int" in self.dtype.lower() and self._fits_int else values
+        return self.shown(self._rounded(values))
 
     def groups(self, most: int) -> np.ndarray:
         if self.size <= most:
             return np.arange(self.size)
-        counts = self.counts + 0.5
-        quantiles = (counts.cumsum() - counts / 2) / counts.sum()
-        return np.unique((quantiles * most).astype(int), return_inverse=True)[1]
+        positions = cells.positions(self.counts + 0.5)
+        return np.unique((positions * most).astype(int), return_inverse=True)[1]
 
     def limits(self, span: Range) -> tuple[float, float]:
         """The least and the greatest number that `restored` puts within the range."""
@@ -137,9 +161,11 @@ class Numbers(Column):
         start, stop = np.where(np.isnan(numbers), [-np.inf, np.inf], numbers)
         start = start if span.holds_start else np.nextafter(start, np.inf)
         stop = stop if span.holds_stop else np.nextafter(stop, -np.inf)
+        if start > self.most or stop < self.least:
+            return np.inf, -np.inf
         if self.step:
             start = (np.ceil(start / self.step) - 0.5) * self.step
-            stop = np.nextafter((np.floor(stop / self.step) + 0.5) * self.step, -np.inf)
+            stop = (np.floor(stop / self.step) + 0.4999) * self.step
         return float(start), float(stop)
 
     def overlaps(self, start: float, stop: float) -> np.ndarray:
@@ -148,9 +174,10 @@ class Numbers(Column):
         widths = self.high - self.low
         return np.where(widths > 0, lengths.clip(0) / np.where(widths > 0, widths, 1), lengths >= 0)
 
-    @property
-    def _fits_int(self) -> bool:
-        return max(-self.least, self.most) < 2**63
+    def _rounded(self, values: np.ndarray) -> np.ndarray:
+        if self.step:
+            values = np.floor(values / self.step + 0.5) * self.step
+        return values.clip(self.least, self.most)
 
     @cached_property
     def _are_codes(self) -> bool:

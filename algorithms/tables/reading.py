@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 import tngraph as tg
 
+_SMALL = 2**12
 _BLOCK_ENTRIES = 2**16  # transposed at a time, so that they stay in cache
 
 
@@ -23,7 +24,7 @@ class Labels(NamedTuple):
 
     def spread(self, each: np.ndarray, missing: float) -> np.ndarray:
         """For every row, its value's entry of `each`."""
-        return np.append(each, np.array(missing, each.dtype))[self.places]
+        return np.append(each, np.array(missing, each.dtype)).take(self.places)
 
 
 def is_pandas(table: object) -> bool:
@@ -67,6 +68,9 @@ def labels(name: Hashable, column: tg.Array) -> Labels:
         if is_pandas(column):
             places, distinct = column.factorize()
             return Labels(distinct.tolist(), places)
+        if column.dtype.kind in "iu" and column.min() >= 0 and column.max() < _SMALL:
+            occurs = np.bincount(column.astype(np.intp)) > 0  # far faster than sorting
+            return Labels(np.flatnonzero(occurs).tolist(), (occurs.cumsum() - 1).take(column))
         if column.dtype.kind in "biufUS":
             distinct, places = np.unique(column, return_inverse=True)
             found = Labels(distinct.tolist(), places)

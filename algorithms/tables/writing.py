@@ -18,13 +18,15 @@ class Filling(NamedTuple):
 
 
 def array(columns: Sequence[Column], values: Sequence[np.ndarray]) -> np.ndarray:
-    dtype = np.dtype(columns[0].dtype)  # which all of an array's columns have
-    if dtype.kind in "US" or any(own.dtype.kind == "O" for own in values):
-        dtype = np.dtype(object)
-    elif dtype.kind != "O" and not all(
-        np.can_cast(own.dtype, dtype, "same_kind") for own in values
-    ):
-        dtype = dtype if _hold(dtype, values) else np.result_type(*{own.dtype for own in values})
+    """In the training array's dtype, if that holds the values. Text comes as objects."""
+    dtypes = {np.dtype(column.dtype) for column in columns}
+    dtype = np.dtype(object)
+    if {own.kind for own in dtypes} | {own.dtype.kind for own in values} <= set("biuf"):
+        dtype = np.result_type(*dtypes)
+        if dtype.kind != "f" and not all(np.array_equal(v.astype(dtype), v) for v in values):
+            dtype = np.result_type(dtype, *{own.dtype for own in values})
+    elif len(dtypes) == 1 and columns[0].dtype.startswith(("datetime", "timedelta")):
+        dtype = dtypes.pop()
     table = np.empty((len(values[0]), len(values)), dtype, "F")
     for at, own in enumerate(values):
         table[:, at] = own
@@ -34,7 +36,10 @@ def array(columns: Sequence[Column], values: Sequence[np.ndarray]) -> np.ndarray
 def frame(columns: Sequence[Column], values: Sequence[np.ndarray], index: object) -> tg.Array:
     import pandas
 
-    typed = [_typed(own, _dtype(column)) for column, own in zip(columns, values, strict=True)]
+    typed = []
+    for column, own in zip(columns, values, strict=True):
+        is_fraction = own.dtype.kind == "f" and pandas.api.types.is_integer_dtype(_dtype(column))
+        typed.append(_typed(own, own.dtype if is_fraction else _dtype(column)))  # as was given
     table = pandas.DataFrame(dict(enumerate(typed)), copy=False)
     table.columns = pandas.Index([column.name for column in columns])
     return table if index is None else table.set_axis(index)
@@ -54,10 +59,6 @@ def filled(table: tg.Array, columns: Sequence[Column], fillings: Mapping[int, Fi
     for at, filling in fillings.items():
         result.isetitem(at, _filled_series(table.iloc[:, at], columns[at], filling))
     return result
-
-
-def _hold(dtype: np.dtype[np.generic], values: Sequence[np.ndarray]) -> bool:
-    return all(np.array_equal(own.astype(dtype), own) for own in values)
 
 
 def _filled_series(series: tg.Array, column: Column, filling: Filling) -> tg.Array:

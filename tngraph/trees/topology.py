@@ -73,6 +73,15 @@ class Topology:
                     waiting.append((ends[0] + ends[1] - node, leg))
         return visits
 
+    def middle(self) -> int:
+        """The node with the fewest nodes on its heaviest branch."""
+        behind: dict[Index, int] = {}
+        for node, up in reversed(self.downwards(0)):
+            behind[up] = 1 + sum(behind.get(leg, 0) for leg in self.nodes[node])
+            if 2 * behind[up] > len(self.nodes):
+                break
+        return node
+
     def splits(self) -> Splits:
         """For each bond, the sites on the side that lacks the first site."""
         return Splits(self.sides())
