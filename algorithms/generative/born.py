@@ -3,7 +3,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,13 @@ from tngraph.algorithms.generative.swept import SweptDensity
 _STEPS = 3  # on each block; more would be undone by its neighbours' steps
 _FIRST_BOND, _GROWTH = 4, 1.3
 _MARGIN = 1e-3  # nats by which a new grouping must be better
+_MOST_PILOTS, _PILOT_SWEEPS, _INFORMATION_COST = 5, 12, 0.2
+_LEAST_PILOT_ROWS, _MOST_PILOT_CELLS, _MOST_PILOT_SITES = 1000, 200_000, 64
+
+
+class _Pilot(NamedTuple):
+    tree: tg.Tree
+    cost: float
 
 
 @dataclass(eq=False, repr=False)
@@ -112,3 +119,39 @@ class AdaptiveTree(BornMachine):
     topology: Any = "data"
 
     _regroups = True
+
+    def _start(
+        self,
+        rows: Rows,
+        marginals: list[np.ndarray],
+        shape: tg.Topology,
+        random: np.random.Generator,
+    ) -> tg.Tree:
+        """The search is local. So where that is cheap, and the rows can tell trees apart, it is
+        first run at a small bond from several shapes, until two agree on the best."""
+        tree = super()._start(rows, marginals, shape, random)
+        is_cheap = rows.codes.size <= _MOST_PILOT_CELLS and len(marginals) <= _MOST_PILOT_SITES
+        has_choice = len(marginals) > 4 and self.max_bond > 1 and self.max_sweeps >= _PILOT_SWEEPS
+        if not (is_cheap and has_choice and rows.observations >= _LEAST_PILOT_ROWS):
+            return tree
+        pilots = [self._pilot(tree, rows)]
+        for _ in range(_MOST_PILOTS - 1):
+            shape = tg.topologies.random(len(marginals), random)
+            pilots.append(self._pilot(super()._start(rows, marginals, shape, random), rows))
+            pilots.sort(key=lambda pilot: pilot.cost)
+            if pilots[1].cost - pilots[0].cost < _MARGIN:
+                break
+        return pilots[0].tree
+
+    def _pilot(self, tree: tg.Tree, rows: Rows) -> _Pilot:
+        bond = min(self.max_bond, _FIRST_BOND)
+        sweeper = _LikelihoodSweeper(tree.to(self.backend), bond, True, True, True)
+        loss = math.inf
+        for _ in range(_PILOT_SWEEPS):
+            before, (tree, loss, regrouped) = loss, sweeper.sweep(rows, stalls=0)
+            if not regrouped and before - loss < 10 * _MARGIN:
+                break
+        # A wrong tree can fit as well as the right one, by carrying more across its bonds.
+        typical = np.searchsorted(rows.weights.cumsum(), (np.arange(2000) + 0.5) / 2000)
+        information = tg.Distribution(tree).bond_information(rows.codes[typical]).sum()
+        return _Pilot(tree.to(dtype=float), loss + _INFORMATION_COST * information)

@@ -7,6 +7,7 @@ missing values cost it nothing.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import count, islice
 from typing import NamedTuple
 
@@ -14,37 +15,33 @@ import numpy as np
 from scipy.fft import dct, idct
 
 import tngraph as tg
+from tngraph.algorithms.generative.layouts import Layout
 from tngraph.algorithms.generative.rows import HeldOut, Rows, chances
 from tngraph.algorithms.tables.columns import Column
 from tngraph.algorithms.tables.numeric import Numbers
 
-_NODE_LOAD = 3  # binary columns, or their like, that are worth a hidden state of their own
-_STAYING, _SEEDING = 0.8, 0.7  # at the start: to keep the parent's state; to emit the seed's value
-_SEED_WIDTH = 0.1  # in quantiles
 _STEPS, _MOST_STEPS = 40, 600  # for rows that are one batch; for any
 _FIRST_RATE = 0.4
 _BANDWIDTH = 0.5  # of Silverman's, since a state's values are seldom Gaussian
 _PRIOR_RATIO, _MOST_RUNGS = 4.0, 3
+_LEAST_GAIN = 1e-4  # of the loss, for which a search goes on
 
 
-class Priors(NamedTuple):
-    """The rows' worth of independence that each state gets beside its counts."""
-
-    emission: float = 0.5
-    transition: float = 1.0
+class Settings(NamedTuple):
+    layout: Layout
+    emission_prior: float = 0.5
+    transition_prior: float = 1.0
+    """Each prior is the rows' worth of independence that a state gets beside its counts."""
 
 
 class HiddenTrainer:
-    """For one table's columns and one shape, of which some nodes share a hidden state."""
+    """For one table's columns."""
 
-    def __init__(
-        self, columns: Sequence[Column], shape: tg.Topology, max_bond: int, rows: Rows
-    ) -> None:
+    def __init__(self, columns: Sequence[Column], max_bond: int, rows: Rows) -> None:
         per_bond = 4 if any(column.continuous for column in columns) else 2
         self.columns = columns
         # A Born machine's probabilities have the square of its bond as their rank.
         self.states = min(max_bond**2, per_bond * max_bond, len(rows.codes))
-        self.parents, self.holders = _coarsened(shape, [column.size for column in columns])
         sizes = [column.size for column in columns]
         self._starts = np.cumsum([0, *sizes])
         self._sites = np.arange(len(sizes)).repeat(sizes)
@@ -55,34 +52,34 @@ class HiddenTrainer:
             if isinstance(column, Numbers) and column.continuous
         ]
 
-    def best_priors(self, folds: Sequence[HeldOut], random: np.random.Generator) -> Priors:
-        """Each is raised or lowered in turn, for as long as the held-out rows gain."""
-        seed = random.integers(2**63)  # the same for all, so that only the priors differ
+    def best_settings(
+        self, layouts: Sequence[Layout], folds: Sequence[HeldOut], random: np.random.Generator
+    ) -> Settings:
+        """The best layout; then each prior is raised or lowered while the held-out rows gain."""
+        seed = random.integers(2**63)  # the same for all, so that only the settings differ
 
-        def score(priors: Priors) -> float:
+        @cache
+        def score(settings: Settings) -> float:
             total = 0.0
             for training, check in folds:
-                tree = self.fit(training, priors, np.random.default_rng(seed), effort=0.5)
+                tree = self.fit(training, settings, np.random.default_rng(seed), effort=0.5)
                 total += tree.log_probabilities(check.codes) @ check.weights
             return total
 
-        best, best_score = Priors(), score(Priors())
-        for name in Priors._fields:
-            before = best
+        best = max(map(Settings, layouts), key=score)
+        for name in ("emission_prior", "transition_prior"):
             for ratio in (_PRIOR_RATIO, 1 / _PRIOR_RATIO):
                 for _ in range(_MOST_RUNGS):
                     tried = best._replace(**{name: getattr(best, name) * ratio})
-                    if (tried_score := score(tried)) <= best_score:
+                    if score(tried) <= score(best) + _LEAST_GAIN * abs(score(best)):
                         break
-                    best, best_score = tried, tried_score
-                if best is not before:
-                    break
+                    best = tried
         return best
 
     def fit(
         self,
         rows: Rows,
-        priors: Priors,
+        settings: Settings,
         random: np.random.Generator,
         start: tg.HiddenTree | None = None,
         effort: float = 1.0,
@@ -93,7 +90,7 @@ class HiddenTrainer:
         size = int(np.clip(len(rows.codes) / 12, 128, max(512, len(rows.codes) / 200)))
         batches = max(len(rows.codes) // size, 1)
         steps = math.ceil(effort * min(_STEPS * batches**0.7, _MOST_STEPS))
-        tree = start or self._seeded(rows, random)
+        tree = start or settings.layout.start(self.columns, self.states, rows, random)
         transitions = emissions = np.zeros(())
         for step, batch in enumerate(islice(_batches(len(rows.codes), batches, random), steps)):
             weights = rows.weights[batch] * (rows.observations / rows.weights[batch].sum())
@@ -103,8 +100,8 @@ class HiddenTrainer:
             emissions = emissions + rate * (np.concatenate(counts.emissions) - emissions)
             tree = replace(
                 tree,
-                transitions=self._transitions(transitions, priors.transition),
-                emissions=self._emissions(emissions, priors.emission),
+                transitions=self._transitions(transitions, settings.transition_prior),
+                emissions=self._emissions(emissions, settings.emission_prior),
             )
         return tree
 
@@ -117,33 +114,9 @@ class HiddenTrainer:
         weights = counts.copy()
         for cells in self._ranges:
             weights[cells] = _smoothed(counts[cells], self._chances[cells])
-        return self._normalised(weights + prior * self._chances)
-
-    def _normalised(self, weights: np.ndarray) -> list[np.ndarray]:
-        """From the weights of all the columns' cells, an array for each column."""
-        weights = weights / np.add.reduceat(weights, self._starts[:-1])[self._sites]
+        weights += prior * self._chances
+        weights /= np.add.reduceat(weights, self._starts[:-1])[self._sites]
         return [weights[a:b] for a, b in zip(self._starts, self._starts[1:], strict=False)]
-
-    def _seeded(self, rows: Rows, random: np.random.Generator) -> tg.HiddenTree:
-        """Each state begins near one row, as the centres of k-means do."""
-        seeds = rows.codes[random.choice(len(rows.codes), self.states, p=rows.weights)]
-        near = []
-        for column, values in zip(self.columns, seeds.T, strict=True):
-            own = chances(column)[:, None]
-            if column.continuous:
-                quantiles = own.cumsum(0) - own / 2
-                weights = own * np.exp(
-                    -(((quantiles - quantiles[values].T) / _SEED_WIDTH) ** 2) / 2
-                )
-            else:
-                weights = np.arange(column.size)[:, None] == values
-            near.append(np.where(values < 0, own, weights / np.maximum(weights.sum(0), 1e-300)))
-        weights = _SEEDING * np.concatenate(near) + (1 - _SEEDING) * self._chances
-        weights *= random.uniform(0.9, 1.1, weights.shape)  # which parts states of equal seeds
-        step = _STAYING * np.eye(self.states) + (1 - _STAYING) / self.states
-        transitions = np.tile(step, (len(self.parents), 1, 1))
-        transitions[0] = 1 / self.states
-        return tg.HiddenTree(self.parents, self.holders, transitions, self._normalised(weights))
 
 
 def _batches(rows: int, batches: int, random: np.random.Generator) -> Iterator[np.ndarray]:
@@ -166,28 +139,3 @@ def _smoothed(counts: np.ndarray, marginal: np.ndarray) -> np.ndarray:
 
     smooth = marginal * blurred(counts) / blurred(marginal)
     return np.asarray(smooth * (totals / smooth.sum(0)))
-
-
-def _coarsened(shape: tg.Topology, sizes: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """Each hidden node's parent, and each site's hidden node.
-
-    A node of the shape shares its parent's state until enough hangs from it. That saves
-    parameters and time, and shortens the way between distant columns.
-    """
-    visits = shape.downwards(shape.middle())
-    loads: dict[object, float] = {site: size - 1 for site, size in enumerate(sizes)}
-    own_state = set()
-    for node, up in reversed(visits):
-        loads[up] = sum(loads[leg] for leg in shape.nodes[node] if leg is not up)
-        if loads[up] >= _NODE_LOAD or up is None:
-            own_state.add(node)
-            loads[up] = _NODE_LOAD / 3
-    parents: list[int] = []
-    above: dict[object, int] = {None: -1}
-    for node, up in visits:
-        hidden = above[up]
-        if node in own_state:
-            parents.append(hidden)
-            hidden = len(parents) - 1
-        above.update(dict.fromkeys(shape.nodes[node], hidden))
-    return np.array(parents), np.array([above[site] for site in range(len(sizes))])

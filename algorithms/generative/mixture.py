@@ -12,6 +12,7 @@ import tngraph as tg
 from tngraph.algorithms.generative.rows import Rows
 
 LEAST_SHARE = 1e-7
+_PRIOR_ROWS = 3
 _SHARES = expit(np.linspace(-16, 16, 65))[:, None]
 
 
@@ -95,7 +96,7 @@ def mixed(main_logs: np.ndarray, hidden_logs: np.ndarray, share: np.ndarray | fl
 
 
 def best_share(main_logs: np.ndarray, hidden_logs: np.ndarray, check: Rows) -> float:
-    """The likeliest on these rows, with one more row for each part, since few rows prove little."""
+    """The likeliest on these rows, and on a few more that favour the safer part, the hidden."""
     scores = mixed(main_logs, hidden_logs, _SHARES) @ check.weights
-    scores += np.log(_SHARES * (1 - _SHARES))[:, 0] / check.observations
+    scores += (_PRIOR_ROWS * np.log(_SHARES) + np.log1p(-_SHARES))[:, 0] / check.observations
     return float(_SHARES[scores.argmax(), 0])

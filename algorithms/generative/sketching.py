@@ -13,7 +13,8 @@ import tngraph as tg
 from tngraph.algorithms.estimator import atomic, checked_weights
 from tngraph.algorithms.generative import windows
 from tngraph.algorithms.generative.density import EXACT, Density, Seed
-from tngraph.algorithms.generative.hidden import HiddenTrainer, Priors
+from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings
+from tngraph.algorithms.generative.layouts import Hierarchy
 from tngraph.algorithms.generative.mixture import best_share
 from tngraph.algorithms.generative.rows import Rows, chances, surveyed
 from tngraph.algorithms.tables import reading
@@ -122,7 +123,8 @@ class SketchedDensity(Density):
             self._prepare(rows)
         else:
             self._require_known(X)
-        hidden = self._hidden_for(rows)
+        aside = self._to_set_aside(len(cells))
+        hidden = self._hidden_for(rows, aside)
         counts = {key: table.copy() for key, table in self._counts.items()}
         random = np.random.default_rng([self._generator().integers(2**63), len(self.history_)])
         if rows.has_gaps:
@@ -131,10 +133,14 @@ class SketchedDensity(Density):
         for start in range(0, len(cells), _COUNTED_ROWS):
             part = slice(start, start + _COUNTED_ROWS)
             self._tally(counts, cells[part], None if sample_weight is None else weights[part])
+        set_aside = None
+        if self._set_aside is not None and observations < EXACT / 2**20:
+            old_cells, old_weights = self._set_aside
+            set_aside = np.vstack([old_cells, cells[aside]]), np.append(old_weights, weights[aside])
         vars(self).update(
             _counts=counts,
             _observations=self._observations + observations,
-            _set_aside=None if observations > EXACT / 2**20 else self._with_more(cells, weights),
+            _set_aside=set_aside,
             hidden_=hidden,
             history_=[*getattr(self, "history_", []), {"rows": len(cells)}],
         )
@@ -150,27 +156,25 @@ class SketchedDensity(Density):
                     "shuffle the rows, or list its values in categories="
                 )
 
-    def _hidden_for(self, rows: Rows) -> tg.HiddenTree:
-        """Windows count only whole rows. The first chunk with gaps gives a tree to fill them."""
-        if self.hidden_.states > 1 or not rows.has_gaps:
+    def _hidden_for(self, rows: Rows, aside: np.ndarray) -> tg.HiddenTree:
+        """Windows count only whole rows, and cosines ripple. So the first chunk with gaps or
+        continuous columns trains a hidden tree, which fills the gaps and smooths the sketch."""
+        columns = self._schema.columns
+        is_needed = rows.has_gaps or any(column.continuous for column in columns)
+        if self.hidden_.states > 1 or not is_needed:
             return self.hidden_
-        trainer = HiddenTrainer(self._schema.columns, self._shape, self.max_bond, rows)
         kept = rows.weights > 0
-        rows = Rows(rows.codes[kept], rows.weights[kept], rows.observations)
-        return trainer.fit(rows, Priors(), self._generator())
+        kept[aside] &= kept.sum() <= len(aside)
+        share = rows.weights[kept].sum()
+        rows = Rows(rows.codes[kept], rows.weights[kept] / share, rows.observations * share)
+        settings = Settings(Hierarchy.on(self._shape, columns))
+        return HiddenTrainer(columns, self.max_bond, rows).fit(rows, settings, self._generator())
 
-    def _with_more(
-        self, cells: np.ndarray, weights: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """The rows set aside, evenly spaced from the stream's start, wherever its chunks end."""
-        if self._set_aside is None:
-            return None
+    def _to_set_aside(self, rows: int) -> np.ndarray:
+        """Of a chunk's rows: evenly spaced from the stream's start, wherever chunks end."""
         seen = sum(record["rows"] for record in self.history_)
-        chosen = slice(
-            (_SPACING - 1 - seen) % _SPACING, max(_SPACING * _MOST_SET_ASIDE - seen, 0), _SPACING
-        )
-        old_cells, old_weights = self._set_aside
-        return np.concatenate([old_cells, cells[chosen]]), np.append(old_weights, weights[chosen])
+        places = _SPACING * np.arange(1, _MOST_SET_ASIDE + 1) - 1 - seen
+        return places[(places >= 0) & (places < rows)]
 
     def _tally(self, counts: Counts, cells: np.ndarray, weights: np.ndarray | None) -> None:
         columns, sizes = cells.T, self._sizes

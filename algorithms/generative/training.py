@@ -11,7 +11,8 @@ import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.generative.density import EXACT, Density
 from tngraph.algorithms.generative.grouping import Grouping
-from tngraph.algorithms.generative.hidden import HiddenTrainer, Priors
+from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings
+from tngraph.algorithms.generative.layouts import ChowLiu, Hierarchy, Layout
 from tngraph.algorithms.generative.mixture import LEAST_SHARE, best_share, mixed
 from tngraph.algorithms.generative.rows import HeldOut, Rows, chances
 from tngraph.algorithms.generative.sweeper import Sweeper
@@ -25,7 +26,7 @@ _TELLING_CELLS = 5000  # held out; with fewer, the priors are cross-validated
 _TELLING_ROWS = 200  # held out; with fewer, neither part of the mixture can be shown to be idle
 _IDLE = 5e-4  # the share of the loss that a part of the mixture must save, to be worth its time
 _COMPLETED_ROWS, _MOST_COMPLETIONS = 2000, 8  # a few rows with gaps are each completed more often
-_CLOSEST = Priors(emission=0.01, transition=0.01)
+_LEAST_PRIOR = 0.01
 
 
 class _Candidate(NamedTuple):
@@ -63,14 +64,14 @@ class Training:
 
     def run(self, start: Density | tg.Tree | None) -> None:
         model = self.model
-        tree = None if start is None else self._adopted(start)
-        shape = (
-            tree.topology if tree else model._shape_of(model.topology, self.training, self.random)
-        )
-        self._fit_hidden(shape)
-        if tree is None:
+        if start is None:
+            shape = model._shape_of(model.topology, self.training, self.random)
+            self._fit_hidden(shape)
             rows = self._for_a_sweep(self.training, model.hidden_.complete)
             tree = model._start(rows, self.grouping.chances, shape, self.random)
+        else:
+            tree = self._adopted(start)
+            self._fit_hidden(tree.topology)
         tree = tree.to(model.backend).normalised()
         self._adopt(first := self._judged(tree)[0])
         with tg.Iterations(type(model).__name__, model.max_sweeps, model.callback) as run:
@@ -86,14 +87,24 @@ class Training:
         model._mix_with_independent(LEAST_SHARE)
         self.independent_logs = model.hidden_.log_probabilities(self.check.codes)
         if self.cautious or self.training.has_gaps or self.grouping.is_coarse:
-            if model._regroups:  # the shape is only where its search begins
-                shape = model._shape_of("data", self.training, self.random)
-            self.trainer = HiddenTrainer(self.columns, shape, model.max_bond, self.training)
-            self.priors = _CLOSEST
-            if self.cautious and self.trainer.states > 1:
-                self.priors = self.trainer.best_priors(self.folds, self.random)
-            model.hidden_ = self.trainer.fit(self.training, self.priors, self.random)
+            self.trainer = HiddenTrainer(self.columns, model.max_bond, self.training)
+            layouts = self._layouts(shape)
+            if self.cautious:
+                self.settings = self.trainer.best_settings(layouts, self.folds, self.random)
+            else:
+                self.settings = Settings(layouts[0], _LEAST_PRIOR, _LEAST_PRIOR)
+            model.hidden_ = self.trainer.fit(self.training, self.settings, self.random)
         self.hidden_logs = model.hidden_.log_probabilities(self.check.codes)
+
+    def _layouts(self, shape: tg.Topology) -> list[Layout]:
+        """The user's shape, unless that is only where a search begins."""
+        if not self.model._regroups:
+            return [Hierarchy.on(shape, self.columns)]
+        shape = self.model._shape_of("data", self.training, self.random)
+        return [
+            Hierarchy.on(shape, self.columns),
+            ChowLiu.on(self.training, self.columns, self.random),
+        ]
 
     def _train(self, run: tg.Iterations, sweeper: Sweeper, first: _Candidate) -> _Candidate:
         best, best_logs = tg.Plateau(first, self.model.tol, 1.0), np.zeros(1)
@@ -136,7 +147,7 @@ class Training:
         if is_telling and best.own_loss <= allowed:
             hidden, share = model._independent(), best.share_of_independent
         elif self.training is not self.everything:
-            hidden = self.trainer.fit(self.everything, self.priors, self.random, hidden)
+            hidden = self.trainer.fit(self.everything, self.settings, self.random, hidden)
         if is_telling and -self.hidden_logs @ check.weights <= allowed < best.own_loss:
             share = 1.0
         vars(model).update(tree_=tree, hidden_=hidden, smoothing_=share)  # in one step, for Ctrl-C
