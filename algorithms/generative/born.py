@@ -11,7 +11,7 @@ import tngraph as tg
 from tngraph.algorithms.generative.likelihood import improved, least_informative
 from tngraph.algorithms.generative.rows import Rows
 from tngraph.algorithms.generative.sweeper import Sweeper, Swept
-from tngraph.algorithms.generative.swept import SweptDensity
+from tngraph.algorithms.generative.training import SweptDensity
 
 _STEPS = 3  # on each block; more would be undone by its neighbours' steps
 _FIRST_BOND, _GROWTH = 4, 1.3
@@ -27,7 +27,7 @@ class _Pilot(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class BornMachine(SweptDensity):
-    """p(x) = tree(x)^2, by maximum likelihood. The options are those of `SweptDensity`."""
+    """p(x) = tree(x)^2, by maximum likelihood. The options are those of `SweepOptions`."""
 
     def _start(
         self,
@@ -114,7 +114,7 @@ class _Significant(tg.Factoriser):
 @dataclass(eq=False, repr=False)
 class AdaptiveTree(BornMachine):
     """A Born machine that also learns its tree: each split takes the grouping of least mutual
-    information. `topology` is where that search starts. The options are those of `SweptDensity`."""
+    information. `topology` is where that search starts. The options are those of `SweepOptions`."""
 
     topology: Any = "data"
 

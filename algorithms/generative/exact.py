@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 import tngraph as tg
 from tngraph.algorithms.generative.rows import Rows
 from tngraph.algorithms.generative.sweeper import Sweeper, Swept
-from tngraph.algorithms.generative.swept import SweptDensity
+from tngraph.algorithms.generative.training import SweptDensity
 
 _GROUP, _INSIDE = tg.Bond(), tg.Bond()
 
@@ -20,7 +20,7 @@ class ExactDMRG(SweptDensity):
     """p(x) = tree(x)^2, with the largest overlap with the square roots of the rows' frequencies.
 
     Each step is one weighted sum. It suits short strings that follow a rule, of which many have
-    been seen. The options are those of `SweptDensity`.
+    been seen. The options are those of `SweepOptions`.
     """
 
     max_bond: int = 3

@@ -29,19 +29,41 @@ _LEAST_GAIN = 1e-4  # of the loss, for which a search goes on
 
 class Settings(NamedTuple):
     layout: Layout
+    states: int
     emission_prior: float = 0.5
     transition_prior: float = 1.0
     """Each prior is the rows' worth of independence that a state gets beside its counts."""
 
 
+class _Counts(NamedTuple):
+    transitions: np.ndarray
+    emissions: np.ndarray
+    """Of all the columns' cells, one column after another."""
+
+    @classmethod
+    def of(cls, tree: tg.HiddenTree, rows: Rows, batch: np.ndarray, batches: int) -> "_Counts":
+        """What one of so many batches suggests for all the rows."""
+        weights = rows.weights[batch] * (rows.observations * batches)
+        transitions, emissions = tree.expected_counts(rows.codes[batch], weights)
+        return cls(transitions, np.concatenate(emissions))
+
+    def towards(self, other: "_Counts", rate: float) -> "_Counts":
+        return _Counts(
+            *((1 - rate) * old + rate * new for old, new in zip(self, other, strict=True))
+        )
+
+
+def most_states(columns: Sequence[Column], max_bond: int, rows: Rows) -> int:
+    """A Born machine's probabilities have the square of its bond as their rank."""
+    per_bond = 4 if any(column.continuous for column in columns) else 2
+    return min(max_bond**2, per_bond * max_bond, len(rows.codes))
+
+
 class HiddenTrainer:
     """For one table's columns."""
 
-    def __init__(self, columns: Sequence[Column], max_bond: int, rows: Rows) -> None:
-        per_bond = 4 if any(column.continuous for column in columns) else 2
+    def __init__(self, columns: Sequence[Column]) -> None:
         self.columns = columns
-        # A Born machine's probabilities have the square of its bond as their rank.
-        self.states = min(max_bond**2, per_bond * max_bond, len(rows.codes))
         sizes = [column.size for column in columns]
         self._starts = np.cumsum([0, *sizes])
         self._sites = np.arange(len(sizes)).repeat(sizes)
@@ -53,9 +75,10 @@ class HiddenTrainer:
         ]
 
     def best_settings(
-        self, layouts: Sequence[Layout], folds: Sequence[HeldOut], random: np.random.Generator
+        self, starts: Sequence[Settings], folds: Sequence[HeldOut], random: np.random.Generator
     ) -> Settings:
-        """The best layout; then each prior is raised or lowered while the held-out rows gain."""
+        """The best start with its best number of states; then each prior is raised or lowered,
+        for as long as the held-out rows gain."""
         seed = random.integers(2**63)  # the same for all, so that only the settings differ
 
         @cache
@@ -66,14 +89,18 @@ class HiddenTrainer:
                 total += tree.log_probabilities(check.codes) @ check.weights
             return total
 
-        best = max(map(Settings, layouts), key=score)
-        for name in ("emission_prior", "transition_prior"):
-            for ratio in (_PRIOR_RATIO, 1 / _PRIOR_RATIO):
-                for _ in range(_MOST_RUNGS):
-                    tried = best._replace(**{name: getattr(best, name) * ratio})
-                    if score(tried) <= score(best) + _LEAST_GAIN * abs(score(best)):
-                        break
-                    best = tried
+        def climbed(best: Settings, name: str, ratio: float) -> Settings:
+            for _ in range(_MOST_RUNGS):
+                value = getattr(best, name)
+                tried = best._replace(**{name: type(value)(value * ratio) or value})
+                if score(tried) <= score(best) + _LEAST_GAIN * abs(score(best)):
+                    break
+                best = tried
+            return best
+
+        best = max((climbed(start, "states", 1 / 2) for start in starts), key=score)
+        for name in ("transition_prior", "emission_prior"):
+            best = climbed(climbed(best, name, _PRIOR_RATIO), name, 1 / _PRIOR_RATIO)
         return best
 
     def fit(
@@ -84,29 +111,32 @@ class HiddenTrainer:
         start: tg.HiddenTree | None = None,
         effort: float = 1.0,
     ) -> tg.HiddenTree:
-        """Stepwise EM: the counts are a running mean over batches, at a rate that falls to zero."""
+        """Stepwise EM: the counts are a running mean over batches, at a rate that falls. The last
+        step is on the plain mean of a whole pass, in which all rows count alike."""
         # Copies of a common row, so that no batch is ruled by it.
         rows = rows.repeated(np.ceil(rows.weights * len(rows.weights) / 2).astype(int))
         size = int(np.clip(len(rows.codes) / 12, 128, max(512, len(rows.codes) / 200)))
         batches = max(len(rows.codes) // size, 1)
         steps = math.ceil(effort * min(_STEPS * batches**0.7, _MOST_STEPS))
-        tree = start or settings.layout.start(self.columns, self.states, rows, random)
-        transitions = emissions = np.zeros(())
+        tree = start or settings.layout.start(self.columns, settings.states, rows, random)
+        counts = _Counts(np.zeros(()), np.zeros(()))
         for step, batch in enumerate(islice(_batches(len(rows.codes), batches, random), steps)):
-            weights = rows.weights[batch] * (rows.observations / rows.weights[batch].sum())
-            counts = tree.expected_counts(rows.codes[batch], weights)
             rate = max(_FIRST_RATE * min(2 * (1 - step / steps), 1), 1 / min(batches, step + 1))
-            transitions = transitions + rate * (counts.transitions - transitions)
-            emissions = emissions + rate * (np.concatenate(counts.emissions) - emissions)
-            tree = replace(
-                tree,
-                transitions=self._transitions(transitions, settings.transition_prior),
-                emissions=self._emissions(emissions, settings.emission_prior),
-            )
-        return tree
+            counts = counts.towards(_Counts.of(tree, rows, batch, batches), rate)
+            tree = self._maximised(tree, counts, settings)
+        for step, batch in enumerate(islice(_batches(len(rows.codes), batches, random), batches)):
+            counts = counts.towards(_Counts.of(tree, rows, batch, batches), 1 / (step + 1))
+        return self._maximised(tree, counts, settings)
+
+    def _maximised(self, tree: tg.HiddenTree, counts: _Counts, settings: Settings) -> tg.HiddenTree:
+        return replace(
+            tree,
+            transitions=self._transitions(counts.transitions, settings.transition_prior),
+            emissions=self._emissions(counts.emissions, settings.emission_prior),
+        )
 
     def _transitions(self, counts: np.ndarray, prior: float) -> np.ndarray:
-        weights = counts + prior / self.states
+        weights = counts + prior / counts.shape[-1]
         weights[0] = counts[0].sum(0) + 1
         return np.asarray(weights / weights.sum(2, keepdims=True))
 

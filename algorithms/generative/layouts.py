@@ -13,7 +13,7 @@ from tngraph.algorithms.tables.columns import Column
 
 _NODE_LOAD = 3  # binary columns, or their like, that are worth a hidden state of their own
 _STAYING = 0.8  # a state's chance to be like its parent's
-_SEEDING, _COPYING = 0.7, 0.95  # its chance to emit its seed row's value; or its own value
+_SEEDING, _COPYING = 0.7, 0.995  # its chance to emit its seed row's value; or its own value
 _SEED_WIDTH = 0.1  # in quantiles
 _CLASSES = 4
 

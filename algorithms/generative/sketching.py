@@ -13,7 +13,7 @@ import tngraph as tg
 from tngraph.algorithms.estimator import atomic, checked_weights
 from tngraph.algorithms.generative import windows
 from tngraph.algorithms.generative.density import EXACT, Density, Seed
-from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings
+from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings, most_states
 from tngraph.algorithms.generative.layouts import Hierarchy
 from tngraph.algorithms.generative.mixture import best_share
 from tngraph.algorithms.generative.rows import Rows, chances, surveyed
@@ -36,7 +36,7 @@ class SketchedDensity(Density):
     """p(x) = tree(x), with no iteration. It suits many rows of columns that interact locally.
 
     Args:
-        topology, categories: as `SweptDensity` takes them. "balanced", "data" and
+        topology, categories: as `SweepOptions` takes them. "balanced", "data" and
             `topologies.image` give the hierarchical form.
         window: the most joint values counted on one side of a bond; by default 4 * max_bond.
         basis: the number of cosines, of its quantile, in which a continuous column depends on the
@@ -167,8 +167,10 @@ class SketchedDensity(Density):
         kept[aside] &= kept.sum() <= len(aside)
         share = rows.weights[kept].sum()
         rows = Rows(rows.codes[kept], rows.weights[kept] / share, rows.observations * share)
-        settings = Settings(Hierarchy.on(self._shape, columns))
-        return HiddenTrainer(columns, self.max_bond, rows).fit(rows, settings, self._generator())
+        settings = Settings(
+            Hierarchy.on(self._shape, columns), most_states(columns, self.max_bond, rows)
+        )
+        return HiddenTrainer(columns).fit(rows, settings, self._generator())
 
     def _to_set_aside(self, rows: int) -> np.ndarray:
         """Of a chunk's rows: evenly spaced from the stream's start, wherever chunks end."""

@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
+from tngraph.algorithms.estimator import atomic
 from tngraph.algorithms.generative.density import EXACT, Density
 from tngraph.algorithms.generative.grouping import Grouping
-from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings
+from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings, most_states
 from tngraph.algorithms.generative.layouts import ChowLiu, Hierarchy, Layout
 from tngraph.algorithms.generative.mixture import LEAST_SHARE, best_share, mixed
+from tngraph.algorithms.generative.options import SweepOptions
 from tngraph.algorithms.generative.rows import HeldOut, Rows, chances
 from tngraph.algorithms.generative.sweeper import Sweeper
 from tngraph.algorithms.observations import Observations
@@ -29,6 +31,29 @@ _COMPLETED_ROWS, _MOST_COMPLETIONS = 2000, 8  # a few rows with gaps are each co
 _LEAST_PRIOR = 0.01
 
 
+class SweptDensity(SweepOptions):
+    """A density model that is trained by sweeps."""
+
+    @atomic
+    def fit(
+        self, X: tg.Array, y: None = None, sample_weight: tg.Array = None, X_val: tg.Array = None
+    ) -> Self:
+        """`X_val` are rows to stop early on, in place of a share of `X`."""
+        tg.linalg.check_limits(self.max_bond, self.tol)
+        if self.early_stopping not in (True, False, "auto"):
+            raise ValueError(
+                f"early_stopping is True, False or 'auto', not {self.early_stopping!r}"
+            )
+        if X_val is not None and not self.early_stopping:
+            raise ValueError("X_val is for stopping early, but early_stopping is False")
+        warm = self.warm_start and hasattr(self, "tree_")
+        start = self.tree_ if warm else self.start
+        codes, observed = self._observed(X, sample_weight, fresh=not warm)
+        with tg.serial_blas:
+            _Training(self, codes.cells, observed.merged(codes.cells), X_val).run(start)
+        return self
+
+
 class _Candidate(NamedTuple):
     """The model after a sweep, and its held-out losses with each choice of parts."""
 
@@ -39,11 +64,11 @@ class _Candidate(NamedTuple):
     own_loss: float = math.inf
 
 
-class Training:
+class _Training:
     """One call of `fit`. From the first sweep on, the estimator holds a whole model."""
 
     def __init__(
-        self, model: Density, cells: np.ndarray, observed: Observations, X_val: tg.Array
+        self, model: SweepOptions, cells: np.ndarray, observed: Observations, X_val: tg.Array
     ) -> None:
         self.model, self.random, self.columns = model, model._generator(), model._schema.columns
         self.everything = self.training = self.check = Rows.of(cells, observed)
@@ -87,12 +112,13 @@ class Training:
         model._mix_with_independent(LEAST_SHARE)
         self.independent_logs = model.hidden_.log_probabilities(self.check.codes)
         if self.cautious or self.training.has_gaps or self.grouping.is_coarse:
-            self.trainer = HiddenTrainer(self.columns, model.max_bond, self.training)
-            layouts = self._layouts(shape)
+            self.trainer = HiddenTrainer(self.columns)
+            states = most_states(self.columns, model.max_bond, self.training)
+            starts = [Settings(layout, states) for layout in self._layouts(shape)]
             if self.cautious:
-                self.settings = self.trainer.best_settings(layouts, self.folds, self.random)
+                self.settings = self.trainer.best_settings(starts, self.folds, self.random)
             else:
-                self.settings = Settings(layouts[0], _LEAST_PRIOR, _LEAST_PRIOR)
+                self.settings = Settings(starts[0].layout, states, _LEAST_PRIOR, _LEAST_PRIOR)
             model.hidden_ = self.trainer.fit(self.training, self.settings, self.random)
         self.hidden_logs = model.hidden_.log_probabilities(self.check.codes)
 

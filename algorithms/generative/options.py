@@ -1,21 +1,19 @@
-"""The options and the `fit` of the models that are trained by sweeps."""
+"""The options of the models that are trained by sweeps, and what each such model must supply."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.estimator import atomic
 from tngraph.algorithms.generative.density import Density, Seed
 from tngraph.algorithms.generative.rows import Rows
 from tngraph.algorithms.generative.sweeper import Sweeper
-from tngraph.algorithms.generative.training import Training
 from tngraph.algorithms.tables.schema import Declared
 
 
 @dataclass(eq=False, repr=False)
-class SweptDensity(Density):
+class SweepOptions(Density):
     """The options of the models that are trained by sweeps.
 
     Args:
@@ -60,22 +58,3 @@ class SweptDensity(Density):
     def _sweeper(self, tree: tg.Tree, cautious: bool, fresh: bool) -> Sweeper:
         """If `cautious`, the fit is to hold on new rows. Unless `fresh`, it is near its end."""
         raise NotImplementedError
-
-    @atomic
-    def fit(
-        self, X: tg.Array, y: None = None, sample_weight: tg.Array = None, X_val: tg.Array = None
-    ) -> Self:
-        """`X_val` are rows to stop early on, in place of a share of `X`."""
-        tg.linalg.check_limits(self.max_bond, self.tol)
-        if self.early_stopping not in (True, False, "auto"):
-            raise ValueError(
-                f"early_stopping is True, False or 'auto', not {self.early_stopping!r}"
-            )
-        if X_val is not None and not self.early_stopping:
-            raise ValueError("X_val is for stopping early, but early_stopping is False")
-        warm = self.warm_start and hasattr(self, "tree_")
-        start = self.tree_ if warm else self.start
-        codes, observed = self._observed(X, sample_weight, fresh=not warm)
-        with tg.serial_blas:
-            Training(self, codes.cells, observed.merged(codes.cells), X_val).run(start)
-        return self
