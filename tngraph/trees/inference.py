@@ -1,257 +1,211 @@
-"""Probabilities under evidence that differs from row to row.
+"""Probabilities under evidence that differs from row to row."""
 
-With `power` 2 a tree holds amplitudes, and with 1 the probabilities themselves. Rows are integers,
-and -1 is a value that is not known.
-"""
-
-import math
-from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import overload
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tngraph.backends import Array
-from tngraph.graph.direct import contract
+from tngraph.backends import HOST, Array
 from tngraph.graph.randomness import Seed
-from tngraph.graph.tensor import Index, Tensor, primed, trusted
+from tngraph.graph.tensor import Index
 from tngraph.linalg.tracking import require_untracked
-from tngraph.support.recursion import Descent, descend
-from tngraph.trees import gauge
+from tngraph.support.lazy import cached_property
+from tngraph.trees import completions, gauge, information, queries, sampling
+from tngraph.trees.binary import Node, binary_nodes, merged
+from tngraph.trees.completions import Completions
 from tngraph.trees.entries import amplitudes
-from tngraph.trees.messages import fold
-from tngraph.trees.samples import SAMPLE, Vectors, as_points, chunks, join
-from tngraph.trees.sampling import draw, repeating, sample
+from tngraph.trees.samples import as_points
 from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.walks import Walks, suits_lockstep
 
-_LEAST_SHARE = 1e-4  # of a uniform distribution: what a signed tree's conditionals are raised to
+_MERGED_SIZE = 16  # of merged sites that may hold unknown values
+_TABULATED_SIZE = 256  # of those in complete rows
+_LEAST_SAFE_LOG = -1200.0  # under which a term that underflowed on the way may have mattered
 
 
 class Distribution:
-    """The distribution of a tree.
+    """The distribution of a tree, which holds amplitudes with `power` 2 and probabilities with 1.
+
+    Rows are integers, with a column for each site, and -1 is a value that is not known. `sets`
+    maps sites to arrays of (k, the site's size) of weights from 0 to 1. At such a site, the value
+    size + j is not known either, but weights the site's values by row j of that array.
 
     A tree of probabilities may have negative entries, as estimates do. So its distribution is
     defined one site at a time, by conditionals that are raised to be positive.
+
+    Results are NumPy arrays. A tree of amplitudes on a device scores complete rows and draws
+    samples there. All other queries copy it to the host, once.
     """
 
     def __init__(
-        self, tree: Skeleton, power: int = 2, sets: Mapping[Any, Any] | None = None
+        self, tree: Skeleton, power: int = 2, sets: Mapping[Index, ArrayLike] | None = None
     ) -> None:
         if power not in (1, 2):
             raise ValueError(f"power must be 1 or 2, not {power!r}")
         self.tree, self.power, self.backend = gauge.normalised(tree.detached()), power, tree.backend
         self._tracked = [t.data for t in tree.tensors if getattr(t.data, "requires_grad", False)]
-        self._real = np.finfo(tree.dtype).dtype
-        self._sets = {site: np.empty((0, size)) for site, size in tree.dims.items()}
-        for site, given in (sets or {}).items():
-            weights, size = np.array(given, float), tree.size(site)
-            if weights.ndim != 2 or weights.shape[1] != size:
-                raise ValueError(
-                    f"the sets of site {site!r} must have the shape (k, {size}), not {weights.shape}"
-                )
-            if not ((weights >= 0) & (weights <= 1)).all():
-                raise ValueError(f"the sets of site {site!r} must hold weights from 0 to 1")
-            self._sets[site] = weights
+        self._sizes = np.array(list(tree.dims.values()))
+        checked = {site: _as_sets(tree, site, given) for site, given in (sets or {}).items()}
+        self._sets = [checked.get(site, np.empty((0, size))) for site, size in tree.dims.items()]
+        self._by_summed: dict[frozenset[int], Walks] = {}
 
-    def _table(self, rows: Any) -> np.ndarray:
-        return as_points(self.tree, rows, -1, [len(sets) for sets in self._sets.values()])
-
-    def _unknown(self, table: np.ndarray) -> np.ndarray:
-        return np.asarray((table < 0) | (table >= list(self.tree.dims.values())))
-
-    def likeliest(self, rows: Any, count: int | None = None, summed: Collection[Any] = ()) -> Any:
-        """The rows, with their unknown values at the jointly likeliest, but for `summed` sites.
-
-        With `count`: that many completions of each row, the best first, as an array of (rows,
-        count, sites), and their log-probabilities. Where there are fewer, those are -inf.
-        """
-        table, kept = self._table(rows), count or 1
-        best = np.repeat(table[:, None], kept, 1)
-        logs = np.full((len(table), kept), -np.inf)
-        for at, unknown in enumerate(self._unknown(table)):
-            beam = table[[at]]
-            for column in np.flatnonzero(unknown):
-                site = self.tree.sites[column]
-                if site not in summed:
-                    size = self.tree.size(site)
-                    beam = beam.repeat(size, 0)
-                    beam[:, column] = np.arange(len(beam)) % size
-                    if len(beam) > max(256, kept):
-                        beam = beam[np.argsort(-self._scores(table[at], beam))[: max(256, kept)]]
-            scores = self._scores(table[at], beam)
-            order = np.argsort(-scores, kind="stable")[:kept]
-            best[at] = beam[order[0]]
-            best[at, : len(order)], logs[at, : len(order)] = beam[order], scores[order]
-        return best[:, 0] if count is None else (best, logs)
-
-    def _scores(self, row: np.ndarray, beam: np.ndarray) -> np.ndarray:
-        logs = self.log_probabilities(beam)
-        for site, code, values in zip(self.tree.sites, row, beam.T, strict=True):
-            if code >= self.tree.size(site) and values[0] != code:
-                with np.errstate(divide="ignore"):
-                    logs += np.log(self._sets[site][code - self.tree.size(site), values])
-        return logs
-
-    def log_probabilities(self, rows: Any) -> np.ndarray:
-        """With the unknown values summed out."""
+    def log_probabilities(self, rows: Array) -> np.ndarray:
+        """Each row's natural log-probability, with its unknown values summed out."""
         require_untracked("Distribution.log_probabilities()", *self._tracked)
         table = self._table(rows)
-        logs, whole = np.zeros(len(table)), ~self._unknown(table).any(axis=1) & (self.power == 2)
-        logs[whole] = 2 * self._logs(amplitudes(self.tree, table[whole]))
-        for places, known in self._batches(table, np.flatnonzero(~whole)):
-            if self.power == 2:
-                logs[places] = self._logs(fold(self.tree, known.__getitem__, self._message))
-                continue
-
-            def observe(site: Index, chances: Array, known: Any = known, at: Any = places) -> Array:
-                mask = known[site].tensor.data
-                logs[at] += np.log(self.backend.to_host((chances * mask).sum(0)))
-                return mask
-
-            self._walk(self._evidence(np.full_like(table[places], -1)), observe)
+        if self.power == 1:
+            return queries.signed_scores(self._lockstep, table)
+        unknown = self._unknown(table)
+        if not unknown.any():
+            return self._complete_scores(table)
+        logs, partial = np.empty(len(table)), unknown.any(axis=1)
+        logs[partial] = queries.scores(self._rowwise(), table[partial])
+        if not partial.all():
+            logs[~partial] = self._complete_scores(table[~partial])
         return logs
 
     def sample(self, count: int, seed: Seed = None) -> np.ndarray:
-        if self.power == 2:
-            return sample(self.tree, count, seed)
-        return self.complete(np.full((count, len(self.tree.sites)), -1, np.int8), seed)
+        """`count` exact samples, as an array of (count, sites)."""
+        if count < 0:
+            raise ValueError(f"the number of samples must be >= 0, not {count}")
+        if self.power == 2 and not (suits_lockstep(self.tree) and self.tree.dtype.kind == "f"):
+            return sampling.sample(self.tree, count, seed)
+        return queries.samples(self._lockstep, count, np.random.default_rng(seed))
 
-    def complete(self, rows: Any, seed: Seed = None) -> np.ndarray:
+    def complete(self, rows: Array, seed: Seed = None) -> np.ndarray:
         """The rows, with their unknown values drawn given the known ones."""
-        table, random = self._table(rows).copy(), np.random.default_rng(seed)
-        column = {site: at for at, site in enumerate(self.tree.sites)}
-        for places, known in self._batches(table, np.flatnonzero(self._unknown(table).any(axis=1))):
+        table, random = self._table(rows), np.random.default_rng(seed)
+        if self.power == 1:
+            return queries.lockstep_draws(self._lockstep, table, random)
+        return queries.draws(self._rowwise(), table, self._unknown(table), random)
 
-            def choose(site: Index, chances: Array, known: Any = known, at: Any = places) -> Array:
-                weights = (chances + 1e-30) * known[site].tensor.data
-                drawn = self.backend.to_host(draw(weights, self.backend, random))
-                table[at, column[site]] = drawn
-                return self._mask(site, drawn)
+    def conditionals(self, rows: Array) -> dict[Index, np.ndarray]:
+        """The `marginals` of the unknown values alone.
 
-            with repeating(self.tree):
-                self._walk(known, choose)
-        return table
+        For each site, an array of (the rows in which it is not known, in order; the site's size).
+        """
+        require_untracked("Distribution.conditionals()", *self._tracked)
+        table = self._table(rows)
+        unknown = self._unknown(table)
+        if self.power == 1:
+            pairs = zip(queries.signed_marginals(self._lockstep, table), unknown.T, strict=True)
+            found = [chances[where] for chances, where in pairs]
+        else:
+            found = queries.conditionals(self._rowwise(), table, unknown)
+        return dict(zip(self.tree.sites, found, strict=True))
 
-    def marginals(self, rows: Any) -> dict[Index, np.ndarray]:
+    def marginals(self, rows: Array) -> dict[Index, np.ndarray]:
         """For each site, its probabilities given each row: an array of (rows, the site's size)."""
         require_untracked("Distribution.marginals()", *self._tracked)
         table = self._table(rows)
-        found = {site: np.empty((len(table), size)) for site, size in self.tree.dims.items()}
-        for places, known in self._batches(table, np.arange(len(table))):
+        if self.power == 1:
+            found = queries.signed_marginals(self._lockstep, table)
+        else:
+            found = queries.marginals(self._rowwise(), table, self._unknown(table))
+        return dict(zip(self.tree.sites, found, strict=True))
 
-            def note(site: Index, chances: Array, known: Any = known, at: Any = places) -> Array:
-                weights = self.backend.to_host((chances + 1e-30) * known[site].tensor.data)
-                found[site][at] = (weights / weights.sum(0)).T
-                return known[site].tensor.data
+    @overload
+    def likeliest(
+        self, rows: Array, count: None = None, summed: Collection[Index] = ()
+    ) -> np.ndarray: ...
+    @overload
+    def likeliest(self, rows: Array, count: int, summed: Collection[Index] = ()) -> Completions: ...
+    def likeliest(
+        self, rows: Array, count: int | None = None, summed: Collection[Index] = ()
+    ) -> np.ndarray | Completions:
+        """The rows, with their unknown values at the jointly likeliest.
 
-            self._walk(known, note)
-        return found
+        That is exact for up to 512 joint values. Beyond that it is a beam search, whose result is
+        possible if the row is. Unknown values at the `summed` sites are summed out, and stay.
 
-    def bond_information(self, rows: Any) -> np.ndarray:
+        With `count`, the result is a pair: that many completions of each row, the best first, as
+        an array of (rows, count, sites); and their log-probabilities, which include the weights of
+        sets. Where a row has fewer, the rest repeat its best, with -inf.
+        """
+        if count is not None:
+            require_untracked("Distribution.likeliest()", *self._tracked)
+            if count < 1:
+                raise ValueError(f"count must be at least 1, not {count}")
+        for site in summed:
+            self.tree.size(site)
+        table, left = self._table(rows), set(summed)
+        flags = np.array([site in left for site in self.tree.sites])
+        walks = self._rowwise(flags)
+        if self.power == 1:
+            found = completions.signed_likeliest(walks, self._lockstep, table, count or 1, flags)
+        else:
+            found = completions.likeliest(walks, table, count or 1, flags)
+        return found.rows[:, 0] if count is None else found
+
+    def bond_information(self, rows: Array) -> np.ndarray:
         """For each of the tree's `splits`, the rows' mean of ln p(a, b) / (p(a) p(b)), in nats."""
         require_untracked("Distribution.bond_information()", *self._tracked)
-        table, totals = as_points(self.tree, rows), dict[Index, Any]()
+        table = as_points(self.tree, rows)
         if not len(table):
             raise ValueError("there are no rows")
-        for _, known in self._batches(table, np.arange(len(table))):
-            nothing = self._evidence(np.full_like(table[:1], -1))
-            (inside, outside), (all_in, all_out) = map(self._both_ways, (known, nothing))
-            for bond in self.tree.below:
-                # Each message's scale is once above the fraction and once below, so it cancels.
-                joint, first, second, total = (
-                    np.log(abs(np.asarray(self._paired(a[bond], b[bond]))) + 1e-300)
-                    for a, b in (
-                        (inside, outside),
-                        (inside, all_out),
-                        (all_in, outside),
-                        (all_in, all_out),
-                    )
-                )
-                totals[bond] = totals.get(bond, 0) + (joint - first - second + total).sum()
-        bonds = (leg for leg in self.tree.topology.holders if leg in totals)
-        return np.array([totals[bond] / len(table) for bond in bonds])
+        return information.bond_information(self.tree, self.power, table)
 
-    def _paired(self, first: Vectors, second: Vectors) -> Tensor:
-        pair = sorted((first.tensor, second.tensor), key=lambda tensor: tensor.shape[-1])
-        pair[0] = pair[0].select({SAMPLE: 0}) if pair[0].shape != pair[1].shape else pair[0]
-        return contract(*pair, output=[SAMPLE])
+    def _table(self, rows: Array) -> np.ndarray:
+        return as_points(self.tree, rows, -1, [len(sets) for sets in self._sets])
 
-    def _both_ways(self, known: dict[Index, Vectors]) -> tuple[dict[Index, Vectors], ...]:
-        inside, outside = self._upwards(known), dict[Index, Vectors]()
-        for node, up in self.tree.downwards():
-            around = {
-                i: outside[i] if i is up else inside[i] for i in self.tree.tensors[node].indices
-            }
-            for leg in [i for i in around if i in self.tree.below and i is not up]:
-                outside[leg] = self._message(
-                    node, [v for i, v in around.items() if i is not leg], leg
-                )
-        return inside, outside
+    def _unknown(self, table: np.ndarray) -> np.ndarray:
+        unknown = table < 0
+        if any(map(len, self._sets)):
+            unknown |= table >= self._sizes
+        return unknown
 
-    def _logs(self, values: Vectors) -> np.ndarray:
-        scales = values.log_scale
+    def _complete_scores(self, table: np.ndarray) -> np.ndarray:
+        if not suits_lockstep(self.tree):
+            return self._batched_scores(table)
+        logs = queries.complete_scores(self._tabulated, table)
+        if len(doubtful := np.flatnonzero(logs < _LEAST_SAFE_LOG)):
+            logs[doubtful] = self._batched_scores(table[doubtful])
+        return logs
+
+    def _batched_scores(self, table: np.ndarray) -> np.ndarray:
+        values, log_scales = amplitudes(self.tree, table)
         with np.errstate(divide="ignore"):
-            logs = np.log(abs(np.asarray(values.tensor)))
-        return logs + (scales if isinstance(scales, float) else self.backend.to_host(scales))  # type: ignore[no-any-return]
+            logs = np.log(abs(np.asarray(values))) + self.backend.to_host(log_scales)
+        return np.asarray(2 * logs)
 
-    def _batches(
-        self, table: np.ndarray, places: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, dict[Index, Vectors]]]:
-        held = sum(self.tree.size(bond) ** self.power for bond in self.tree.below)
-        widest = max(math.prod(tensor.shape) for tensor in self.tree.tensors) if len(places) else 1
-        for part in chunks(len(places), held + widest + sum(self.tree.dims.values()), 8192):
-            yield places[part], self._evidence(table[places[part]])
+    @cached_property
+    def _nodes(self) -> list[Node]:
+        tree, double = self.tree, np.promote_types(self.tree.dtype, float)
+        arrays = [np.asarray(self.backend.to_host(array), double) for array in tree.arrays]
+        if tree.dtype != double:  # its isometries hold only to its own precision
+            tree = gauge.normalised(tree.with_arrays(arrays, 0))
+        elif self.backend is not HOST:
+            tree = tree.with_arrays(arrays, 0)
+        return binary_nodes(tree, self.power)
 
-    def _evidence(self, table: np.ndarray) -> dict[Index, Vectors]:
-        columns = zip(self.tree.sites, table.T, strict=True)
-        return {s: Vectors(trusted(self._mask(s, values), (s, SAMPLE))) for s, values in columns}
+    @cached_property
+    def _lockstep(self) -> Walks:
+        return self._walks(self._nodes, downwards=False)
 
-    def _mask(self, site: Index, values: np.ndarray) -> Array:
-        size = self.tree.size(site)
-        allowed = np.concatenate([np.eye(size), self._sets[site], np.ones((1, size))]).T[:, values]
-        return self.backend.from_host(allowed.astype(self._real))
+    def _rowwise(self, summed: ArrayLike = ()) -> Walks:
+        # Small sites are settled several at a time, which those that are summed out cannot be.
+        apart = frozenset(np.flatnonzero(summed).tolist())
+        if apart not in self._by_summed:
+            nodes = merged(self._nodes, _MERGED_SIZE, apart)
+            self._by_summed[apart] = self._walks(nodes, downwards=True)
+        return self._by_summed[apart]
 
-    def _message(self, node: int, incoming: list[Vectors], leg: Index) -> Vectors:
-        tensor, bonds = self.tree.tensors[node], self.tree.below
-        legs: list[Index] = [] if leg is None else [leg]
-        if self.power == 2:
-            incoming = [Vectors(tensor.adjoint(bonds)), *incoming]
-            legs += [primed(leg)] * (leg in bonds)
-        if not any(SAMPLE in vectors.tensor.indices for vectors in incoming):  # a lone site
-            incoming = [*incoming, Vectors(self._ones)]
-        return join(tensor, incoming, *legs)
+    @cached_property
+    def _tabulated(self) -> Walks:
+        return self._walks(merged(self._nodes, _TABULATED_SIZE), downwards=False)
 
-    def _upwards(self, known: dict[Index, Vectors]) -> dict[Index, Vectors]:
-        inside, some = dict(known), known[self.tree.sites[0]].tensor
-        self._ones = trusted(self.backend.xp.ones_like(some.data[0]), (SAMPLE,))
-        for node, up in reversed(list(self.tree.downwards())[1:]):
-            legs = self.tree.tensors[node].indices
-            inside[up] = self._message(node, [inside[i] for i in legs if i is not up], up)
-        return inside
+    def _walks(self, nodes: list[Node], downwards: bool) -> Walks:
+        isometric = self.power == 2 and self.tree.dtype.kind != "c"
+        return Walks(nodes, self._sets, self.power, isometric, downwards)
 
-    def _walk(self, known: dict[Index, Vectors], settle: Callable[[Index, Array], Array]) -> None:
-        """Give each site in turn its chances given all the others' masks, for a new mask."""
-        tree, inside = self.tree, self._upwards(known)
 
-        def visit(node: int, above: list[Vectors]) -> Descent:
-            legs = [leg for leg in tree.tensors[node].indices if leg is not tree.up[node]]
-            for leg in legs:
-                arriving = self._message(node, above + [inside[i] for i in legs if i != leg], leg)
-                if leg in tree.below:
-                    inside[leg] = yield visit(tree.below[leg], [arriving])
-                else:
-                    mask = settle(leg, self._chances(arriving.tensor.data.real))
-                    inside[leg] = Vectors(trusted(mask, (leg, SAMPLE)))
-            return self._message(node, [inside[leg] for leg in legs], tree.up[node])
-
-        with self.backend.active():
-            descend(visit(tree.centre, []))
-
-    def _chances(self, weights: Array) -> Array:
-        if self.power == 1:  # the sign is that of the values so far, which is not theirs to give
-            weights = weights * self.backend.xp.sign(weights.sum(0))
-        weights = weights.clip(0, None)
-        weights = weights / (weights.sum(0) + 1e-37)
-        if self.power == 1:
-            weights = weights.clip(_LEAST_SHARE / len(weights), None)
-            weights = weights / weights.sum(0)
-        return weights
+def _as_sets(tree: Skeleton, site: Index, given: ArrayLike) -> np.ndarray:
+    weights, size = np.array(given, float), tree.size(site)
+    if site not in tree.dims:
+        raise ValueError(f"the tree has no site {site!r}")
+    if weights.ndim != 2 or weights.shape[1] != size:
+        raise ValueError(f"site {site!r} needs sets of the shape (k, {size}), not {weights.shape}")
+    if not ((weights >= 0) & (weights <= 1)).all():
+        raise ValueError(f"the sets of site {site!r} must hold weights from 0 to 1")
+    return weights

@@ -12,9 +12,13 @@ from tngraph.graph.randomness import Seed
 from tngraph.graph.tensor import Index, Tensor, as_position, trusted
 from tngraph.runtime.history import repeatable
 from tngraph.support.recursion import Descent, descend
-from tngraph.trees import gauge
+from tngraph.trees import gauge, queries
+from tngraph.trees.binary import binary_nodes
 from tngraph.trees.samples import SAMPLE, Vectors, chunks, join
 from tngraph.trees.skeleton import Skeleton
+from tngraph.trees.walks import Walks, suits_lockstep
+
+_WORTH_COMPILING = 2**19  # values to draw. Small jobs do not even import Numba.
 
 
 def draw(weights: Array, backend: Backend, random: "np.random.Generator") -> Array:
@@ -55,6 +59,10 @@ def sample(tree: Skeleton, count: int, seed: Seed) -> np.ndarray:
     if count < 0:
         raise ValueError(f"the number of samples must be >= 0, not {count}")
     random = np.random.default_rng(seed)
+    if count * len(tree.sites) >= _WORTH_COMPILING and tree.dtype == float and suits_lockstep(tree):
+        sets = [np.empty((0, size)) for size in tree.dims.values()]
+        walks = Walks(binary_nodes(tree, 2), sets, power=2, isometric=True, downwards=False)
+        return queries.samples(walks, count, random)
     table = np.empty((len(tree.sites), count), int)
     widest = max(
         int(np.prod(tensor.shape)) // (1 if up is None else tensor.sizes[up])

@@ -1,0 +1,1 @@
+"""Compiled walks over a binary tree, for rows of evidence."""
