@@ -14,6 +14,7 @@ _MOST_SPELLED = 50_000  # characters, with counted repeats written out
 _TOKEN = re.compile(
     r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\x..|\\u....|\\.|\(\?:|\{\d*,?\d*\}\??|[*+?]\??|.", re.DOTALL
 )
+_ACCEPTING = "accepting"  # in a subset, for any final state
 _FIRST_LETTER = 0x4E00  # symbols are renamed to a run of letters that no syntax reserves
 
 
@@ -27,6 +28,8 @@ def compiled(pattern: str, alphabet: Sequence[Any]) -> tuple[np.ndarray, np.ndar
         raise ValueError("a regular expression needs an alphabet of single characters")
     letters = [chr(_FIRST_LETTER + at) for at in range(len(alphabet) + 1)]  # the last for nothing
     nfa = NFA.from_regex(_spelled(pattern, alphabet, letters), input_symbols=set(letters))
+    # Subsets are one state if they read alike and both accept, or else each symbol makes its own.
+    reading = {state for state, moves in nfa.transitions.items() if moves.keys() - {""}}
 
     def closed(states: set[Any]) -> frozenset[Any]:
         waiting = list(states)
@@ -34,7 +37,8 @@ def compiled(pattern: str, alphabet: Sequence[Any]) -> tuple[np.ndarray, np.ndar
             new = nfa.transitions.get(waiting.pop(), {}).get("", set()) - states
             states |= new
             waiting += new
-        return frozenset(states)
+        accepting = set() if nfa.final_states.isdisjoint(states) else {_ACCEPTING}
+        return frozenset(states & reading | accepting)
 
     # The library's own subset construction cannot be stopped at a limit.
     subsets, table = [closed({nfa.initial_state})], []
@@ -48,7 +52,7 @@ def compiled(pattern: str, alphabet: Sequence[Any]) -> tuple[np.ndarray, np.ndar
         table.append([numbers[target] for target in targets])
         if len(subsets) > MOST_STATES:
             raise ValueError(f"the expression's automaton has over {MOST_STATES:,} states")
-    return np.array(table), np.array([not nfa.final_states.isdisjoint(s) for s in subsets])
+    return np.array(table), np.array([_ACCEPTING in subset for subset in subsets])
 
 
 def _spelled(pattern: str, alphabet: Sequence[str], letters: Sequence[str]) -> str:
