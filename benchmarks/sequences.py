@@ -1,11 +1,13 @@
-"""Spectral learning against scikit-splearn, formal languages, and trees of tags."""
+"""Spectral learning against scikit-splearn, formal languages, words, and trees of tags."""
 
 import math
 import re
 import tempfile
 from collections import Counter
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from pydoc_data.topics import topics
 
 import numpy as np
 
@@ -159,6 +161,47 @@ def _with_gaps(length):
     strings = languages.motzkin_strings(length, 200, random)
     gaps = zip(strings, random.integers(length, size=len(strings)), strict=True)
     return [f"{re.escape(string[:at])}.{re.escape(string[at + 1 :])}" for string, at in gaps]
+
+
+def bigram(train, test, smoothing):
+    """The mean log-probability under counts of pairs, with an end mark, which `smoothing` counts
+    draw towards the frequencies of single symbols."""
+    pairs = Counter(pair for word in train for pair in pairwise(f" {word} "))
+    singles = Counter(symbol for word in train for symbol in f"{word} ")
+    whole = singles.total() + len(set(" ".join(train + test))) / 2
+    total = 0.0
+    for first, second in (pair for word in test for pair in pairwise(f" {word} ")):
+        count = pairs[first, second] + smoothing * (singles[second] + 0.5) / whole
+        total += math.log(count / (singles[first] + smoothing))
+    return total / len(test)
+
+
+def length_distance(strings, others):
+    """In total variation."""
+    ours, theirs = Counter(map(len, strings)), Counter(map(len, others))
+    return sum(abs(ours[n] / len(strings) - theirs[n] / len(others)) for n in ours | theirs) / 2
+
+
+def english_words(options):
+    table = Table(
+        "Uniform Born machines on the words of Python's help: the distance of sampled lengths from "
+        "the training words', and the test log-likelihood",
+        *("words", "most bond", "length distance", "tngraph", "a bigram", "time"),
+    )
+    text = re.findall("[a-z]{2,}", " ".join(topics.values()))
+    kinds = {"distinct": sorted(set(text)), "with repeats": text}
+    rows = [("distinct", 2000, bond) for bond in (16, 8, 4)]
+    rows += [("distinct", 300, 16), ("with repeats", 2000, 16)]
+    for kind, count, bond in rows[2:3] if options.quick else rows:
+        if not re.search(options.only, name := f"{count:,} {kind}"):
+            continue
+        words = np.random.default_rng(1).permutation(kinds[kind]).tolist()
+        train, dev, test = words[:count], words[-1300:-1000], words[-1000:]
+        taken, model = once(partial(UniformBornMachine(bond, backend=options.backend).fit, train))
+        distance = length_distance(model.sample(20_000, random_state=0), train)
+        smoothing = max(np.geomspace(0.1, 100, 13), key=partial(bigram, train, dev))
+        scores = model.score(test), bigram(train, test, smoothing)
+        table.row(name, bond, f"{distance:.3f}", *(f"{score:.2f}" for score in scores), taken)
 
 
 def counted_grammar(train, test, alphabet, smoothing):

@@ -3,31 +3,46 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import brentq, minimize
-from scipy.special import softmax
+from scipy.optimize import minimize, minimize_scalar
 from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
 from tngraph.algorithms.estimator import atomic
+from tngraph.algorithms.spectral.born_distribution import Mixture
+from tngraph.algorithms.spectral.born_likelihood import Likelihood, Pieces, Weights
 from tngraph.algorithms.spectral.hankel import Hankel
-from tngraph.algorithms.spectral.learner import Sample, StringModel
-from tngraph.algorithms.spectral.matching import Futures
-from tngraph.algorithms.spectral.trie import Trie, string_cell
+from tngraph.algorithms.spectral.lengths import Lengths
+from tngraph.algorithms.spectral.string_model import StringModel, check_sampling, split
+from tngraph.algorithms.spectral.strings import decode
 from tngraph.algorithms.spectral.uniform import UniformMPS
-from tngraph.linalg import dot
 
 _STEPS, _PATIENCE = 10, 5  # steps of L-BFGS in a sweep, and sweeps without gain
+_DECAYS = 0.03, 0.1, 0.2, 0.35
+
+
+class _Candidate(NamedTuple):
+    loss: float
+    """On the held-out strings."""
+    point: np.ndarray
+    decay: float
+    smoothing: float
 
 
 @dataclass(eq=False, repr=False)
 class UniformBornMachine(StringModel):
-    """p(string) is in proportion to automaton_(string)^2.
+    """p(string) is p(length) times automaton_(string)^2, normalised at that length.
 
-    It is trained on the likelihood at each length, from a spectral start and from near the
-    identity, at growing bonds; held-out strings choose. Its scale then fits the mean length.
+    `lengths_` is the data's distribution of lengths, smoothed a little. With the chance
+    `smoothing_`, the symbols are instead independent, with the `frequencies_`. Held-out strings
+    choose that chance, the bond, the weight decay `decay_`, and when to stop.
+
+    Args:
+        max_bond: the most states.
+        alphabet: every symbol. With it, any other symbol is an error.
+        max_sweeps: over all the starts, each of 10 to 30 steps of L-BFGS.
     """
 
     max_bond: int = 16
@@ -39,168 +54,168 @@ class UniformBornMachine(StringModel):
 
     @atomic
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from strings, or a pandas column of them, with a weight each. Returns itself."""
         tg.linalg.check_limits(self.max_bond, 0.0)
         random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
-        whole, *parts = self._split(X, sample_weight, random)
-        train, check = (
-            _Likelihood(part, len(self.alphabet_), self.max_bond, backend) for part in parts
-        )
-        starts = list(self._starts(parts[0], check, random))
-        best = math.inf, starts[0]
-        mean_length = float(np.average(whole[0].lengths, weights=whole[1]))
+        encoded, weights = self._encoded(X, sample_weight)
+        symbols, whole = len(self.alphabet_), Pieces.of(encoded, weights, random)
+        train, held = map(whole.take, split(len(whole.weights), random))
+        loss = Likelihood(train, symbols, self.max_bond, backend)
+        check = _Validation(train, held, symbols, self.max_bond, backend)
+        starts = list(self._starts(train, check, random))
+        best = check(starts[0], 0.0)
 
         def result() -> UniformBornMachine:
-            self.automaton_ = self._scaled(train.arrays(best[1]), mean_length)
+            found = Weights.at(best.point, symbols)
+            arrays = found.starts[0], found.matrices.swapaxes(0, 1).copy(), found.finals[0]
+            self.automaton_ = UniformMPS(*arrays, self.alphabet_).to(backend)
+            self.lengths_ = Lengths.fitted(encoded.lengths, weights)
+            self.frequencies_ = _frequencies(whole, symbols)
+            self.smoothing_, self.decay_ = best.smoothing, best.decay
             return self._record(run)
+
+        def descend(point: np.ndarray, decay: float, rival: float = math.inf) -> _Candidate:
+            """Sweeps until the held-out loss settles, and ends the run if that is above `rival`.
+            Returns the best on the way."""
+            nonlocal best
+            plateau = tg.Plateau(_Candidate(math.inf, point, decay, 0.0), 1e-5, 10.0)
+            bond = Weights.at(point, symbols).starts.shape[1]
+            for _ in run:
+                found = _improved(loss, point, decay, _STEPS * int(1 + min(plateau.stalls, 2)))
+                point, candidate = found.x, check(found.x, decay)
+                # A larger bond must earn its place, since it extends less surely.
+                margin = 2e-3 * abs(candidate.loss) * np.sign(len(point) - len(best.point))
+                best = candidate if candidate.loss < best.loss - margin else best
+                settled = plateau.see(candidate.loss, candidate) >= _PATIENCE
+                figures = {"loss": float(found.fun), "validation_loss": candidate.loss}
+                done = settled and (decay == _DECAYS[-1] or plateau.loss > rival)
+                run.record(done, **figures, bond=bond, decay=decay)
+                if settled:
+                    break
+            return plateau.model
 
         with tg.Iterations("UniformBornMachine", self.max_sweeps, self.callback) as run:
             run.result = result
-            for number, point in enumerate(starts, 1):
-                plateau, bond = tg.Plateau(None, 1e-5, 10.0), len(train.arrays(point)[0])
-                for _ in run:
-                    found = _improved(train, point, _STEPS * int(1 + min(plateau.stalls, 2)))
-                    point, held = found.x, check(found.x, slope=False)[0]
-                    # A larger bond must earn its place, since it extends less surely.
-                    margin = 2e-3 * abs(held) * np.sign(len(point) - len(best[1]))
-                    best = (held, point) if held < best[0] - margin else best
-                    settled = plateau.see(held, None) >= _PATIENCE
-                    done = settled and number == len(starts)
-                    run.record(done, loss=float(found.fun), validation_loss=held, bond=bond)
-                    if settled:
-                        break
+            for start in starts:
+                descend(start, 0.0)
+            point = _near_independent(_frequencies(train, symbols), self.max_bond, random)
+            rival = math.inf
+            for decay in _DECAYS:  # while more of it helps
+                weaker = descend(point, decay, rival)
+                point, rival = weaker.point, weaker.loss
             if run.history and run.reason in ("converged", "limit"):
-                every = _Likelihood(whole, len(self.alphabet_), self.max_bond, backend)
-                best = best[0], _improved(every, best[1], _STEPS).x
+                every = Likelihood(whole, symbols, self.max_bond, backend)
+                best = best._replace(point=_improved(every, best.point, best.decay, _STEPS).x)
             result()
         return self
 
-    def score_samples(self, X: Iterable[Any]) -> np.ndarray:
-        """Natural-log probabilities, among the strings of every length."""
+    def sample(
+        self,
+        n_samples: int = 1,
+        pattern: str = ".*",
+        random_state: Any = None,
+        length: int | None = None,
+    ) -> list[Any]:
+        """Exact samples of the distribution that `score_samples` gives.
+
+        Args:
+            pattern: a regular expression that each whole string must match.
+            random_state: without one, each call gives new samples.
+            length: that each string must have.
+
+        Returns:
+            Text if every symbol is a character, and otherwise lists of tokens.
+        """
         check_is_fitted(self, "automaton_")
-        values, logs = self.automaton_.log_evaluate(X)
+        check_sampling(n_samples, length)
+        random = self._sampler(random_state)
+        if length is None and not hasattr(self, "lengths_"):
+            return self.automaton_.sample_matching(pattern, n_samples, random)
+        lengths = self.lengths_ if length is None else length
+        with tg.serial_blas:
+            drawn = self._mixture().sample(pattern, lengths, n_samples, random)
+        return decode(drawn, self.alphabet_)
+
+    def _log_probabilities(self, batch: list[Any]) -> np.ndarray:
+        if hasattr(self, "lengths_"):
+            return self._mixture().log_probabilities(batch, self.lengths_)
+        # In a file that has no lengths, the squared values sum to 1 over all strings.
+        values, logs = self.automaton_.log_evaluate(batch)
         return np.asarray(2 * (np.log(abs(values).clip(1e-150)) + logs))
 
-    def sample(
-        self, n_samples: int = 1, pattern: str = ".*", random_state: Any = None
-    ) -> list[Any]:
-        """Exact samples among the strings that match a regular expression."""
-        check_is_fitted(self, "automaton_")
-        return self.automaton_.sample_matching(pattern, n_samples, self._sampler(random_state))
+    def _mixture(self) -> Mixture:
+        if not hasattr(self, "lengths_"):
+            return Mixture([self.automaton_], [1.0])
+        core = np.sqrt(self.frequencies_)[None, :, None]
+        independent = UniformMPS([1.0], core, [1.0], self.alphabet_)
+        return Mixture([self.automaton_, independent], [1 - self.smoothing_, self.smoothing_])
 
     def _starts(
-        self, train: Sample, check: "_Likelihood", random: np.random.Generator
+        self, train: Pieces, check: "_Validation", random: np.random.Generator
     ) -> Iterator[np.ndarray]:
-        symbols, half = len(self.alphabet_), max((train[0].lengths.max() - 1) // 2, 1)
-        hankel = Hankel(*train, symbols, "string", 300, half)
+        """A spectral start, and then some near the identity, at growing bonds."""
+        symbols, half = len(self.alphabet_), max((train.strings.lengths.max() - 1) // 2, 1)
+        hankel = Hankel(train.strings, train.weights, symbols, "string", 300, half)
         if hankel.block(300).count_nonzero():  # strings of one length may leave it empty
             start, core, final = hankel.weights(300, self.max_bond, tg.get_backend("numpy"))
             points = [
-                _flat(start[:r], core[:r, :, :r].swapaxes(0, 1), final[:r])
+                _point(start[:r], core[:r, :, :r].swapaxes(0, 1), final[:r])
                 for r in range(1, len(start) + 1)
             ]
             # Without noise, a finite language's automaton has no weight at greater lengths.
             points = [point + 1e-4 * random.standard_normal(len(point)) for point in points]
-            losses = np.array([check(point, slope=False)[0] for point in points])
+            losses = np.array([check(point, 0.0).loss for point in points])
             yield points[int(np.argmax(losses <= losses.min() + 0.01 * abs(losses.min())))]
         for bond in dict.fromkeys(min(self.max_bond, bond) for bond in (4, 8, self.max_bond)):
             noise = 0.1 / bond**0.5 * random.standard_normal((symbols, bond, bond))
-            yield _flat(np.eye(bond)[0], np.eye(bond) + noise, np.eye(bond)[0])
-
-    def _scaled(self, arrays: tuple[tg.Array, ...], mean: float) -> UniformMPS:
-        start, matrices, final = arrays
-        backend, longest = tg.backend_of(start), int(20 * mean) + 50
-        chain = _chain(longest)
-        logs = _Totals(chain, matrices, _outer(start), _outer(final)).logs
-        # The growth of a sum over all pairs of states bounds the spectral radius.
-        eye = tg.Tensor(np.eye(len(start)), "a c").to(backend)
-        ceiling = -(_Totals(chain, matrices, eye, eye).logs[-1] + 1) / longest
-        lengths = np.arange(longest + 1)
-
-        def excess(rate: float) -> float:
-            return float(softmax(logs + rate * lengths) @ lengths - mean)
-
-        rate = ceiling if excess(ceiling) <= 0 else ceiling - 50
-        if excess(rate) < 0 < excess(ceiling):
-            rate = brentq(excess, rate, ceiling)
-        core = tg.Tensor(matrices, "s a b").transpose("a s b").data * math.exp(rate / 2)
-        total = Futures(UniformMPS(start, core, final), ".*").log_total()
-        return UniformMPS(start * math.exp(-total / 2), core, final, self.alphabet_)
+            yield _point(np.eye(bond)[0], np.eye(bond) + noise, np.eye(bond)[0])
 
 
-def _flat(start: np.ndarray, matrices: np.ndarray, final: np.ndarray) -> np.ndarray:
-    parts = [array.ravel() / (np.linalg.norm(array) or 1) for array in (start, matrices, final)]
-    return np.concatenate([parts[0], parts[1] * (len(matrices) * len(start)) ** 0.5, parts[2]])
+class _Validation:
+    """Judges weights on the held-out strings, at the smoothing that suits them best."""
+
+    def __init__(
+        self, train: Pieces, held: Pieces, symbols: int, bond: int, backend: tg.Backend
+    ) -> None:
+        self.likelihood = Likelihood(held, symbols, bond, backend)
+        self.least_smoothing = 0.01 / len(train.weights)
+        logs = np.log(_frequencies(train, symbols))[held.strings.symbols]
+        owners = np.repeat(np.arange(len(held.weights)), held.strings.lengths)
+        self.independent = np.bincount(owners, logs, len(held.weights))
+
+    def __call__(self, point: np.ndarray, decay: float) -> _Candidate:
+        logs = self.likelihood.logs(point)
+
+        def loss(log_share: float) -> float:
+            mixed = np.logaddexp(logs + np.log1p(-np.exp(log_share)), self.independent + log_share)
+            return -float(self.likelihood.shares @ mixed)
+
+        found = minimize_scalar(loss, bounds=np.log([self.least_smoothing, 0.5]))
+        return _Candidate(float(found.fun), point, decay, math.exp(found.x))
 
 
-def _improved(loss: "_Likelihood", point: np.ndarray, steps: int) -> Any:
+def _frequencies(pieces: Pieces, symbols: int) -> np.ndarray:
+    each = np.repeat(pieces.weights, pieces.strings.lengths)
+    counts = np.bincount(pieces.strings.symbols, each, symbols) + 0.5
+    return np.asarray(counts / counts.sum())
+
+
+def _near_independent(
+    frequencies: np.ndarray, bond: int, random: np.random.Generator
+) -> np.ndarray:
+    """One state, with noise in the others."""
+    first = np.eye(bond)[0]
+    noise = 0.1 / bond**0.5 * random.standard_normal((len(frequencies), bond, bond))
+    matrices = np.sqrt(frequencies)[:, None, None] * (np.outer(first, first) + noise)
+    return _point(first, matrices, first)
+
+
+def _point(start: np.ndarray, matrices: np.ndarray, final: np.ndarray) -> np.ndarray:
+    start, matrices, final = (a / (np.linalg.norm(a) or 1) for a in (start, matrices, final))
+    matrices = matrices * (len(matrices) * len(start)) ** 0.5
+    return Weights(np.stack([start, start]), matrices, np.stack([final, final])).point()
+
+
+def _improved(loss: Likelihood, point: np.ndarray, decay: float, steps: int) -> Any:
     options = {"maxiter": steps, "ftol": 1e-12, "gtol": 1e-9, "maxcor": 20}
-    return minimize(loss, point, jac=True, method="L-BFGS-B", options=options)
-
-
-def _chain(longest: int) -> tg.Dag:
-    """A node for each length."""
-    return tg.Dag(1, [np.arange(longest)])
-
-
-def _outer(vector: tg.Array) -> tg.Tensor:
-    return tg.Tensor(vector[:, None] * vector, "a c")
-
-
-class _Totals:
-    """The sum of the squared values at each length. Two copies of the automaton run side by side,
-    between two matrices, and their symbol is summed."""
-
-    def __init__(self, chain: tg.Dag, matrices: tg.Array, start: tg.Tensor, final: tg.Tensor):
-        copies = tg.Tensor(matrices, "s a b"), tg.Tensor(matrices, "s c d")
-        self.chain, self.start, self.final = chain, start, final
-        self.cell = tg.Cell(*copies, inputs=["a c"], output="b d")
-        self.states = chain.forward(self.cell, start.vector()[None])
-        self.values = final.backend.to_host(self.states.vectors @ final.vector()).clip(1e-280)
-        self.logs = np.log(self.values) + np.log(final.backend.to_host(self.states.norms)).cumsum()
-
-    def gradients(self, shares: np.ndarray) -> tuple[tg.Array, tg.Array, tg.Array]:
-        """Of `shares @ logs`: by the first matrix, by one copy's matrices, and by the last."""
-        cotangent = self.final.backend.from_host(shares / self.values)
-        by = self.chain.backward(self.cell, self.states, self.final.vector(), cotangent)
-        by_start, by_final = self.start.with_vector(by.sources), self.final.with_vector(by.readout)
-        return by_start.data, by.tensors[0].data, by_final.data
-
-
-class _Likelihood:
-    """Gives the mean of -ln p(string | its length), and its gradient."""
-
-    def __init__(self, sample: Sample, symbols: int, rank: int, backend: tg.Backend) -> None:
-        strings, weights = sample[0], sample[1] / sample[1].sum()
-        self.symbols, self.backend = symbols, backend
-        self.shares = np.bincount(strings.lengths, weights)
-        self.chain = _chain(len(self.shares) - 1)
-        self.parts = [
-            (
-                trie,
-                *map(backend.from_host, (trie.ending(weights[rows]), trie.passing(weights[rows]))),
-            )
-            for rows, trie in Trie.parts(strings, 2 * rank)
-        ]
-
-    def arrays(self, point: np.ndarray) -> tuple[tg.Array, ...]:
-        rank = (math.isqrt(1 + self.symbols * len(point)) - 1) // self.symbols
-        flat = self.backend.from_host(point)
-        return flat[:rank], flat[rank:-rank].reshape(-1, rank, rank), flat[-rank:]
-
-    def __call__(self, point: np.ndarray, slope: bool = True) -> tuple[float, Any]:
-        (start, matrices, final), xp = self.arrays(point), self.backend.xp
-        totals = _Totals(self.chain, matrices, _outer(start), _outer(final))
-        loss, cell, gradient = self.shares @ totals.logs, string_cell(matrices), []
-        if slope:  # the two copies have equal shares of it, so this is half
-            by_start, by_matrices, by_final = totals.gradients(self.shares)
-            gradient = [by_start @ start, by_matrices, by_final @ final]
-        for trie, ends, passes in self.parts:
-            states = trie.forward(cell, start[None])
-            squares = (values := states.vectors @ final) * values + 1e-30
-            loss -= dot(ends, xp.log(squares)) + 2 * dot(passes, xp.log(states.norms))
-            if slope:
-                by = trie.backward(cell, states, final, ends * values / squares)
-                own = by.sources[0], by.tensors[0].data, by.readout
-                gradient = [total - part for total, part in zip(gradient, own, strict=True)]
-        flat = [self.backend.to_host(part).ravel() for part in gradient]
-        return float(loss), 2 * np.concatenate(flat) if slope else None
+    return minimize(loss, point, (decay,), jac=True, method="L-BFGS-B", options=options)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 import tngraph as tg
+from tngraph.algorithms.spectral.columns import trees_in
 from tngraph.algorithms.spectral.strings import alphabet_of, numbered
 from tngraph.algorithms.symbols import in_order
 
@@ -78,7 +79,7 @@ class Forest:
         if isinstance(trees, str | tuple):
             raise TypeError("give a list of trees, not one tree")
         nodes, roots, tokens = list[tuple[int, int, int]](), list[int](), []
-        for number, tree in enumerate(trees):
+        for number, tree in enumerate(trees_in(trees)):
             waiting = [(tree, False)]
             while waiting:
                 part, joining = waiting.pop()

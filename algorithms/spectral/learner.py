@@ -4,62 +4,27 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
-from tngraph.algorithms.estimator import Estimator, atomic, checked_weights, held_out
-from tngraph.algorithms.spectral import refinement, strings
+from tngraph.algorithms.estimator import atomic
+from tngraph.algorithms.spectral import conditioning, refinement
 from tngraph.algorithms.spectral.hankel import STATISTICS, Hankel
-from tngraph.algorithms.spectral.strings import Strings
+from tngraph.algorithms.spectral.string_model import Sample, StringModel, check_sampling, split
+from tngraph.algorithms.spectral.strings import encode
 from tngraph.algorithms.spectral.trie import Trie, string_cell
 from tngraph.algorithms.spectral.uniform import UniformMPS
-from tngraph.algorithms.symbols import in_order
 
 _BASES, _RANKS = (60, 250, 1000), (1, 2, 3, 4, 6, 8, 10, 12, 16, 20, 25, 32, 40, 50, 64, 80)
 _SURE_RANK = 25  # up to which every rank is tried
 _FLOOR, _LEAST_FLOOR = 3e-3, 1e-9  # of a signed automaton, and of one of probabilities
-_MOST_HELD_OUT, _MOST_ENTRIES, _MOST_SYMBOLS = 3000, 2**23, 10_000
-Sample = tuple[Strings, np.ndarray]
+_MOST_ENTRIES = 2**23
+_GUIDE_STRINGS, _GUIDE_SWEEPS, _GUIDE_FLOOR = 3000, 10, 0.01
 Tries = list[tuple[Trie, np.ndarray]]
 """A sample in parts, each with its strings' weights."""
-
-
-class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
-    """What the estimators on strings share. A string is text, or a sequence of any tokens."""
-
-    automaton_: UniformMPS
-
-    def score(self, X: Iterable[Any], y: Any = None) -> float:
-        """The mean log-probability."""
-        return float(self.score_samples(X).mean())
-
-    def _split(
-        self, X: Iterable[Any], sample_weight: Any, random: np.random.Generator
-    ) -> list[Sample]:
-        """All the strings; those to train on; and those to choose by."""
-        if not (X := strings.listed(X)):
-            raise ValueError("there are no strings")
-        given = (
-            strings.alphabet_of(chain.from_iterable(X)) if self.alphabet is None else self.alphabet
-        )
-        if not (alphabet := in_order(given)):
-            raise ValueError("every string is empty, so there is no alphabet")
-        if len(alphabet) > _MOST_SYMBOLS:
-            raise ValueError(
-                f"there are {len(alphabet):,} distinct symbols; at most {_MOST_SYMBOLS:,}"
-            )
-        self.alphabet_, weights = alphabet, checked_weights(sample_weight, len(X))
-        encoded, weights = strings.encode(X, alphabet).take(weights > 0), weights[weights > 0]
-        whole = encoded, weights / weights.min()
-        if len(weights) < 20:
-            return [whole] * 3
-        out = held_out(len(weights), min(0.1, _MOST_HELD_OUT / len(weights)), random)
-        return [whole, *((encoded.take(mask), whole[1][mask]) for mask in (~out, out))]
 
 
 @dataclass(eq=False, repr=False)
@@ -74,7 +39,7 @@ class SpectralLearner(StringModel):
             are chosen on held-out strings.
         statistics: what the block counts: "substring", "prefix" or "string".
         longest: of the basis's words.
-        alphabet: every symbol, where the data may lack some.
+        alphabet: every symbol. With it, any other symbol is an error.
         max_sweeps: of the refinement; 0 for none.
     """
 
@@ -91,6 +56,7 @@ class SpectralLearner(StringModel):
     @atomic
     @tg.serial_blas
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from strings, or a pandas column of them, with a weight each. Returns itself."""
         for name in ("rank", "basis", "longest"):
             if (value := getattr(self, name)) is not None and not (
                 hasattr(value, "__index__") and value >= 1
@@ -99,7 +65,9 @@ class SpectralLearner(StringModel):
         if self.statistics not in STATISTICS:
             raise ValueError(f"statistics must be one of {STATISTICS}, not {self.statistics!r}")
         random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
-        whole, train, held = self._split(X, sample_weight, random)
+        whole = self._encoded(X, sample_weight)
+        masks = split(len(whole[1]), random)
+        train, held = ((whole[0].take(mask), whole[1][mask]) for mask in masks)
         basis, rank, best = self.basis, self.rank, None
         if basis is None or rank is None or self.max_sweeps:
             check = _tries(held, (rank or _RANKS[-1]) + len(self.alphabet_))
@@ -114,14 +82,52 @@ class SpectralLearner(StringModel):
                 self._refine(run, best, loss, (whole, train), check, random)
             return self._record(run)
 
-    def score_samples(self, X: Iterable[Any]) -> np.ndarray:
-        """Natural-log probabilities: finite, normalised, and independent of the batch."""
-        check_is_fitted(self, "automaton_")
-        return self.automaton_.log_probabilities(X, self.floor_)
+    def sample(
+        self,
+        n_samples: int = 1,
+        pattern: Any = ".*",
+        random_state: Any = None,
+        length: int | None = None,
+    ) -> list[Any]:
+        """Samples of the distribution that `score_samples` gives.
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> list[Any]:
+        Args:
+            pattern: a regular expression that each whole string must match. Anything but text
+                in its place is the `random_state`.
+            random_state: without one, each call gives new samples.
+            length: that each string must have.
+
+        Returns:
+            Text if every symbol is a character, and otherwise lists of tokens.
+        """
         check_is_fitted(self, "automaton_")
-        return self.automaton_.sample(n_samples, self._sampler(random_state), self.floor_)
+        check_sampling(n_samples, length)
+        if not isinstance(pattern, str) and random_state is None:
+            pattern, random_state = ".*", pattern
+        random = self._sampler(random_state)
+        if pattern == ".*" and length is None:
+            return self.automaton_.sample(n_samples, random, self.floor_)
+        with tg.serial_blas:
+            guide = self._guide(random)
+            return conditioning.sample(
+                self.automaton_, self.floor_, guide, pattern, length, n_samples, random
+            )
+
+    def _log_probabilities(self, batch: list[Any]) -> np.ndarray:
+        return self.automaton_.log_probabilities(batch, self.floor_)
+
+    def _guide(self, random: np.random.Generator) -> UniformMPS:
+        """An automaton of positive weights that is close to the model: the refined one itself, or
+        one that is learned from the signed one's samples."""
+        if self.floor_ == _LEAST_FLOOR:
+            return conditioning.floored(self.automaton_, self.floor_)
+        signed, states = self.automaton_, 2 * self.automaton_.rank + 2
+        drawn = encode(signed.sample(_GUIDE_STRINGS, random, self.floor_), self.alphabet_)
+        tries = _tries((drawn, np.ones(_GUIDE_STRINGS)), states)
+        guide = _clustered(signed, tries, states, random)
+        for _ in range(_GUIDE_SWEEPS):
+            guide = _step(tries, guide)
+        return conditioning.floored(guide, _GUIDE_FLOOR)
 
     def _hankel(self, sample: Sample, basis: int) -> Hankel:
         return Hankel(*sample, len(self.alphabet_), self.statistics, basis, self.longest)

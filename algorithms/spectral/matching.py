@@ -1,7 +1,7 @@
 """Exact samples of a uniform MPS's squared values, among the strings that match an expression
 (Miller, Rabusseau and Terilla, 2021)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, Protocol
 
@@ -10,7 +10,8 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.spectral.expressions import compiled
 
-_LONGEST, _MOST_ENTRIES, _ZERO = 100_000, 2**27, 1e-14
+MOST_ENTRIES = 2**27
+_LONGEST, _LONGEST_EXPECTED, _ZERO = 100_000, 10**7, 1e-14
 
 
 class Automaton(Protocol):
@@ -31,6 +32,29 @@ class Automaton(Protocol):
     @property
     def backend(self) -> tg.Backend: ...
     def cell(self) -> tg.Cell: ...
+    def futures(self) -> tg.Array: ...
+
+
+def chosen_columns(weights: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """For each row, a column drawn in proportion to its weight."""
+    sums = weights.cumsum(1)
+    return np.asarray((sums < (1 - random.random((len(sums), 1))) * sums[:, -1:]).sum(1))
+
+
+def longest_sample(model: Automaton) -> int:
+    """A length that the automaton's strings all but never pass, if they end at all."""
+    gap = 1 - abs(np.linalg.eigvals(model.backend.to_host(model.core.sum(1)))).max()
+    return _LONGEST + int(50 / gap if gap * _LONGEST_EXPECTED > 1 else 0)
+
+
+def components(table: np.ndarray) -> Iterator[np.ndarray]:
+    """Groups of an expression's states that lead to each other, each after those it leads to."""
+    import networkx as nx
+
+    moves: Any = {state: set(row) - {-1} for state, row in enumerate(table.tolist())}
+    groups = nx.condensation(nx.DiGraph(moves))
+    for group in reversed(list(nx.topological_sort(groups))):
+        yield np.array(sorted(groups.nodes[group]["members"]))
 
 
 def drawn(
@@ -39,6 +63,7 @@ def drawn(
     seed: Any,
     weigh: Callable[[Any, Any], np.ndarray],
     table: Any,
+    longest: int = _LONGEST,
     least: float = 0.0,
 ) -> list[list[int]]:
     """Strings, a symbol at a time. `weigh` takes their vectors and their states in the table to
@@ -47,20 +72,20 @@ def drawn(
     vectors = model.start[None][backend.from_host(np.zeros(count, int))]
     steps: list[tuple[np.ndarray, np.ndarray]] = []  # the strings that went on, and their symbols
     going, states, cell = np.arange(count), np.zeros(count, int), model.cell()
-    for _ in range(_LONGEST):
+    for _ in range(longest):
         if not len(going):
-            return _gathered(steps, count)
-        sums = weigh(vectors, states).cumsum(1)
-        chosen = (sums < (1 - random.random((len(going), 1))) * sums[:, -1:]).sum(1)
+            return gathered(steps, count)
+        chosen = chosen_columns(weigh(vectors, states), random)
         rows = np.argsort(chosen, kind="stable")[: np.count_nonzero(chosen < symbols)]
         going, chosen, vectors = going[rows], chosen[rows], vectors[backend.from_host(rows)]
         states = states[rows] if table is None else table[states[rows], chosen]
         vectors = cell.step(vectors, symbols=chosen, floor=least).vectors
         steps.append((going, chosen))
-    raise ValueError(f"a string passed {_LONGEST:,} symbols without ending")
+    raise ValueError(f"a string passed {longest:,} symbols without ending")
 
 
-def _gathered(steps: list[tuple[np.ndarray, np.ndarray]], count: int) -> list[list[int]]:
+def gathered(steps: list[tuple[np.ndarray, np.ndarray]], count: int) -> list[list[int]]:
+    """From the strings that went on at each step, and their symbols."""
     lengths = np.zeros(count, int)
     for going, _ in steps:
         lengths[going] += 1
@@ -83,13 +108,11 @@ class Futures:
     is an ending's matrices times the final vector. Each is kept at trace 1, beside its scale."""
 
     def __init__(self, model: Automaton, pattern: str) -> None:
-        import networkx as nx
-
         self.table, self.accepts = compiled(pattern, model.alphabet)
         self.model, self.backend, self.pattern = model, model.backend, pattern
         if model.final.ndim > 1:
             raise ValueError("the automaton has several outputs, so it is not a distribution")
-        if (self.table.size * model.rank**2) > _MOST_ENTRIES:
+        if (self.table.size * model.rank**2) > MOST_ENTRIES:
             raise tg.TooLargeError(
                 f"{len(self.table):,} states of the expression are too many at this rank"
             )
@@ -100,12 +123,8 @@ class Futures:
         self.logs = np.full(len(self.matrices), -np.inf)
         self.core = tg.Tensor(model.core, "a s b")
         self.conjugate = self.core.conj().rename({"a": "c", "b": "d"})
-        moves: Any = {
-            state: [to for to in row if to >= 0] for state, row in enumerate(self.table.tolist())
-        }
-        groups = nx.condensation(nx.DiGraph(moves))
-        for group in reversed(list(nx.topological_sort(groups))):
-            self._settle(np.array(sorted(groups.nodes[group]["members"])))
+        for states in components(self.table):
+            self._settle(states)
 
     def log_total(self) -> float:
         start = self.backend.to_host(self.model.start)
@@ -144,7 +163,7 @@ class Futures:
             )
 
         operator = LinearOperator((once.size,) * 2, less_step, dtype=once.dtype)
-        restart = min(max(_MOST_ENTRIES // 8 // once.size, 20), 200)
+        restart = min(max(MOST_ENTRIES // 8 // once.size, 20), 200)
         flat, _ = gmres(operator, once.ravel(), rtol=1e-12, restart=restart, maxiter=10)
         values = np.linalg.eigvalsh(sums := flat.reshape(once.shape))
         solved = np.linalg.norm(less_step(flat) - once.ravel()) <= 1e-8 * np.linalg.norm(once)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tngraph.algorithms.spectral.columns import strings_in
 from tngraph.algorithms.symbols import in_order, text_key
 
 _MOST_DIGITS = 18
@@ -46,7 +47,7 @@ def distinct(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def listed(strings: Iterable[Any]) -> list[Any]:
     if isinstance(strings, str | bytes):
         raise TypeError("give a list of strings, not one string")
-    found = [s.tolist() if isinstance(s, np.ndarray) else s for s in strings]
+    found = [s.tolist() if isinstance(s, np.ndarray) else s for s in strings_in(strings)]
     for at, string in enumerate(found):
         if not hasattr(string, "__len__"):
             raise TypeError(f"string {at} is {string!r}, not text or a sequence of tokens")

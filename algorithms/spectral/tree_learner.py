@@ -11,9 +11,11 @@ from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
-from tngraph.algorithms.estimator import Estimator, atomic, held_out
-from tngraph.algorithms.spectral import recovery, refinement
+from tngraph.algorithms.estimator import Estimator, atomic
+from tngraph.algorithms.spectral import recovery, refinement, unseen
+from tngraph.algorithms.spectral.columns import trees_in
 from tngraph.algorithms.spectral.forest import Forest
+from tngraph.algorithms.spectral.string_model import split
 from tngraph.algorithms.spectral.tree_automata import TreeAutomaton
 
 _FEATURES, _SOFTENING = 400, 5.0  # the most of each kind, and what is added to their counts
@@ -33,20 +35,21 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
     random_state: Any = 0
     backend: Any = None
     callback: tg.Callback | None = None
+    unseen_share_ = 0.0  # for files that lack it
 
     @atomic
     @tg.serial_blas
     def fit(self, X: Iterable[Any], y: Any = None) -> Self:
+        """Learn from trees, or a pandas column of them. Returns itself."""
         tg.linalg.check_limits(self.rank, 0.0)
-        X, random = X if isinstance(X, str | tuple) else list(X), self._generator()
+        X, random = X if isinstance(X, str | tuple) else list(trees_in(X)), self._generator()
         if not (whole := Forest(X, self.alphabet)).size:
             raise ValueError("there are no trees")
-        train = check = whole
-        if len(X) >= 20:
-            out = held_out(len(X), 0.1, random)
-            train, check = (
-                Forest([X[at] for at in np.flatnonzero(m)], whole.alphabet) for m in (~out, out)
-            )
+        self.unseen_share_ = unseen.SHARE if self.alphabet is None else 0.0
+        train, check = (
+            Forest([X[at] for at in np.flatnonzero(mask)], whole.alphabet)
+            for mask in split(len(X), random)
+        )
         backend = tg.get_backend(self.backend or "numpy")
         inner, outer = _projections(train, self.rank, backend)
         self.spectral_ = TreeAutomaton(*_moments(train, inner, outer), whole.alphabet)
@@ -71,9 +74,17 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
         return self
 
     def score_samples(self, X: Iterable[Any]) -> np.ndarray:
-        """Natural-log probabilities."""
+        """Natural-log probabilities.
+
+        Args:
+            X: trees, or a pandas column of them. A symbol that training never had is an error
+                only if `alphabet` was given.
+
+        Returns:
+            One for each tree, among all finite trees.
+        """
         check_is_fitted(self, "automaton_")
-        return _logs(X, self.automaton_)
+        return unseen.tree_logs(X, self.automaton_, self.unseen_share_)
 
     def score(self, X: Iterable[Any], y: Any = None) -> float:
         return float(self.score_samples(X).mean())
@@ -81,11 +92,6 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
     def sample(self, n_samples: int = 1, random_state: Any = None) -> list[Any]:
         check_is_fitted(self, "automaton_")
         return self.automaton_.sample(n_samples, self._sampler(random_state))
-
-
-def _logs(trees: Any, model: TreeAutomaton) -> np.ndarray:
-    values, logs = model.log_evaluate(trees)
-    return np.asarray(np.log(values / model.total()) + logs)
 
 
 def _loss(check: Forest, model: TreeAutomaton) -> float:

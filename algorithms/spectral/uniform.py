@@ -8,7 +8,8 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.saving import Saved
-from tngraph.algorithms.spectral import matching, recovery, strings
+from tngraph.algorithms.spectral import columns, matching, recovery, strings
+from tngraph.algorithms.spectral.chances import Chances
 from tngraph.algorithms.spectral.trie import Trie, string_cell
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class UniformMPS(Saved):
     @tg.serial_blas
     def log_evaluate(self, batch: Iterable[Any]) -> tuple[np.ndarray, np.ndarray]:
         """The same as values and the logarithms of their scales, which never underflow."""
-        batch = batch if isinstance(batch, str) else list(batch)
+        batch = batch if isinstance(batch, str) else list(columns.strings_in(batch))
         if any(getattr(sequence, "ndim", 1) == 2 for sequence in batch):
             return self._on_vectors(batch)
         values, logs = [], []
@@ -123,13 +124,13 @@ class UniformMPS(Saved):
             logs.append(trie.log_scales(states)[trie.ends])
         return np.concatenate(values), np.concatenate(logs)
 
-    def _runs(self, batch: Any, floor: float = 0.0) -> Iterator[tuple[Trie, tg.States]]:
+    def _runs(self, batch: Any, noise: float = 0.0) -> Iterator[tuple[Trie, tg.States]]:
         self._refuse_gradients()
         tries: Iterable[Trie] = [batch]
         if not isinstance(batch, Trie):
             encoded, width = strings.encode(batch, self.alphabet), self.rank + len(self.alphabet)
             tries = (trie for _, trie in Trie.parts(encoded, width))
-        cell, noise = self.cell(), self._noise(floor)
+        cell = self.cell()
         return ((trie, trie.forward(cell, self.start[None], noise)) for trie in tries)
 
     def _on_vectors(self, batch: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
@@ -147,8 +148,8 @@ class UniformMPS(Saved):
         starts = (lengths.cumsum() - lengths)[order]
         states = backend.zeros((self.rank, len(arrays)), dtype) + self.start[:, None]
         logs, core = backend.zeros([len(arrays)], np.dtype(float)), tg.Tensor(self.core, "a s b")
-        for step in range(lengths.max()):
-            count = np.count_nonzero(lengths > step)
+        longer = len(lengths) - np.bincount(lengths).cumsum()[:-1]
+        for step, count in enumerate(longer.tolist()):
             inputs = backend.from_host(flat[starts[:count] + step].T)
             given = (
                 tg.Vectors(tg.Tensor(x, (i, tg.SAMPLE)))
@@ -179,15 +180,16 @@ class UniformMPS(Saved):
 
         Negative weights count as zero, and the share `floor` is spread evenly.
         """
-        readout, runs = self._readout(), self._runs(prefixes, floor)
-        return np.concatenate([self._chances(s.vectors, readout, floor)[t.ends] for t, s in runs])
+        chances = Chances(self, floor)
+        runs = self._runs(prefixes, chances.noise)
+        return np.concatenate([chances(states.vectors)[trie.ends] for trie, states in runs])
 
     @tg.serial_blas
     def log_probabilities(self, batch: Iterable[Any] | Trie, floor: float = 0.0) -> np.ndarray:
         """Of whole strings, as products of `next_probabilities`, so they sum to 1."""
-        readout, found = self._readout(), []
-        for trie, states in self._runs(batch, floor):
-            chances = self._chances(states.vectors, readout, floor)
+        reader, found = Chances(self, floor), []
+        for trie, states in self._runs(batch, reader.noise):
+            chances = reader(states.vectors)
             with np.errstate(divide="ignore"):
                 steps = np.r_[0, np.log(chances[trie.inputs[0], trie.symbols])]
                 found.append(trie.sum_below(steps)[trie.ends] + np.log(chances[trie.ends, -1]))
@@ -198,14 +200,9 @@ class UniformMPS(Saved):
         """Strings drawn by `next_probabilities`."""
         if not floor:
             self.total()  # which refuses what would never end
-        readout = self._readout()
+        chances, longest = Chances(self, floor), matching.longest_sample(self)
         drawn = matching.drawn(
-            self,
-            count,
-            seed,
-            lambda vectors, _: self._chances(vectors, readout, floor),
-            None,
-            self._noise(floor),
+            self, count, seed, lambda vectors, _: chances(vectors), None, longest, chances.noise
         )
         return strings.decode(drawn, self.alphabet)
 
@@ -219,28 +216,6 @@ class UniformMPS(Saved):
         """From each state, the sum over all strings."""
         leak = np.eye(self.rank) - self._host(self.core.sum(1))
         return self.backend.from_host(np.linalg.lstsq(leak, self._host(self.final), 1e-14)[0])
-
-    def _noise(self, floor: float) -> float:
-        """Under a floor, a string of no weight goes on. Its state is then rounding, and must be
-        zero, or its chances would depend on the batch."""
-        return floor and 1e-6 * floor * float(self._host(abs(self.core).max()))
-
-    def _readout(self) -> tg.Array:
-        if self.final.ndim > 1:
-            raise ValueError("the automaton has several outputs, so it is not a distribution")
-        return self.backend.xp.concatenate([self.core @ self.futures(), self.final[:, None]], 1)
-
-    def _chances(self, vectors: tg.Array, readout: tg.Array, floor: float) -> np.ndarray:
-        weights, ones = self._host(vectors @ readout).real, np.ones((readout.shape[1], 1))
-        signs = np.where(weights @ ones < -1e-9 * abs(weights) @ ones, -1, 1)
-        weights = np.maximum(
-            weights * signs - 1e-9 * floor * float(self._host(abs(readout).max())), 0
-        )
-        totals = weights @ ones
-        spread = np.where(totals > 0, floor, 1.0)
-        return np.asarray(
-            weights * ((1 - floor) / np.where(totals > 0, totals, 1)) + spread / len(ones)
-        )
 
     # Other forms
 

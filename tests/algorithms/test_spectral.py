@@ -19,7 +19,7 @@ from tngraph.algorithms import (
     learn_rnn,
     read_pautomac,
 )
-from tngraph.algorithms.spectral.born import _Likelihood
+from tngraph.algorithms.spectral.born_likelihood import Likelihood, Pieces
 from tngraph.algorithms.spectral.strings import encode
 
 RANDOM = np.random.default_rng(0)
@@ -157,8 +157,7 @@ def test_tokens_searches_and_errors():
     search = GridSearchCV(SpectralLearner(), {"rank": [1, 4]}, cv=2).fit(strings)
     assert search.best_params_ == {"rank": 4} and search.score(strings) > -1.2
     assert np.isfinite(SpectralLearner().fit(["a"]).score(["aaa", ""]))
-    with pytest.raises(ValueError, match="'run' is not in"):
-        search.score([["run"]])
+    assert np.isfinite(search.score([["run"]]))
     with pytest.raises(TypeError, match="not one string"):
         SpectralLearner().fit("abab")
     with pytest.raises(ValueError, match="no strings"):
@@ -255,19 +254,29 @@ def test_weights_past_single_precision():
     assert np.isfinite(model.score_samples(["ab", "b"])).all()
 
 
-def test_a_born_machines_loss_and_its_gradient(backend):
-    strings, point = [(), (0,), (1, 0, 1), (1, 0, 0), (1, 0, 1)], values(2 * 3 + 2 * 9)
-    loss = _Likelihood((encode(strings, [0, 1]), np.ones(5)), 2, 3, backend)
+@pytest.mark.parametrize("decay", [0.0, 0.2])
+def test_a_born_machines_loss_and_its_gradient(decay, backend):
+    strings, point = [(), (0,), (1, 0, 1), (1, 0, 0), (1, 0, 1)], values(4 * 3 + 2 * 9)
+    cuts = np.array([[0, 0], [0, 1], [1, 1], [0, 0], [1, 0]])
+    loss = Likelihood(Pieces(encode(strings, [0, 1]), np.ones(5), cuts), 2, 3, backend)
 
     def dense(point):
-        model = UniformMPS(point[:3], point[3:-3].reshape(2, 3, 3).swapaxes(0, 1), point[-3:])
-        squares = {word: product(model, word) ** 2 for word in words([0, 1], 3)}
-        totals = np.bincount(list(map(len, squares)), list(squares.values()))
-        return -np.mean([np.log(squares[s] / totals[len(s)]) for s in strings])
+        starts, finals, terms = point[:6].reshape(2, 3), point[-6:].reshape(2, 3), []
+        core = point[6:-6].reshape(2, 3, 3).swapaxes(0, 1)
+        for string, (first, last) in zip(strings, cuts, strict=True):
+            model, size = UniformMPS(starts[first], core, finals[last]), len(string)
+            total = sum(product(model, w) ** 2 for w in itertools.product([0, 1], repeat=size))
+            bound = sum(model.start**2) * np.sum(core**2) ** size * sum(model.final**2)
+            terms.append(np.log([product(model, string) ** 2 / total, bound / total]))
+        return np.array(terms).T
 
-    found, gradient = loss(point)
-    assert found == pytest.approx(dense(point))
-    slopes = [(dense(point + step) - dense(point - step)) / 2e-6 for step in 1e-6 * np.eye(24)]
+    def penalised(point):
+        return dense(point).mean(1) @ [-1, decay]
+
+    found, gradient = loss(point, decay)
+    assert found == pytest.approx(penalised(point))
+    assert_close(loss.logs(point), dense(point)[0], least=1.0)
+    slopes = [(penalised(point + h) - penalised(point - h)) / 2e-6 for h in 1e-6 * np.eye(30)]
     assert_close(gradient, slopes, 1e-6)
 
 
