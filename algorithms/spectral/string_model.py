@@ -59,8 +59,9 @@ class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
                 f"there are {len(alphabet):,} distinct symbols; at most {_MOST_SYMBOLS:,}"
             )
         self.alphabet_, weights = alphabet, checked_weights(sample_weight, len(X))
-        self.unseen_share_ = unseen.SHARE if self.alphabet is None else 0.0
         encoded, weights = strings.encode(X, alphabet).take(weights > 0), weights[weights > 0]
+        share = unseen.estimated_share(encoded.symbols, len(weights))
+        self.unseen_share_ = share if self.alphabet is None else 0.0
         return encoded, weights / weights.min()
 
 

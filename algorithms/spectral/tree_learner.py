@@ -45,7 +45,8 @@ class TreeLearner(DensityMixin, Estimator):  # type: ignore[misc]
         X, random = X if isinstance(X, str | tuple) else list(trees_in(X)), self._generator()
         if not (whole := Forest(X, self.alphabet)).size:
             raise ValueError("there are no trees")
-        self.unseen_share_ = unseen.SHARE if self.alphabet is None else 0.0
+        share = unseen.estimated_share(whole.symbols, len(X))
+        self.unseen_share_ = share if self.alphabet is None else 0.0
         train, check = (
             Forest([X[at] for at in np.flatnonzero(mask)], whole.alphabet)
             for mask in split(len(X), random)

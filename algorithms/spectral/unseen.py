@@ -13,7 +13,14 @@ from tngraph.algorithms.spectral import strings
 from tngraph.algorithms.spectral.forest import Forest
 from tngraph.algorithms.spectral.tree_automata import TreeAutomaton
 
-SHARE = 1e-6
+_LEAST_SHARE, _MOST_SHARE = 1e-6, 1e-3
+
+
+def estimated_share(symbols: np.ndarray, rows: int) -> float:
+    """Within bounds, the chance that a row, held out, has a symbol that no other has."""
+    return float(
+        np.clip(np.count_nonzero(np.bincount(symbols) == 1) / rows, _LEAST_SHARE, _MOST_SHARE)
+    )
 
 
 def string_logs(
