@@ -14,6 +14,7 @@ from tngraph.algorithms.spectral.matching import MOST_ENTRIES, chosen_columns
 from tngraph.algorithms.spectral.uniform import UniformMPS
 
 _ROUNDING = 1e-12  # a sum this much smaller than its terms counts as zero
+_NEGLIGIBLE = 70.0  # in nats below the weight that is found, far under what a float can add to it
 
 
 class Mixture(NamedTuple):
@@ -68,6 +69,12 @@ class Mixture(NamedTuple):
         """By automaton and by length < stop, the chance of it and a match, given the length."""
         return np.asarray([chain.log_weights(stop) for chain in chains] + self._log_factors(stop))
 
+    def _log_open(self, chains: list["_Chain"], stop: int) -> float:
+        """About the chance of the prefixes that may yet match. It takes the greatest over the last
+        lengths, since an automaton may have no weight at some."""
+        opens = [chain.log_prefixes[:stop] for chain in chains] + self._log_factors(stop)
+        return float(opens[:, -stop // 4 :].max())
+
     def _parts_and_lengths(
         self, chains: list["_Chain"], lengths: Lengths, samples: int, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -77,8 +84,9 @@ class Mixture(NamedTuple):
         while tail > logsumexp(logs):
             stop += stop // 2
             logs = self._log_matches(chains, stop) + lengths.log_probabilities(np.arange(stop))
-            ended = not any(len(chain.layers[-1].states) for chain in chains)
-            tail = -np.inf if ended else lengths.log_tail(stop)
+            tail = lengths.log_tail(stop)
+            if self._log_open(chains, stop) < logsumexp(logs) - _NEGLIGIBLE:
+                tail = -np.inf
         chances = softmax(np.append(logs, tail))
         parts, sizes = np.full(samples, len(chains)), np.zeros(samples, int)
         while len(rows := np.flatnonzero(parts == len(chains))):
@@ -172,6 +180,8 @@ class _Chain:
     def __init__(self, model: UniformMPS, table: np.ndarray, accepts: np.ndarray) -> None:
         self.model, self.table = model.to("numpy"), table
         self.layers: list[_Layer] = []
+        self.log_prefixes: list[float] = []
+        """For each length, of the weight of the prefixes in the expression's heaviest state."""
         self._coming, self._entries = _layers(self.model, table, accepts), 0
         self._log_weights: list[float] = []
 
@@ -182,6 +192,7 @@ class _Chain:
                 self._entries += layer.matrices.size
                 _check_size(self._entries)
             self.layers.append(layer)
+            self.log_prefixes.append(scale if len(layer.states) else -np.inf)
             self._log_weights.append(scale + layer.log_weight)
         return np.array(self._log_weights[:stop])
 

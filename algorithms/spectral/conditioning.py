@@ -40,8 +40,7 @@ def sample(
     count: int,
     random: np.random.Generator,
 ) -> list[Any]:
-    """Rejection sampling, whose bound is the greatest ratio that was met (Caffo, Booth
-    and Davison, 2002)."""
+    """Rejection sampling, whose bound is the greatest ratio that was met."""
     table, accepts = compiled(pattern, guide.alphabet)
     if length is not None:
         table, accepts = _at_length(table, accepts, length, guide.rank)

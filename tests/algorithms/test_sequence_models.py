@@ -275,6 +275,7 @@ def test_one_long_string_is_learned_from_pieces():
     model = UniformBornMachine(4, max_sweeps=12).fit([train])
     assert model.score([test]) > -1.25 * 1000 * np.log(2)
     assert len(model.sample(1, random_state=0, length=2000)[0]) == 2000
+    assert max(map(len, model.sample(9, "(aab)*", 0))) < 100
 
 
 @pytest.mark.parametrize("model", ON_STRINGS, ids=type)
