@@ -49,4 +49,5 @@ if __name__ == "__main__":
     model = UniformBornMachine(4).fit(training_strings("Tomita 4", 1000, 0))
     print("no three zeros in a row:", model.sample(3, "00.{8}(01|10)*11", random_state=0))
     print(f"grammatical at length 30: {(share := grammatical(model, 'Tomita 4', ['.{30}'])):.1%}")
+    print("of length 20:", model.sample(2, length=20, random_state=0))
     assert share > 0.99
