@@ -45,6 +45,7 @@ SUITES = {
     "growth": "supervised.growth",
     "automata": "sequences.automata",
     "languages": "sequences.formal_languages",
+    "words": "sequences.english_words",
     "tags": "sequences.tag_trees",
     "devices": "devices.against_the_cpu",
 }

@@ -43,9 +43,7 @@ class BornMachine(SweptDensity):
         for legs in shape.nodes:
             array = 0.1 * random.random([sizes[leg] for leg in legs])
             array[tuple(0 if isinstance(leg, tg.Bond) else slice(None) for leg in legs)] = 1
-            roots = (
-                tg.Tensor(marginals[i] ** 0.5, [i]) for i in legs if not isinstance(i, tg.Bond)
-            )
+            roots = (tg.Tensor(marginals[i] ** 0.5, [i]) for i in legs if isinstance(i, int))
             tensors.append(tg.contract(tg.Tensor(array, legs), *roots, output=legs))
         return tg.Tree(tensors, shape.sites)
 

@@ -37,7 +37,7 @@ class Conditions:
 
     def __init__(self, schema: Schema, given: Given) -> None:
         self.columns = schema.columns
-        wishes = {} if given is None else dict(given.items())
+        wishes: dict[Hashable, tg.Array] = {} if given is None else dict(given.items())
         sites = {name: site for site, name in enumerate(schema.names)}
         if unknown := wishes.keys() - sites.keys():
             raise ValueError(f"there is no column {unknown.pop()!r}")
@@ -113,7 +113,7 @@ def _as_choice(column: Column, wish: tg.Array) -> Hashable:
         return Range(wish.left, wish.right, wish.closed_left, wish.closed_right)
     if isinstance(wish, set | range):
         return frozenset(wish)
-    return Range(wish, wish) if isinstance(wish, frozenset) and is_category else wish  # type: ignore[no-any-return]
+    return Range(wish, wish) if isinstance(wish, frozenset) and is_category else wish
 
 
 def _resolved(column: Column, choice: Hashable) -> _Members | _Limits:
@@ -151,4 +151,4 @@ def _drawn(
         members, rows = np.flatnonzero(choice.cells == cell), cells == cell
         shares = choice.shares[members]
         places[rows] = random.choice(members, rows.sum(), p=shares / shares.sum())
-    return choice.values[places]  # type: ignore[no-any-return]
+    return np.asarray(choice.values[places])

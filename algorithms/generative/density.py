@@ -148,8 +148,8 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
             cells = distribution.sample(2000, 0)
         elif (cells := self._encoded(X).cells).min() < 0:
             cells = self._mixture().complete(cells, np.random.default_rng(0))
-        names = dict(enumerate(self._schema.names))
-        sides = (frozenset(map(names.get, side)) for side in self.tree_.splits())
+        names: dict[Hashable, Hashable] = dict(enumerate(self._schema.names))
+        sides = (frozenset(names[site] for site in side) for side in self.tree_.splits())
         return dict(zip(sides, distribution.bond_information(cells).tolist(), strict=True))
 
     def draw(
@@ -219,11 +219,15 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
             return False
         return len(np.unique(cells, axis=0)) == len(cells)
 
+    def _set(self, **attributes: object) -> None:
+        """In one step, so that Ctrl-C never leaves parts of two models."""
+        self.__dict__.update(attributes)
+
     def _independent(self) -> tg.HiddenTree:
         return tg.HiddenTree.independent(list(map(training_rows.chances, self._schema.columns)))
 
     def _mix_with_independent(self, share: float) -> None:
-        self.hidden_, self.smoothing_ = self._independent(), share
+        self._set(hidden_=self._independent(), smoothing_=share)
 
     def _shape_of(
         self, topology: object, rows: training_rows.Rows, random: np.random.Generator

@@ -120,7 +120,7 @@ class _Search:
             places, numbers, cells, left = places[more], numbers[more], cells[more] + 1, left[more]
         if len(owners):
             self._try(owners, completions)
-        return few
+        return np.asarray(few)
 
     def _climb(self, options: _Options) -> None:
         """Make each row's best change of one value, until none gains."""

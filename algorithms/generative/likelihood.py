@@ -34,7 +34,8 @@ def improved(
         tried = amplitudes + backend.from_host(strides[:, None].astype(dtype)) * change
         norms = 1 + strides * (2 * dot(point, direction) + strides * length)
         means = backend.to_host(backend.xp.log(tried * tried + _TINY) @ w)
-        losses = np.log(norms.clip(_TINY)) - means
+        # A stride that nearly cancels the tensor leaves only rounding errors.
+        losses = np.where(norms > 1e-4, np.log(norms.clip(_TINY)) - means, np.inf)
         best = int(losses.argmin())
         scale = float(norms[best]) ** -0.5
         point, amplitudes = (point + float(strides[best]) * direction) * scale, tried[best] * scale

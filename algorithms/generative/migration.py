@@ -30,6 +30,7 @@ def migrated(fields: dict[str, Any]) -> dict[str, Any]:
         fields["_groups"] = [bins.get(at, np.arange(c.size)) for at, c in enumerate(columns)]
         fields["_sizes"] = [16 if at in bins else c.size for at, c in enumerate(columns)]
         fields["_set_aside"] = None
+        fields.setdefault("history_", [])
     return fields
 
 

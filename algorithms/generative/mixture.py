@@ -36,7 +36,7 @@ class Mixture:
     ) -> None:
         self.share, self.sizes = share, np.array([len(own) for own in hidden.emissions])
         self.hidden = replace(hidden, sets=sets) if sets else hidden
-        self.main = tg.Distribution(tree, power, sets) if share < 1 else None
+        self.main = tg.Distribution(tree, power, dict((sets or {}).items())) if share < 1 else None
 
     def is_unknown(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray((rows < 0) | (rows >= self.sizes.astype(rows.dtype)))
@@ -72,10 +72,10 @@ class Mixture:
         if self.main is None:
             return Conditionals(hidden_logs, chances)
         logs, shares = self._hidden_shares(rows, hidden_logs)
-        unknown, found = self.is_unknown(rows), self.main.marginals(rows)
-        for site, own in chances.items():
+        unknown = self.is_unknown(rows)
+        for site, found in enumerate(self.main.conditionals(rows).values()):
             share = shares[unknown[:, site], None]
-            chances[site] = share * own + (1 - share) * found[site][unknown[:, site]]
+            chances[site] = share * chances[site] + (1 - share) * found
         return Conditionals(logs, chances)
 
     def _mixed(self, rows: np.ndarray, hidden_logs: np.ndarray) -> np.ndarray:
@@ -95,8 +95,11 @@ def mixed(main_logs: np.ndarray, hidden_logs: np.ndarray, share: np.ndarray | fl
     return np.asarray(np.logaddexp(main_logs + np.log1p(-share), hidden_logs + np.log(share)))
 
 
-def best_share(main_logs: np.ndarray, hidden_logs: np.ndarray, check: Rows) -> float:
-    """The likeliest on these rows, and on a few more that favour the safer part, the hidden."""
+def best_share(
+    main_logs: np.ndarray, hidden_logs: np.ndarray, check: Rows, doubt: float = 0.0
+) -> float:
+    """The likeliest on these rows, and on a few more that favour the safer part, the hidden.
+    With `doubt`, the least share that scores within so much of the likeliest."""
     scores = mixed(main_logs, hidden_logs, _SHARES) @ check.weights
     scores += (_PRIOR_ROWS * np.log(_SHARES) + np.log1p(-_SHARES))[:, 0] / check.observations
-    return float(_SHARES[scores.argmax(), 0])
+    return float(_SHARES[(scores >= scores.max() - doubt).argmax(), 0])

@@ -17,6 +17,7 @@ from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings, most_s
 from tngraph.algorithms.generative.layouts import Hierarchy
 from tngraph.algorithms.generative.mixture import best_share
 from tngraph.algorithms.generative.rows import Rows, chances, surveyed
+from tngraph.algorithms.observations import Observations
 from tngraph.algorithms.tables import reading
 from tngraph.algorithms.tables.cells import positions
 from tngraph.algorithms.tables.numeric import Numbers
@@ -28,6 +29,7 @@ _COUNTED_ROWS = 2**17
 _RANGES, _CATEGORIES = 16, 64  # the most groups in which a window sees a column
 _MOST_BASIS = 128
 _SPACING, _MOST_SET_ASIDE = 7, 500  # of the rows that choose the smoothing
+_MOST_DOUBT = 4.0  # nats, over all of those
 _MOST_NOVEL = 0.05  # of a later chunk's values
 
 
@@ -99,8 +101,9 @@ class SketchedDensity(Density):
             bond: [math.prod(sizes[site] for site in side) for side in sides]
             for bond, sides in self._windows.items()
         }
+        cells: dict[object, int] = dict(enumerate(self._schema.sizes))
         shapes: dict[Any, list[int]] = {
-            node: [spans[i][i is up] if i in spans else columns[i].size for i in shape.nodes[node]]
+            node: [spans[i][i is up] if i in spans else cells[i] for i in shape.nodes[node]]
             for node, up in shape.downwards(0)
         }
         need = 32 * sum(map(math.prod, shapes.values()))
@@ -123,10 +126,11 @@ class SketchedDensity(Density):
             self._prepare(rows)
         else:
             self._require_known(X)
-        aside = self._to_set_aside(len(cells))
-        hidden = self._hidden_for(rows, aside)
+        aside, shares = self._to_set_aside(observed)
+        others = weights - np.bincount(aside, shares * weights[aside], len(cells))
+        hidden = self._hidden_for(rows, others if others.any() else weights)
         counts = {key: table.copy() for key, table in self._counts.items()}
-        random = np.random.default_rng([self._generator().integers(2**63), len(self.history_)])
+        random = np.random.default_rng(int(self._generator().integers(2**62)) + len(self.history_))
         if rows.has_gaps:
             gaps = np.flatnonzero((cells < 0).any(1))
             cells[gaps] = hidden.complete(cells[gaps], random)
@@ -136,13 +140,16 @@ class SketchedDensity(Density):
         set_aside = None
         if self._set_aside is not None and observations < EXACT / 2**20:
             old_cells, old_weights = self._set_aside
-            set_aside = np.vstack([old_cells, cells[aside]]), np.append(old_weights, weights[aside])
-        vars(self).update(
+            set_aside = (
+                np.vstack([old_cells, cells[aside]]),
+                np.append(old_weights, shares * weights[aside]),
+            )
+        self._set(
             _counts=counts,
             _observations=self._observations + observations,
             _set_aside=set_aside,
             hidden_=hidden,
-            history_=[*getattr(self, "history_", []), {"rows": len(cells)}],
+            history_=[*self.history_, {"rows": len(cells)}],
         )
 
     def _require_known(self, X: tg.Array) -> None:
@@ -156,27 +163,27 @@ class SketchedDensity(Density):
                     "shuffle the rows, or list its values in categories="
                 )
 
-    def _hidden_for(self, rows: Rows, aside: np.ndarray) -> tg.HiddenTree:
+    def _hidden_for(self, rows: Rows, weights: np.ndarray) -> tg.HiddenTree:
         """Windows count only whole rows, and cosines ripple. So the first chunk with gaps or
         continuous columns trains a hidden tree, which fills the gaps and smooths the sketch."""
         columns = self._schema.columns
         is_needed = rows.has_gaps or any(column.continuous for column in columns)
         if self.hidden_.states > 1 or not is_needed:
             return self.hidden_
-        kept = rows.weights > 0
-        kept[aside] &= kept.sum() <= len(aside)
-        share = rows.weights[kept].sum()
-        rows = Rows(rows.codes[kept], rows.weights[kept] / share, rows.observations * share)
+        kept = weights > 0
+        rows = Rows(rows.codes[kept], weights[kept] / weights.sum(), rows.observations)
         settings = Settings(
             Hierarchy.on(self._shape, columns), most_states(columns, self.max_bond, rows)
         )
         return HiddenTrainer(columns).fit(rows, settings, self._generator())
 
-    def _to_set_aside(self, rows: int) -> np.ndarray:
-        """Of a chunk's rows: evenly spaced from the stream's start, wherever chunks end."""
-        seen = sum(record["rows"] for record in self.history_)
-        places = _SPACING * np.arange(1, _MOST_SET_ASIDE + 1) - 1 - seen
-        return places[(places >= 0) & (places < rows)]
+    def _to_set_aside(self, observed: Observations) -> tuple[np.ndarray, np.ndarray]:
+        """Evenly spaced observations from the stream's start, wherever its chunks end: their rows,
+        and their shares of those rows' weights."""
+        places = _SPACING * np.arange(1, _MOST_SET_ASIDE + 1) - 1 - round(self._observations)
+        places = places[(places >= 0) & (places < observed.counts.sum())]
+        holders = np.searchsorted(observed.counts.cumsum(), places, "right")
+        return observed.rows[holders], 1 / observed.counts[holders]
 
     def _tally(self, counts: Counts, cells: np.ndarray, weights: np.ndarray | None) -> None:
         columns, sizes = cells.T, self._sizes
@@ -202,12 +209,21 @@ class SketchedDensity(Density):
             ).reshape(table.shape)
 
     def _solve(self, converged: bool = True) -> Self:
-        share = self._best_share()
-        tree = self._tree(self._counts)
-        vars(self).update(tree_=tree, smoothing_=share, converged_=converged)
+        hidden = self.hidden_ if self.hidden_.states > 1 else self._counted_marginals()
+        tree, share = self._tree(self._counts), self._best_share(hidden)
+        self._set(tree_=tree, hidden_=hidden, smoothing_=share, converged_=converged)
         return self
 
-    def _best_share(self) -> float:
+    def _counted_marginals(self) -> tg.HiddenTree:
+        marginals = []
+        for site in range(self.n_features_in_):
+            (node,) = self._shape.holders[site]
+            counts = tg.Tensor(self._counts[node], self._shape.nodes[node]).matrix([site]).sum(1)
+            counts = counts * (self._observations / counts.sum()) + 0.5
+            marginals.append(counts / counts.sum())
+        return tg.HiddenTree.independent(marginals)
+
+    def _best_share(self, hidden: tg.HiddenTree) -> float:
         """On the rows set aside, for a sketch of the others."""
         if self._set_aside is None:
             return self.smoothing_
@@ -217,13 +233,11 @@ class SketchedDensity(Density):
         counts = {key: table.copy() for key, table in self._counts.items()}
         self._tally(counts, cells, -weights)
         tree = self._tree({key: table.clip(0) for key, table in counts.items()})
-        check = Rows(
-            cells,
-            weights / weights.sum(),
-            self._observations * weights.sum() / self._counts[0].sum(),
-        )
         logs = tg.Distribution(tree, self.power).log_probabilities(cells)
-        return best_share(logs, self.hidden_.log_probabilities(cells), check)
+        check = Rows(cells, weights / weights.sum(), self._observations / _SPACING)
+        # The sketch of a long stream is too exact for these few rows to fault on slight evidence.
+        doubt = min(check.observations / _MOST_SET_ASIDE, _MOST_DOUBT) / len(cells)
+        return best_share(logs, hidden.log_probabilities(cells), check, doubt)
 
     def _tree(self, counts: Counts) -> tg.Tree:
         backend, total = tg.get_backend(self.backend or "numpy"), counts[0].sum()
@@ -248,7 +262,7 @@ class SketchedDensity(Density):
             factors = (tg.Tensor(matrix, [("seen", leg), leg]) for leg, matrix in maps.items())
             tensors[node] = tg.contract(*(t.to(backend) for t in (moments, *factors)), output=legs)
         tree = tg.Tree(tensors, self._shape.sites)
-        return tree / tree.sum()
+        return tree / float(tree.sum())
 
 
 def _projection(column: Numbers, basis: int) -> np.ndarray:
@@ -270,12 +284,14 @@ def _inverse_factors(
     joint: np.ndarray, rows: float, max_bond: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """A and B, such that B A' inverts a table of probabilities wherever that is more than noise."""
-    inside, outside = (
-        np.where(p > 0, p, np.inf)[:, None] ** -0.5 for p in (joint.sum(1), joint.sum(0))
-    )
-    # Scaled so, its singular values are correlations, and all its entries are equally uncertain.
-    correlations = tg.Tensor(inside * joint * outside.T, "inside outside")
+    marginals = joint.sum(1), joint.sum(0)
+    inside, outside = (np.where(p > 0, p, np.inf)[:, None] ** -0.5 for p in marginals)
     noise = 1.1 * sum(np.count_nonzero(side) ** 0.5 for side in (inside, outside)) / rows**0.5
-    split = tg.factor(correlations, "inside", tg.Truncation(max_bond, floor=max(noise, 1e-10)))
-    left, right = tg.inverse_factors(split)
-    return inside * left.matrix("inside"), outside * right.matrix("outside")
+    # Scaled so, its singular values are correlations, and all its entries are equally uncertain.
+    # The first is 1, for independence. It is raised, so that it is kept whatever else is.
+    raised = inside * (joint + (1 + noise) * np.outer(*marginals)) * outside.T
+    cut = tg.Truncation(max_bond, floor=max(noise, 1e-10))
+    left, right = tg.inverse_factors(tg.factor(tg.Tensor(raised, "inside outside"), "inside", cut))
+    inverse_inside = inside * left.matrix("inside")
+    inverse_inside[:, 0] *= 2 + noise
+    return inverse_inside, outside * right.matrix("outside")

@@ -176,7 +176,7 @@ class _Training:
             hidden = self.trainer.fit(self.everything, self.settings, self.random, hidden)
         if is_telling and -self.hidden_logs @ check.weights <= allowed < best.own_loss:
             share = 1.0
-        vars(model).update(tree_=tree, hidden_=hidden, smoothing_=share)  # in one step, for Ctrl-C
+        model._set(tree_=tree, hidden_=hidden, smoothing_=share)
 
     def _judged(self, swept: tg.Tree) -> tuple[_Candidate, np.ndarray | None]:
         """With the logs of the rows to check on, if the tree is mixed with independent columns.
@@ -195,7 +195,7 @@ class _Training:
         return _Candidate(tree, share, mixed_loss, own_share, own_loss), own_logs
 
     def _adopt(self, candidate: _Candidate) -> None:
-        vars(self.model).update(tree_=candidate.tree, smoothing_=candidate.share)
+        self.model._set(tree_=candidate.tree, smoothing_=candidate.share)
 
     def _finished(self, tree: tg.Tree) -> tg.Tree:
         return self.grouping.on_cells(tree.to(dtype=float)).normalised()
@@ -214,7 +214,7 @@ class _Training:
 
     def _adopted(self, start: Density | tg.Tree) -> tg.Tree:
         """Amplitudes of groups, from a tree or a fitted model."""
-        tree: tg.Tree = getattr(start, "tree_", start)  # type: ignore[arg-type]
+        tree: tg.Tree = getattr(start, "tree_", start)
         require_trees("start, unless it is a fitted model,", tree)
         refuse_gradients("fit", tree)
         if tree.dims != (dims := dict(enumerate(self.model._schema.sizes))):

@@ -45,7 +45,8 @@ class Categories(Column):
         elif hasattr(column.dtype, "categories"):
             values = column.dtype.categories.tolist()
         elif found.distinct and all(isinstance(value, bool | np.bool_) for value in found.distinct):
-            values = declared = [False, True]
+            values = [False, True]
+            declared = values
         else:
             values = sorted(found.distinct, key=_sort_key)
         place = {value: at for at, value in enumerate(values)}
@@ -126,7 +127,7 @@ class Categories(Column):
         if random is not None:
             pooled, rows = np.flatnonzero(self.cells == self.size - 1), codes == self.size - 1
             places[rows] = random.choice(pooled, rows.sum(), p=self.shares[pooled])
-        return places  # type: ignore[no-any-return]
+        return np.asarray(places)
 
     def groups(self, most: int) -> np.ndarray:
         return _commonest_apart(self.counts, most)

@@ -80,4 +80,4 @@ def _quantile_starts(counts: np.ndarray) -> np.ndarray:
     """Which values begin a cell."""
     intervals = np.clip(round(math.sqrt(counts.sum())), 3, _MOST_INTERVALS)
     cells = (positions(counts) * intervals).astype(int).clip(None, intervals - 1)
-    return np.diff(cells, prepend=-1) > 0
+    return np.asarray(np.diff(cells, prepend=-1) > 0)

@@ -97,7 +97,7 @@ class Column(Saved):
 def novelty(counts: np.ndarray) -> np.ndarray:
     """The rows' worth of unseen values that a value with this count suggests. As in Good and
     Turing's estimate, it is the rare values that tell of more to come."""
-    return 0.5 / np.maximum(counts, 1)
+    return np.asarray(0.5 / np.maximum(counts, 1))
 
 
 def code_dtype(size: int) -> np.dtype[np.signedinteger]:

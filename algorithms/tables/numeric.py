@@ -54,7 +54,8 @@ class Numbers(Column):
         in_cells = np.add.reduceat(counts, first)
         outermost = np.array([counts[first], counts[np.append(first[1:], len(values)) - 1]])
         reaches = _reaches(low, high)
-        novel = (reaches > 0) * (_NOVELTY_OF_BITS if is_bit else novelty(outermost))
+        # A value that many rows have hardly ever has an unseen one beside it.
+        novel = (reaches > 0) * (_NOVELTY_OF_BITS if is_bit else novelty(outermost**2))
         scales = np.where(high > low, high - low, reaches.min(0))
         steps = [step for step in (times.DAY, 1.0)[time is None :] if not (values % step).any()]
         return cls(
@@ -78,7 +79,7 @@ class Numbers(Column):
 
     @cached_property
     def centres(self) -> np.ndarray:
-        return self.low + (self.high - self.low) / 2  # type: ignore[no-any-return]
+        return np.asarray(self.low + (self.high - self.low) / 2)
 
     def numbers(self, column: tg.Array) -> np.ndarray:
         """The values, with NaN where they are missing. Times are in seconds."""
@@ -172,7 +173,9 @@ class Numbers(Column):
         """The share of each cell that lies between two numbers."""
         lengths = np.minimum(self.high, stop) - np.maximum(self.low, start)
         widths = self.high - self.low
-        return np.where(widths > 0, lengths.clip(0) / np.where(widths > 0, widths, 1), lengths >= 0)
+        return np.asarray(
+            np.where(widths > 0, lengths.clip(0) / np.where(widths > 0, widths, 1), lengths >= 0)
+        )
 
     def _rounded(self, values: np.ndarray) -> np.ndarray:
         if self.step:
@@ -188,13 +191,15 @@ class Numbers(Column):
         """The least number of each cell but the first, with its margin."""
         borders = self.high[:-1] + (self.low[1:] - self.high[:-1]) / 2
         is_atom = self.low[:-1] == borders  # rounding has put the border on it
-        return np.where(is_atom, np.nextafter(borders, np.inf), borders)
+        return np.asarray(np.where(is_atom, np.nextafter(borders, np.inf), borders))
 
     @cached_property
     def _log_inside(self) -> np.ndarray:
         widths = self.high - self.low
         with np.errstate(divide="ignore"):  # a cell may be all tail
-            return np.log1p(-self.reserved.sum(0)) - np.log(np.where(widths > 0, widths, 1))  # type: ignore[no-any-return]
+            return np.asarray(
+                np.log1p(-self.reserved.sum(0)) - np.log(np.where(widths > 0, widths, 1))
+            )
 
     def _log_shares(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
         logs: np.ndarray = self._log_inside.take(codes)

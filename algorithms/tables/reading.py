@@ -43,7 +43,7 @@ def checked(estimator: BaseEstimator, X: tg.Array, reset: bool) -> tg.Array:
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, object)  # or numbers and NaN beside strings would become strings
     if np.ma.isMaskedArray(X):
-        X = np.where(np.ma.getmaskarray(X), None, X.data)
+        X = np.where(np.ma.getmaskarray(X), np.array(None), X.data)
     return validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite=False)
 
 

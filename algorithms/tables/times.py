@@ -51,7 +51,7 @@ def to_seconds(name: Hashable, column: tg.Array, form: Form) -> np.ndarray:
 def from_seconds(seconds: np.ndarray, form: Form) -> np.ndarray:
     durations = np.round(seconds * 1e6).astype("timedelta64[us]")
     if form == "duration":
-        return durations
+        return np.asarray(durations)
     moments: np.ndarray = np.datetime64(0, "us") + durations
     if form == "datetime":
         return moments

@@ -54,6 +54,12 @@ def filled(table: tg.Array, columns: Sequence[Column], fillings: Mapping[int, Fi
         result = table.astype(table.dtype if fit else object)
         for at, (rows, values) in fillings.items():
             result[:, at][rows] = values
+        # NaN forces an array of integers to be floats, and there is no more need of that.
+        trained = np.dtype(columns[0].dtype) if columns[0].dtype in np.sctypeDict else result.dtype
+        if result.dtype.kind == "f" and trained.kind in "biu" and fillings:
+            with np.errstate(invalid="ignore"):
+                whole = result.astype(trained)
+            return whole if (whole == result).all() else result
         return result
     result = table.copy()
     for at, filling in fillings.items():

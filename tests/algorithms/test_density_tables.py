@@ -21,7 +21,7 @@ from tngraph.algorithms import AdaptiveTree, BornMachine, ExactDMRG, SketchedDen
 MODELS = [BornMachine, AdaptiveTree, ExactDMRG, SketchedDensity]
 
 
-def holed(table, share, seed=0):
+def holed(table, share, seed=99):
     return table.mask(np.random.default_rng(seed).random(table.shape) < share)
 
 

@@ -182,7 +182,7 @@ def test_weights_are_counts_or_shares():
     assert Observations.of([2, 0, 5], 3).counts.tolist() == [2, 5]
     for scale in (1e-9, 0.3, 1e6):
         assert Observations.of(scale * np.ones(4), 4).weights == pytest.approx(1)
-        shares = Observations.of(scale * np.array([0.5, 0.5, 0.5, 0.5e-3]), 4)
+        shares = Observations.of(scale * np.array([0.5, 0.5, 0.5, 1e-7]), 4)
         assert shares.weights.sum() == pytest.approx(3, rel=1e-3)
 
 

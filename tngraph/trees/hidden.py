@@ -169,7 +169,7 @@ class HiddenTree:
 
         for node in reversed(range(nodes)):
             factors = self._factors(node, rows, found.messages)
-            product = np.array(next(factors), copy=None if self._sites[node] else True)
+            product = next(factors) if self._sites[node] else np.ones((len(rows), self.states))
             for number, factor in enumerate(factors, 1):
                 product *= factor
                 if number % _FACTORS == 0:
@@ -209,9 +209,9 @@ class HiddenTree:
     def _chances(self, site: int, values: np.ndarray, posterior: np.ndarray) -> np.ndarray:
         unknown = np.flatnonzero(self._is_unknown(site, values))
         if site not in self.sets:
-            return posterior[unknown] @ self.emissions[site].T  # type: ignore[no-any-return]
+            return np.asarray(posterior[unknown] @ self.emissions[site].T)
         others = posterior[unknown] / self._likelihoods[site][values[unknown]]
-        return (others @ self.emissions[site].T) * self._masks(site, values[unknown])  # type: ignore[no-any-return]
+        return np.asarray((others @ self.emissions[site].T) * self._masks(site, values[unknown]))
 
     def _is_unknown(self, site: int, values: np.ndarray) -> np.ndarray:
         return (values < 0) | (values >= len(self.emissions[site]))
@@ -219,7 +219,7 @@ class HiddenTree:
     def _masks(self, site: int, values: np.ndarray) -> np.ndarray:
         size = len(self.emissions[site])
         masks = np.vstack([self.sets[site], np.ones(size)])
-        return masks[np.where(values < 0, -1, values - size)]  # type: ignore[no-any-return]
+        return np.asarray(masks[np.where(values < 0, -1, values - size)])
 
     def _blocks(self, rows: int) -> list[slice]:
         step = max(_BLOCK_ROWS * 32 // self.states, 1)
@@ -269,4 +269,4 @@ def _drawn(weights: np.ndarray, rows: np.ndarray, random: np.random.Generator) -
     while step:
         places += step * (flat[step - 1 :].take(places) <= cuts)
         step //= 2
-    return places & (width - 1)  # type: ignore[no-any-return]
+    return np.asarray(places & (width - 1))
