@@ -1,8 +1,10 @@
 """What every fitted distribution offers: scores, samples, imputation, marginals and a picture."""
 
 import math
+import operator
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import DensityMixin, OneToOneFeatureMixin, TransformerMixin
@@ -29,6 +31,8 @@ EXACT = 2.0**60
 """The number of observations that a table of exact probabilities is taken for."""
 _HIDDEN_FIELDS = "parents", "holders", "transitions", "emissions"
 _BLOCK_ROWS = 2**14
+# Apart from the estimators, which scikit-learn does not allow a query to change.
+_mixtures: WeakKeyDictionary[object, tuple[tuple[object, ...], Mixture]] = WeakKeyDictionary()
 
 
 class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator):  # type: ignore[misc]
@@ -187,7 +191,18 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
         }
 
     def _mixture(self, sets: Mapping[int, np.ndarray] | None = None) -> Mixture:
-        return Mixture(self.tree_, self.power, self.hidden_, self.smoothing_, sets)
+        """The last one is kept, with the tables that it has made, while the model is the same."""
+        parts = self.tree_, self.power, self.hidden_, self.smoothing_
+        if sets:
+            return Mixture(*parts, sets)
+        sources = (*self.tree_.tensors, *parts)
+        kept_sources, mixture = _mixtures.get(self, ((), None))
+        is_same = len(sources) == len(kept_sources) and all(
+            map(operator.is_, sources, kept_sources)
+        )
+        if mixture is None or not is_same:
+            _mixtures[self] = sources, (mixture := Mixture(*parts))
+        return mixture
 
     def _encoded(self, X: tg.Array, shares: bool = False) -> Codes:
         check_is_fitted(self)

@@ -9,19 +9,17 @@ import tngraph as tg
 from tngraph.algorithms.generative.rows import Rows, chances, grouped
 from tngraph.algorithms.tables.columns import Column
 
-_RANGES, _CATEGORIES = 16, 32  # the most groups of a continuous column, and of any other
+_MOST_CATEGORIES = 32  # that a cautious fit tells apart
 
 
 class Grouping:
-    """Unless `cautious`, only continuous columns are grouped."""
+    """A column has at most `max_bond` groups, since a bond will join them to its cells."""
 
-    def __init__(self, columns: Sequence[Column], cautious: bool) -> None:
-        self.groups = [
-            column.groups(
-                _RANGES if column.continuous else _CATEGORIES if cautious else column.size
-            )
-            for column in columns
-        ]
+    def __init__(self, columns: Sequence[Column], max_bond: int, cautious: bool) -> None:
+        self.groups = []
+        for column in columns:
+            is_large = column.continuous or (cautious and column.size > _MOST_CATEGORIES)
+            self.groups.append(column.groups(max_bond if is_large else column.size))
         self.chances = [
             np.bincount(groups, chances(column))
             for groups, column in zip(self.groups, columns, strict=True)

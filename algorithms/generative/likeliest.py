@@ -56,19 +56,21 @@ class _Search:
         if not len(several):
             return self.best
         self._try(several, self.best[several])
-        doubtful = np.unique(self._options(alone).rows)
-        if not len(doubtful):
-            return self.best
-        known, wanted = self.rows[doubtful], self.wanted[doubtful]
+        doubtful = ~self._try_all(self._options(alone))
+        if doubtful.any():
+            self._try_guesses(np.flatnonzero(doubtful), summed)
+            options = self._options(alone).of(doubtful)
+            self._climb(options.of(~self._try_all(options)))
+        return self.best
+
+    def _try_guesses(self, owners: np.ndarray, summed: Collection[int]) -> None:
+        """What each part of the mixture finds likely."""
+        known, wanted = self.rows[owners], self.wanted[owners]
         if self.mixture.hidden.states > 1:
-            self._try(doubtful, np.where(wanted, self.mixture.hidden.plausible(known), known))
+            self._try(owners, np.where(wanted, self.mixture.hidden.plausible(known), known))
         if self.mixture.main is not None:
             guesses = self.mixture.main.likeliest(known, summed=summed)
-            self._try(doubtful, np.where(wanted, guesses, known))
-        options = self._options(alone)
-        few = self._try_all(options)
-        self._climb(options.of(~few))
-        return self.best
+            self._try(owners, np.where(wanted, guesses, known))
 
     def _wanted_conditionals(self) -> Conditionals:
         logs, chances = self.mixture.conditionals(self.rows)

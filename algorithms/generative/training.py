@@ -85,7 +85,7 @@ class _Training:
                 splits = list(observed.folds(min(_FOLDS, observed.counts.sum()), self.random))
             self.folds = [HeldOut(*(Rows.of(cells, part) for part in split)) for split in splits]
         self.cautious = bool(self.folds)
-        self.grouping = Grouping(self.columns, self.cautious)
+        self.grouping = Grouping(self.columns, model.max_bond, self.cautious)
 
     def run(self, start: Density | tg.Tree | None) -> None:
         model = self.model

@@ -13,7 +13,7 @@ from tngraph.algorithms.tables import cells, reading, times
 from tngraph.algorithms.tables.columns import MISSING, Column, Encoded, Range, code_dtype, novelty
 
 _BELOW, _ABOVE = 0, 1
-_NOVELTY_OF_BITS = 1e-9
+_NOVELTY_OF_BITS = 1e-13
 _LARGEST = 1e300  # so that differences are in range
 
 
@@ -100,7 +100,10 @@ class Numbers(Column):
             codes = values.astype(code_dtype(self.size))
         are_codes = self._are_codes and codes.min() >= 0 and codes.max() < self.size
         if are_codes and (codes == values).all():
-            return Encoded(codes, None, self._log_inside.take(codes) if shares else 0.0)
+            are_alike = not shares or np.ptp(self._log_inside) < 1e-12
+            return Encoded(
+                codes, None, self._log_inside[0] if are_alike else self._log_inside.take(codes)
+            )
         codes = self.cell_of(values)
         missing = np.isnan(values)
         log_shares = np.where(missing, 0, self._log_shares(values, codes)) if shares else 0.0

@@ -47,11 +47,15 @@ def checked(estimator: BaseEstimator, X: tg.Array, reset: bool) -> tg.Array:
     return validate_data(estimator, X, reset=reset, dtype=None, ensure_all_finite=False)
 
 
-def split(table: tg.Array) -> dict[Hashable, tg.Array]:
-    """The columns by name. An array's columns are named by their numbers."""
+def split(table: tg.Array, narrow: bool = False) -> dict[Hashable, tg.Array]:
+    """The columns by name. An array's columns are named by their numbers.
+
+    With `narrow`, small integers become bytes, which are far quicker to move.
+    """
     if is_pandas(table):
         return dict(table.items())
-    columns = np.empty(table.shape[::-1], table.dtype)
+    are_bytes = narrow and table.dtype.kind in "iu" and not np.bitwise_or.reduce(table, None) >> 7
+    columns = np.empty(table.shape[::-1], np.int8 if are_bytes else table.dtype)
     step = max(_BLOCK_ENTRIES // table.shape[1], 64)
     for start in range(0, len(table), step):
         columns[:, start : start + step] = table[start : start + step].T

@@ -67,7 +67,7 @@ class Schema(Saved):
 
     def split(self, table: tg.Array) -> list[tg.Array]:
         """The table's values for each of `columns`."""
-        given = reading.split(table)
+        given = reading.split(table, narrow=True)
         if self.is_frame and reading.is_pandas(table) and list(given) != self.names:
             raise ValueError(f"the columns must be {self.names}, as in fit, not {list(given)}")
         return list(given.values())

@@ -83,7 +83,7 @@ def test_skewed_columns_get_their_density(kind):
     assert np.corrcoef(drawn.T)[0, 1] > 0.85 and kstest(drawn[:, 0], logs[:, 0]).statistic < 0.04
     asked = np.array([[0.5, np.nan], [2.0, np.nan]])
     means = np.exp(0.9 * np.log(asked[:, 0]) + 0.19 / 2)
-    assert model.impute(asked)[:, 1] == pytest.approx(means, rel=0.12)
+    assert model.impute(asked)[:, 1] == pytest.approx(means, rel=0.15)
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -65,6 +65,7 @@ def test_scores_conditionals_and_counts(shape):
     logs, chances = tree.conditionals(rows)
     assert_close(np.exp(logs), np.array([table.sum() for table in allowed]))
     assert_close(np.exp(tree.log_probabilities(rows)), np.exp(logs))
+    assert_close(np.exp(tree.log_probabilities(np.tile(rows, (700, 1)))[-6:]), np.exp(logs))
     for site, found in chances.items():
         unknown = np.flatnonzero((rows[:, site] < 0) | (rows[:, site] >= sizes[site]))
         for at, own in zip(unknown, found, strict=True):
@@ -90,4 +91,6 @@ def test_thousands_of_sites_do_not_underflow(nodes):
     tree = tg.HiddenTree(
         np.arange(nodes) - 1, np.arange(3000) % nodes, np.full((nodes, 2, 2), 0.5), emissions
     )
-    assert tree.log_probabilities(np.zeros((1, 3000), int)) == pytest.approx(3000 * np.log(1e-9))
+    for rows in (1, 4096):
+        logs = tree.log_probabilities(np.zeros((rows, 3000), np.int8))
+        assert logs == pytest.approx(3000 * np.log(1e-9))

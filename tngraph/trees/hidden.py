@@ -19,11 +19,13 @@ from tngraph.graph.randomness import Seed
 from tngraph.support import threads
 from tngraph.support.blas_threads import serial_blas
 from tngraph.support.lazy import cached_property
+from tngraph.trees import lookups
 
 R = TypeVar("R")
 _BLOCK_ROWS = 1024  # whose vectors stay in cache
 _MOST_BLOCK_ENTRIES = 2**23
-_FACTORS = 12  # that can be multiplied before the product must be scaled
+_LEAST_LOG = -200.0  # of a product, so that one more factor cannot take it out of range
+_TABULATED_ROWS = 4096  # from which look-up tables repay their making
 
 
 class Counts(NamedTuple):
@@ -72,12 +74,15 @@ class HiddenTree:
 
     def log_probabilities(self, rows: np.ndarray) -> np.ndarray:
         """With the unknown values summed out."""
-        logs = np.empty(len(rows))
+        tree, logs = self, np.empty(len(rows))
+        if len(rows) >= _TABULATED_ROWS:
+            tree, tables = self._tabulated
+            rows = np.array([table.codes(rows) for table in tables]).T
 
         def score(block: slice) -> None:
-            logs[block] = self._upwards(rows[block], keep=False).logs
+            logs[block] = tree._upwards(rows[block], keep=False).logs
 
-        self._each_block(score, len(rows))
+        tree._each_block(score, len(rows))
         return logs
 
     def expected_counts(self, rows: np.ndarray, weights: np.ndarray) -> Counts:
@@ -170,11 +175,10 @@ class HiddenTree:
         for node in reversed(range(nodes)):
             factors = self._factors(node, rows, found.messages)
             product = next(factors) if self._sites[node] else np.ones((len(rows), self.states))
-            for number, factor in enumerate(factors, 1):
+            for factor, scaling in zip(factors, self._scalings[node], strict=False):
                 product *= factor
-                if number % _FACTORS == 0:
+                if scaling:
                     scale(product)
-            scale(product)
             found.messages[node] = product @ self.transitions[node].T
             if keep:
                 found.inside[node] = product
@@ -239,6 +243,35 @@ class HiddenTree:
             np.concatenate([own, *([self.sets[site] @ own] if site in self.sets else []), anything])
             for site, own in enumerate(self.emissions)
         ]
+
+    @cached_property
+    def _scalings(self) -> list[list[bool]]:
+        """For each factor that a node multiplies by: whether the product must then be scaled, since
+        its largest entry could be near underflow."""
+        leasts = np.log([own.min(initial=1) or 1e-300 for own in self._likelihoods]).tolist()
+        steps = np.log(self.transitions.min((1, 2)).clip(1e-300)).tolist()
+        scalings: list[list[bool]] = [[] for _ in steps]
+        for node in reversed(range(len(steps))):
+            factors = [leasts[site] for site in self._sites[node]]
+            least = factors.pop(0) if factors else 0.0
+            for factor in factors + [steps[child] for child in self._children[node]]:
+                least += factor
+                scalings[node].append(least < _LEAST_LOG)
+                least = 0.0 if least < _LEAST_LOG else least
+            steps[node] += least  # which is now a bound on its message
+        return scalings
+
+    @cached_property
+    def _tabulated(self) -> tuple["HiddenTree", list[lookups.Lookup]]:
+        """A smaller tree with the same scores, whose sites are look-ups of several of these."""
+        nodes, held = lookups.tabulated(
+            self.parents, self.holders, self.transitions, self._likelihoods
+        )
+        parents = np.append(-1, np.searchsorted(nodes, self.parents[nodes[1:]]))
+        holders = np.arange(len(nodes)).repeat([len(own) for own in held])
+        tables = [lookup for own in held for lookup in own]
+        emissions = [lookup.table for lookup in tables]
+        return HiddenTree(parents, holders, self.transitions[nodes], emissions), tables
 
     @cached_property
     def _sites(self) -> list[list[int]]:
