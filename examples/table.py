@@ -47,8 +47,8 @@ synthetic = model.sample(len(table), random_state=0)
 synthetic.to_csv("synthetic.csv", index=False)
 print("Synthetic rows:", synthetic.head(), sep="\n")
 
-# Rows with gaps have fewer values to be surprised by, so compare them once they are filled.
-surprise = -model.score_samples(imputed)
+# Rows with gaps have fewer values to be surprised by, so fill them with ordinary ones first.
+surprise = -model.score_samples(model.impute(table, draw=True, random_state=0))
 print("The oddest rows:", table.assign(surprise=surprise).nlargest(5, "surprise"), sep="\n")
 
 model.draw().savefig("table.png")

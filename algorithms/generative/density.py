@@ -110,7 +110,8 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
         """A copy of the table, with its missing values filled in given each row's known ones.
 
         Categories get their jointly likeliest values, and continuous columns then get their
-        means. With `draw`, each row is completed by an exact sample instead.
+        means, or a spike that is likelier than not. With `draw`, each row is completed by an
+        exact sample instead.
         """
         check_is_fitted(self)
         table, columns = reading.checked(self, X, reset=False), self._schema.columns
@@ -182,7 +183,7 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
         for start in range(0, len(needy), _BLOCK_ROWS):
             chances = mixture.conditionals(cells[needy[start : start + _BLOCK_ROWS]]).chances
             for site, parts in means.items():
-                parts.append(chances[site] @ continuous[site].centres)
+                parts.append(continuous[site].typical(chances[site]))
         return {
             site: continuous[site].restored(np.concatenate(means[site]))
             if site in means

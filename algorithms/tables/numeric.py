@@ -147,6 +147,16 @@ class Numbers(Column):
             return whole if (whole == plain).all() else plain
         return plain
 
+    def typical(self, chances: np.ndarray) -> np.ndarray:
+        """For each row of chances of the cells, one plain value that the column can have: a spike
+        that is likelier than not, or else the mean, moved out of any gap."""
+        means = chances @ self.centres
+        cells = self.cell_of(means)
+        values = means.clip(self.low[cells], self.high[cells])
+        likeliest = chances.argmax(1)
+        is_spike = (self.low == self.high)[likeliest] & (chances.max(1, initial=0) > 0.5)
+        return np.where(is_spike, self.low[likeliest], values)
+
     def restored(self, values: np.ndarray) -> np.ndarray:
         """Numbers as the user has them: within the training range, and rounded like its values."""
         return self.shown(self._rounded(values))
