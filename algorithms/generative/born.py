@@ -17,7 +17,7 @@ _STEPS = 3  # on each block; more would be undone by its neighbours' steps
 _FIRST_BOND, _GROWTH = 4, 1.3
 _MARGIN = 1e-3  # nats by which a new grouping must be better
 _MOST_PILOTS, _PILOT_SWEEPS, _INFORMATION_COST = 5, 12, 0.2
-_LEAST_PILOT_ROWS, _MOST_PILOT_CELLS, _MOST_PILOT_SITES = 1000, 200_000, 64
+_LEAST_PILOT_ROWS, _MOST_PILOT_ENTRIES, _MOST_PILOT_SITES = 1000, 400_000, 64
 
 
 class _Pilot(NamedTuple):
@@ -128,7 +128,8 @@ class AdaptiveTree(BornMachine):
         """The search is local. So where that is cheap, and the rows can tell trees apart, it is
         first run at a small bond from several shapes, until two agree on the best."""
         tree = super()._start(rows, marginals, shape, random)
-        is_cheap = rows.codes.size <= _MOST_PILOT_CELLS and len(marginals) <= _MOST_PILOT_SITES
+        entries = len(rows.codes) * sum(map(len, marginals))
+        is_cheap = entries <= _MOST_PILOT_ENTRIES and len(marginals) <= _MOST_PILOT_SITES
         has_choice = len(marginals) > 4 and self.max_bond > 1 and self.max_sweeps >= _PILOT_SWEEPS
         if not (is_cheap and has_choice and rows.observations >= _LEAST_PILOT_ROWS):
             return tree

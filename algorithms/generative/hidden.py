@@ -12,7 +12,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.fft import dct, idct
+from scipy.fft import dct
 
 import tngraph as tg
 from tngraph.algorithms.generative.layouts import Layout
@@ -68,11 +68,11 @@ class HiddenTrainer:
         self._starts = np.cumsum([0, *sizes])
         self._sites = np.arange(len(sizes)).repeat(sizes)
         self._chances = np.concatenate([chances(column) for column in columns])[:, None]
-        self._ranges = [  # of each continuous column, the cells that are not atoms
-            start + np.flatnonzero(column.high > column.low)
-            for start, column in zip(self._starts, columns, strict=False)
-            if isinstance(column, Numbers) and column.continuous
-        ]
+        self._smoothers = []
+        for start, column in zip(self._starts, columns, strict=False):
+            if isinstance(column, Numbers) and column.continuous:
+                ranges = start + np.flatnonzero(column.high > column.low)  # atoms stay as they are
+                self._smoothers.append(_Smoother(ranges, self._chances[ranges]))
 
     def best_settings(
         self, starts: Sequence[Settings], folds: Sequence[HeldOut], random: np.random.Generator
@@ -93,6 +93,8 @@ class HiddenTrainer:
             for _ in range(_MOST_RUNGS):
                 value = getattr(best, name)
                 tried = best._replace(**{name: type(value)(value * ratio) or value})
+                if tried.states > starts[0].states:
+                    break
                 if score(tried) <= score(best) + _LEAST_GAIN * abs(score(best)):
                     break
                 best = tried
@@ -101,7 +103,7 @@ class HiddenTrainer:
         best = max((climbed(start, "states", 1 / 2) for start in starts), key=score)
         for name in ("transition_prior", "emission_prior"):
             best = climbed(climbed(best, name, _PRIOR_RATIO), name, 1 / _PRIOR_RATIO)
-        return best
+        return climbed(best, "states", 2)  # which the better priors may now afford
 
     def fit(
         self,
@@ -142,8 +144,8 @@ class HiddenTrainer:
 
     def _emissions(self, counts: np.ndarray, prior: float) -> list[np.ndarray]:
         weights = counts.copy()
-        for cells in self._ranges:
-            weights[cells] = _smoothed(counts[cells], self._chances[cells])
+        for smoother in self._smoothers:
+            weights[smoother.cells] = smoother(counts[smoother.cells])
         weights += prior * self._chances
         weights /= np.add.reduceat(weights, self._starts[:-1])[self._sites]
         return [weights[a:b] for a, b in zip(self._starts, self._starts[1:], strict=False)]
@@ -154,18 +156,24 @@ def _batches(rows: int, batches: int, random: np.random.Generator) -> Iterator[n
         yield from np.array_split(random.permutation(rows), batches)
 
 
-def _smoothed(counts: np.ndarray, marginal: np.ndarray) -> np.ndarray:
-    """A kernel estimate for each state, of its ratio to the marginal. The kernel is Gaussian over
-    the cells' numbers, and narrows with the state's spread and count."""
-    places = np.arange(len(counts))[:, None]
-    totals = counts.sum(0) + 1e-30
-    means = (places * counts).sum(0) / totals
-    variances = ((places - means) ** 2 * counts).sum(0) / totals + 1
-    widths = _BANDWIDTH**2 * variances * (totals + 1) ** -0.4  # squared
-    kernels = np.exp(widths * (np.cos(np.pi * places / len(counts)) - 1))
+class _Smoother:
+    """A kernel estimate for each state, of its ratio to a continuous column's marginal. The kernel
+    is Gaussian over the cells' numbers, and narrows with the state's spread and count."""
 
-    def blurred(values: np.ndarray) -> np.ndarray:
-        return np.asarray(idct(dct(values, axis=0) * kernels, axis=0)).clip(1e-300)
+    def __init__(self, cells: np.ndarray, marginal: np.ndarray) -> None:
+        self.cells, self.marginal = cells, marginal
+        self.places = np.arange(len(cells), dtype=float)
+        self.cosines = dct(np.eye(len(cells)), norm="ortho", axis=0)
+        self.decays = np.cos(np.pi * self.places / len(cells))[:, None] - 1
 
-    smooth = marginal * blurred(counts) / blurred(marginal)
-    return np.asarray(smooth * (totals / smooth.sum(0)))
+    def __call__(self, counts: np.ndarray) -> np.ndarray:
+        totals = counts.sum(0) + 1e-30
+        means = self.places @ counts / totals
+        variances = self.places**2 @ counts / totals - means**2 + 1
+        kernels = np.exp(self.decays * (_BANDWIDTH**2 * variances * (totals + 1) ** -0.4))
+
+        def blurred(values: np.ndarray) -> np.ndarray:
+            return np.asarray(self.cosines.T @ (kernels * (self.cosines @ values))).clip(1e-100)
+
+        smooth = self.marginal * blurred(counts) / blurred(self.marginal)
+        return np.asarray(smooth * (totals / smooth.sum(0)))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -82,7 +83,9 @@ class _Training:
             splits = [observed.split(model.validation_fraction, self.random)]
             self.training, self.check = (Rows.of(cells, part) for part in splits[0])
             if self.check.observations * len(self.columns) < _TELLING_CELLS:
-                splits = list(observed.folds(min(_FOLDS, observed.counts.sum()), self.random))
+                folds = observed.folds(min(_FOLDS, observed.counts.sum()), self.random)
+                cells_each = self.everything.observations * len(self.columns) / _FOLDS
+                splits = list(islice(folds, math.ceil(_TELLING_CELLS / cells_each)))
             self.folds = [HeldOut(*(Rows.of(cells, part) for part in split)) for split in splits]
         self.cautious = bool(self.folds)
         self.grouping = Grouping(self.columns, model.max_bond, self.cautious)

@@ -11,6 +11,7 @@ Rows are as `Distribution` takes them. All arrays are on the host.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -87,22 +88,18 @@ class HiddenTree:
 
     def expected_counts(self, rows: np.ndarray, weights: np.ndarray) -> Counts:
         """The E step of expectation maximisation, on a batch. Unknown values count for nothing."""
-        from scipy.sparse import csc_array
+        from scipy.sparse import coo_array
 
         upwards = self._upwards(rows)
         transitions = np.empty_like(self.transitions)
-        posteriors = self._posteriors(upwards, weights, transitions)
-        emissions = [np.empty(0)] * len(self.holders)
-        for posterior, sites in zip(posteriors, self._sites, strict=True):
-            # One sparse product counts all of a node's sites. Each has a first slot for unknowns.
-            starts = np.cumsum([0, *(len(self.emissions[site]) + 1 for site in sites)])
-            slots = (rows[:, sites] + (starts[:-1] + 1)).ravel()
-            firsts = np.arange(len(rows) + 1) * len(sites)
-            counts = csc_array((np.ones(len(slots)), slots, firsts), (starts[-1], len(rows)))
-            counts = counts @ posterior
-            for site, start, stop in zip(sites, starts, starts[1:], strict=False):
-                emissions[site] = counts[start + 1 : stop]
-        return Counts(transitions, emissions)
+        posteriors = np.concatenate(self._posteriors(upwards, weights, transitions))
+        # One sparse product counts all the sites. Each has a first slot for its unknown values.
+        starts = np.cumsum([0, *(len(own) + 1 for own in self.emissions)])
+        slots = rows.T + (starts[:-1, None] + 1)
+        sources = self.holders[:, None] * len(rows) + np.arange(len(rows))
+        entries = np.ones(slots.size), (slots.ravel(), sources.ravel())
+        counts = coo_array(entries, (starts[-1], len(posteriors))) @ posteriors
+        return Counts(transitions, [counts[a + 1 : b] for a, b in pairwise(starts.tolist())])
 
     def conditionals(self, rows: np.ndarray) -> tuple[np.ndarray, dict[int, np.ndarray]]:
         """The rows' log-probabilities; and for each site, an array of its probabilities given
