@@ -49,13 +49,12 @@ class Mixture:
         drawn = self.hidden.sample(int(from_hidden.sum()), random)
         if self.main is None:
             return drawn
-        rows = np.empty((len(self.sizes), count), drawn.dtype)
-        places, others = np.flatnonzero(from_hidden), np.flatnonzero(~from_hidden)
-        for own, first, second in zip(
-            rows, drawn.T, self.main.sample(len(others), random).T, strict=True
-        ):
-            own[places], own[others] = first, second
-        return rows.T
+        others = self.main.sample(count - len(drawn), random)
+        if not len(drawn):
+            return others
+        order = np.argsort(np.argsort(from_hidden, kind="stable"))
+        columns = np.concatenate([others.T, drawn.T], 1, dtype=drawn.dtype)
+        return columns.take(order, 1).T
 
     def complete(self, rows: np.ndarray, random: np.random.Generator, times: int = 1) -> np.ndarray:
         """Each row so many times, with its unknown values drawn given the known ones."""

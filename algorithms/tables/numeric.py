@@ -122,7 +122,8 @@ class Numbers(Column):
     def decode(self, codes: np.ndarray, random: np.random.Generator | None = None) -> np.ndarray:
         if self.continuous:
             return super().decode(codes, random)
-        return self.shown(self.low).take(codes)
+        atoms = self.shown(self.low)
+        return codes if self._are_codes and atoms.dtype.kind == "i" else atoms.take(codes)
 
     def drawn(
         self,
@@ -155,7 +156,7 @@ class Numbers(Column):
         values = means.clip(self.low[cells], self.high[cells])
         likeliest = chances.argmax(1)
         is_spike = (self.low == self.high)[likeliest] & (chances.max(1, initial=0) > 0.5)
-        return np.where(is_spike, self.low[likeliest], values)
+        return np.asarray(np.where(is_spike, self.low[likeliest], values))
 
     def restored(self, values: np.ndarray) -> np.ndarray:
         """Numbers as the user has them: within the training range, and rounded like its values."""
