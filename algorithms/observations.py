@@ -12,7 +12,10 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.estimator import checked_weights
 
-_MOST_COUNT, _MOST_LEAST_COUNT, _MOST_DRAWN = 2**40, 1000, 2**20
+_MOST_COUNT, _MOST_DRAWN = 2**40, 2**20
+_RARE = 5  # observations of a row
+FEW_ROWS = 100
+"""So many distinct rows may be all that there are."""
 
 
 class Observations(NamedTuple):
@@ -24,14 +27,16 @@ class Observations(NamedTuple):
     """How many separate observations each row is."""
 
     @classmethod
-    def of(cls, sample_weight: tg.Array, rows: int) -> "Observations":
-        """Whole weights count their rows. Fractions only say how much each row matters, and their
-        scale is free; so it is for weights that are all alike, or all large, as a survey's are."""
+    def of(cls, sample_weight: tg.Array, rows: int, tabulated: bool = False) -> "Observations":
+        """Whole weights count their rows, if some are small, as counts of real rows are; or if the
+        rows are known to be `tabulated`. Others only say how much each row matters, as a survey's
+        do, and their scale is free."""
         weights = checked_weights(sample_weight, rows)
         kept = np.flatnonzero(weights)
         weights = weights[kept]
         are_whole = weights.max() < _MOST_COUNT and not (weights % 1).any()
-        if are_whole and weights.min() <= min(weights.max() - 1, _MOST_LEAST_COUNT):
+        has_rare_rows = weights.min() <= _RARE and weights.min() < weights.max()
+        if are_whole and (has_rare_rows or tabulated):
             return cls(kept, weights, weights.astype(np.int64))
         weights = weights / weights.max()
         weights *= weights.sum() / (weights @ weights)  # Kish's effective sample size
@@ -52,7 +57,10 @@ class Observations(NamedTuple):
         whole = keys.view(np.dtype((np.void, keys.shape[1] * keys.itemsize))).ravel()
         _, first, places = np.unique(whole, return_index=True, return_inverse=True)
         counts = np.bincount(places, self.counts).astype(np.int64)
-        return Observations(self.rows[first], np.bincount(places, self.weights), counts)
+        # Many counts share a factor only if the table was copied, which is no new evidence.
+        copies = np.gcd.reduce(counts) if len(counts) > FEW_ROWS else 1
+        weights = np.bincount(places, self.weights) / copies
+        return Observations(self.rows[first], weights, counts // copies)
 
     def split(self, share: float, random: np.random.Generator) -> "Split":
         """With about that share held out, and at least one observation on each side."""

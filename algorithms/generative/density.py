@@ -1,6 +1,5 @@
 """What every fitted distribution offers: scores, samples, imputation, marginals and a picture."""
 
-import math
 import operator
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +16,7 @@ from tngraph.algorithms.generative.conditions import Conditions, Given
 from tngraph.algorithms.generative.likeliest import likeliest
 from tngraph.algorithms.generative.migration import migrated
 from tngraph.algorithms.generative.mixture import LEAST_SHARE, Mixture
+from tngraph.algorithms.generative.weights import weighed
 from tngraph.algorithms.observations import Observations
 from tngraph.algorithms.tables import reading, writing
 from tngraph.algorithms.tables.numeric import Numbers
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Seed = int | np.random.Generator | np.random.RandomState | None
-EXACT = 2.0**60
-"""The number of observations that a table of exact probabilities is taken for."""
 _HIDDEN_FIELDS = "parents", "holders", "transitions", "emissions"
 _BLOCK_ROWS = 2**14
 # Apart from the estimators, which scikit-learn does not allow a query to change.
@@ -212,28 +210,22 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
     # For the fits
 
     def _observed(
-        self, X: tg.Array, sample_weight: tg.Array, fresh: bool
-    ) -> tuple[Codes, Observations]:
-        """A training table's codes and weights. If `fresh`, it sets the columns."""
-        table = reading.checked(self, X, reset=fresh)
-        observed = Observations.of(sample_weight, len(table))
-        if not fresh:
-            return self._schema.encode(table), observed
-        self.__dict__.pop("tree_", None)
-        weights = None if sample_weight is None else observed.dense(len(table))
-        self._schema = Schema.learn(table, weights, self.categories)
-        codes = self._schema.encode(table)
-        if observed.are_shares and self._lists_every_row(codes.cells):
-            observed = observed._replace(weights=observed.weights * EXACT)
-            self._schema = Schema.learn(table, observed.dense(len(table)), self.categories)
-        self._mix_with_independent(LEAST_SHARE)
-        return codes, observed
-
-    def _lists_every_row(self, cells: np.ndarray) -> bool:
-        """Then its weights can only be the rows' probabilities, and no new row is to be feared."""
-        if len(cells) != math.prod(self._schema.sizes) or cells.min() < 0:
-            return False
-        return len(np.unique(cells, axis=0)) == len(cells)
+        self, X: tg.Array, sample_weight: tg.Array, schema: Schema | None
+    ) -> tuple[np.ndarray, Observations]:
+        """A training table's cells and weights. Without a `schema` to keep, it sets the columns."""
+        table = reading.checked(self, X, reset=schema is None or not hasattr(self, "tree_"))
+        observed, weights = Observations.of(None, len(table)), None
+        if sample_weight is not None:
+            observed = weighed(table, sample_weight, self.categories)
+            weights = observed.dense(len(table))
+        if schema is None:
+            self.__dict__.pop("tree_", None)
+            self._schema = Schema.learn(table, weights, self.categories)
+            self._mix_with_independent(LEAST_SHARE)
+        else:
+            schema.require_alike(table)
+            self._schema = schema
+        return self._schema.encode(table).cells, observed
 
     def _set(self, **attributes: object) -> None:
         """In one step, so that Ctrl-C never leaves parts of two models."""

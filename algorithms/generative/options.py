@@ -23,10 +23,11 @@ class SweepOptions(Density):
             mutual information, or what `Tree` takes.
         categories: all the values that columns can have, as a list for each or by name. Any other
             is then an error. It also makes a column of numbers one of unordered codes.
-        start: a fitted model or a tree of amplitudes, to begin from.
+        start: a tree of amplitudes to begin from; or a model, whose cells are then kept, and
+            which is fitted first if need be.
         early_stopping: hold out `validation_fraction` of the rows, and fit only what holds on
             them. False fits the rows as closely as it can. So does "auto", if there is only one
-            row, or if the table lists every possible row with its probability as its weight.
+            row, or if the weights are the rows' exact probabilities.
         tol: it stops after three sweeps that improve the loss by less than this share.
         warm_start: `fit` goes on from the last fit.
     """

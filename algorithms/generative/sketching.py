@@ -12,13 +12,13 @@ import scipy.linalg
 import tngraph as tg
 from tngraph.algorithms.estimator import atomic, checked_weights
 from tngraph.algorithms.generative import windows
-from tngraph.algorithms.generative.density import EXACT, Density, Seed
+from tngraph.algorithms.generative.density import Density, Seed
 from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings, most_states
 from tngraph.algorithms.generative.layouts import Hierarchy
 from tngraph.algorithms.generative.mixture import best_share
 from tngraph.algorithms.generative.rows import Rows, chances, surveyed
+from tngraph.algorithms.generative.weights import are_exact
 from tngraph.algorithms.observations import Observations
-from tngraph.algorithms.tables import reading
 from tngraph.algorithms.tables.cells import positions
 from tngraph.algorithms.tables.numeric import Numbers
 from tngraph.algorithms.tables.schema import Declared
@@ -30,7 +30,6 @@ _RANGES, _CATEGORIES = 16, 64  # the most groups in which a window sees a column
 _MOST_BASIS = 128
 _SPACING, _MOST_SET_ASIDE = 7, 500  # of the rows that choose the smoothing
 _MOST_DOUBT = 4.0  # nats, over all of those
-_MOST_NOVEL = 0.05  # of a later chunk's values
 
 
 @dataclass(eq=False, repr=False)
@@ -118,14 +117,12 @@ class SketchedDensity(Density):
 
     def _add(self, X: tg.Array, sample_weight: tg.Array, fresh: bool) -> None:
         """In copies, so that a chunk is counted whole or not at all."""
-        codes, observed = self._observed(X, sample_weight, fresh)
-        cells, observations = codes.cells, float(observed.weights.sum())
+        cells, observed = self._observed(X, sample_weight, None if fresh else self._schema)
+        observations = float(observed.weights.sum())
         weights = checked_weights(sample_weight, len(cells))
         rows = Rows(cells, weights / weights.sum(), observations)
         if fresh:
             self._prepare(rows)
-        else:
-            self._require_known(X)
         aside, shares = self._to_set_aside(observed)
         others = weights - np.bincount(aside, shares * weights[aside], len(cells))
         hidden = self._hidden_for(rows, others if others.any() else weights)
@@ -138,7 +135,7 @@ class SketchedDensity(Density):
             part = slice(start, start + _COUNTED_ROWS)
             self._tally(counts, cells[part], None if sample_weight is None else weights[part])
         set_aside = None
-        if self._set_aside is not None and observations < EXACT / 2**20:
+        if self._set_aside is not None and not are_exact(observations):
             old_cells, old_weights = self._set_aside
             set_aside = (
                 np.vstack([old_cells, cells[aside]]),
@@ -151,17 +148,6 @@ class SketchedDensity(Density):
             hidden_=hidden,
             history_=[*self.history_, {"rows": len(cells)}],
         )
-
-    def _require_known(self, X: tg.Array) -> None:
-        """The first chunk has fixed the cells, so a later one must not be of another kind."""
-        table = reading.checked(self, X, reset=False)
-        for column, values in zip(self._schema.columns, self._schema.split(table), strict=True):
-            novel, expected = column.novel(values), column.reserved_share * len(table)
-            if novel > _MOST_NOVEL * len(table) + 5 * (expected + 1):
-                raise ValueError(
-                    f"{novel:,} values of column {column.name!r} are unlike the first chunk's: "
-                    "shuffle the rows, or list its values in categories="
-                )
 
     def _hidden_for(self, rows: Rows, weights: np.ndarray) -> tg.HiddenTree:
         """Windows count only whole rows, and cosines ripple. So the first chunk with gaps or

@@ -7,11 +7,12 @@ from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.estimator import atomic
-from tngraph.algorithms.generative.density import EXACT, Density
+from tngraph.algorithms.generative.density import Density
 from tngraph.algorithms.generative.grouping import Grouping
 from tngraph.algorithms.generative.hidden import HiddenTrainer, Settings, most_states
 from tngraph.algorithms.generative.layouts import ChowLiu, Hierarchy, Layout
@@ -19,6 +20,7 @@ from tngraph.algorithms.generative.mixture import LEAST_SHARE, best_share, mixed
 from tngraph.algorithms.generative.options import SweepOptions
 from tngraph.algorithms.generative.rows import HeldOut, Rows, chances
 from tngraph.algorithms.generative.sweeper import Sweeper
+from tngraph.algorithms.generative.weights import are_exact
 from tngraph.algorithms.observations import Observations
 from tngraph.algorithms.starts import require_trees
 from tngraph.algorithms.tables import reading
@@ -49,9 +51,14 @@ class SweptDensity(SweepOptions):
             raise ValueError("X_val is for stopping early, but early_stopping is False")
         warm = self.warm_start and hasattr(self, "tree_")
         start = self.tree_ if warm else self.start
-        codes, observed = self._observed(X, sample_weight, fresh=not warm)
+        schema = self._schema if warm else None
+        if isinstance(start, Density):
+            if not hasattr(start, "tree_"):  # as after a clone
+                start = clone(start).fit(X, sample_weight=sample_weight)
+            schema = start._schema if self.categories is None else None
+        cells, observed = self._observed(X, sample_weight, schema)
         with tg.serial_blas:
-            _Training(self, codes.cells, observed.merged(codes.cells), X_val).run(start)
+            _Training(self, cells, observed.merged(cells), X_val).run(start)
         return self
 
 
@@ -74,7 +81,7 @@ class _Training:
         self.model, self.random, self.columns = model, model._generator(), model._schema.columns
         self.everything = self.training = self.check = Rows.of(cells, observed)
         self.folds: list[HeldOut] = []
-        can_hold_out = observed.counts.sum() > 1 and observed.weights.max() < EXACT / 2**20
+        can_hold_out = observed.counts.sum() > 1 and not are_exact(observed.weights.sum())
         if X_val is not None:
             other = model._schema.encode(reading.checked(model, X_val, reset=False)).cells
             self.check = Rows.of(other, Observations.of(None, len(other)).merged(other))

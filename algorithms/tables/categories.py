@@ -72,7 +72,7 @@ class Categories(Column):
 
     @property
     def reserved_share(self) -> float:
-        return self.reserved
+        return self.reserved if self.values else 0.0
 
     def novel(self, column: tg.Array) -> int:
         found = reading.labels(self.name, column)

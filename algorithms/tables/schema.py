@@ -17,6 +17,7 @@ from tngraph.algorithms.tables.numeric import Numbers
 
 Declared = Mapping[Hashable, Iterable[Hashable]] | Sequence[Iterable[Hashable]] | None
 """All the categories that columns can have: by name, or a list for each column."""
+_MOST_NOVEL = 0.002  # of a later table's values, beyond what chance explains
 _EXACT = 2**53  # floats cannot tell larger integers apart
 
 
@@ -71,6 +72,16 @@ class Schema(Saved):
         if self.is_frame and reading.is_pandas(table) and list(given) != self.names:
             raise ValueError(f"the columns must be {self.names}, as in fit, not {list(given)}")
         return list(given.values())
+
+    def require_alike(self, table: tg.Array) -> None:
+        """For more training on the same cells, which would lose the values that have none."""
+        for column, values in zip(self.columns, self.split(table), strict=True):
+            novel, expected = column.novel(values), column.reserved_share * len(table)
+            if novel > _MOST_NOVEL * len(table) + 5 * (expected + 1):
+                raise ValueError(
+                    f"{novel:,} values of column {column.name!r} are unlike those that the model "
+                    "first saw: fit it anew on shuffled rows, or list its values in categories="
+                )
 
     def encode(self, table: tg.Array, shares: bool = False) -> Codes:
         cells = np.empty(table.shape, code_dtype(max(self.sizes)), "F")

@@ -260,7 +260,7 @@ def test_a_sorted_stream_is_refused():
     table = people(400).sort_values("age")
     model = SketchedDensity().partial_fit(table[:200])
     expected = model.score(table)
-    with pytest.raises(ValueError, match="column 'age' are unlike the first chunk's"):
+    with pytest.raises(ValueError, match="column 'age' are unlike those"):
         model.partial_fit(table[200:])
     assert model.score(table) == expected
 
