@@ -104,7 +104,8 @@ def _as_choice(column: Column, wish: tg.Array) -> Hashable:
     if isinstance(wish, slice):
         if wish.step is not None:
             raise ValueError(f"the range of column {column.name!r} cannot have a step: give a set")
-        return Range(wish.start, wish.stop)
+        is_point = wish.start is not None and wish.start == wish.stop
+        return frozenset([wish.start]) if is_point else Range(wish.start, wish.stop)
     is_whole = isinstance(column, Numbers) and column.step == 1
     if isinstance(wish, range) and wish.step == 1 and is_whole:
         return Range(wish.start, wish.stop, holds_stop=False)

@@ -13,13 +13,13 @@ import tngraph as tg
 from tngraph.algorithms.estimator import Estimator, checked_weights
 from tngraph.algorithms.generative import rows as training_rows
 from tngraph.algorithms.generative.conditions import Conditions, Given
-from tngraph.algorithms.generative.likeliest import likeliest
+from tngraph.algorithms.generative.imputation import best_guesses, continuous_values
+from tngraph.algorithms.generative.linear import Gaussian
 from tngraph.algorithms.generative.migration import migrated
 from tngraph.algorithms.generative.mixture import LEAST_SHARE, Mixture
 from tngraph.algorithms.generative.weights import weighed
 from tngraph.algorithms.observations import Observations
 from tngraph.algorithms.tables import reading, writing
-from tngraph.algorithms.tables.numeric import Numbers
 from tngraph.algorithms.tables.schema import Codes, Schema
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 Seed = int | np.random.Generator | np.random.RandomState | None
 _HIDDEN_FIELDS = "parents", "holders", "transitions", "emissions"
-_BLOCK_ROWS = 2**14
 # Apart from the estimators, which scikit-learn does not allow a query to change.
 _mixtures: WeakKeyDictionary[object, tuple[tuple[object, ...], Mixture]] = WeakKeyDictionary()
 
@@ -46,6 +45,7 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
     hidden_: tg.HiddenTree
     smoothing_: float
     _schema: Schema
+    _gaussian: Gaussian | None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -113,13 +113,13 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
         """
         check_is_fitted(self)
         table, columns = reading.checked(self, X, reset=False), self._schema.columns
-        cells, missing, _ = self._schema.encode(table)
+        cells, missing, _ = codes = self._schema.encode(table)
         if draw:
             random, gaps = self._sampler(random_state), np.flatnonzero((cells < 0).any(1))
             cells[gaps] = self._mixture().complete(cells[gaps], random)
             values = {s: columns[s].decode(cells[rows, s], random) for s, rows in missing.items()}
         else:
-            values = self._best_guesses(cells, missing)
+            values = best_guesses(self._schema, self._mixture(), self._gaussian, table, codes)
         fillings = {site: writing.Filling(missing[site], own) for site, own in values.items()}
         return writing.filled(table, columns, fillings)
 
@@ -163,32 +163,6 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
         names = dict(enumerate(self._schema.names))
         return self.tree_.rename(names).draw(axes, groups, weights, "mutual information (nats)")
 
-    def _best_guesses(
-        self, cells: np.ndarray, missing: Mapping[int, np.ndarray]
-    ) -> dict[int, np.ndarray]:
-        columns, mixture = self._schema.columns, self._mixture()
-        continuous = {
-            site: column
-            for site, column in enumerate(columns)
-            if isinstance(column, Numbers) and column.continuous
-        }
-        wanted = np.zeros(cells.shape, bool, "F")
-        for site in missing.keys() - continuous.keys():
-            wanted[:, site] = missing[site]
-        cells = likeliest(mixture, cells, wanted, list(continuous))
-        means: dict[int, list[np.ndarray]] = {s: [] for s in missing.keys() & continuous.keys()}
-        needy = np.flatnonzero((cells[:, list(means)] < 0).any(1))
-        for start in range(0, len(needy), _BLOCK_ROWS):
-            chances = mixture.conditionals(cells[needy[start : start + _BLOCK_ROWS]]).chances
-            for site, parts in means.items():
-                parts.append(continuous[site].typical(chances[site]))
-        return {
-            site: continuous[site].restored(np.concatenate(means[site]))
-            if site in means
-            else columns[site].decode(cells[rows, site])
-            for site, rows in missing.items()
-        }
-
     def _mixture(self, sets: Mapping[int, np.ndarray] | None = None) -> Mixture:
         """The last one is kept, with the tables that it has made, while the model is the same."""
         parts = self.tree_, self.power, self.hidden_, self.smoothing_
@@ -213,18 +187,22 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
         self, X: tg.Array, sample_weight: tg.Array, schema: Schema | None
     ) -> tuple[np.ndarray, Observations]:
         """A training table's cells and weights. Without a `schema` to keep, it sets the columns."""
-        table = reading.checked(self, X, reset=schema is None or not hasattr(self, "tree_"))
+        is_fresh = schema is None or schema is not getattr(self, "_schema", None)
+        table = reading.checked(self, X, reset=is_fresh)
         observed, weights = Observations.of(None, len(table)), None
         if sample_weight is not None:
             observed = weighed(table, sample_weight, self.categories)
             weights = observed.dense(len(table))
         if schema is None:
-            self.__dict__.pop("tree_", None)
             self._schema = Schema.learn(table, weights, self.categories)
             self._mix_with_independent(LEAST_SHARE)
         else:
             schema.require_alike(table)
             self._schema = schema
+        if is_fresh:
+            self.__dict__.pop("tree_", None)
+            values = continuous_values(self._schema, table)
+            self._gaussian = Gaussian.learn(values, observed.dense(len(table)))
         return self._schema.encode(table).cells, observed
 
     def _set(self, **attributes: object) -> None:

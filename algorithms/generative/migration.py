@@ -23,6 +23,7 @@ def migrated(fields: dict[str, Any]) -> dict[str, Any]:
         for (name, values, continuous), chances in zip(layout, marginals, strict=True)
     ]
     fields["_schema"] = Schema(columns, fields.pop("_frame"))
+    fields["_gaussian"] = None
     fields["hidden_"] = tg.HiddenTree.independent(marginals)
     if "_least_weight" in fields:  # a sketch
         fields["_observations"] = fields["_counts"][0].sum() / fields.pop("_least_weight")

@@ -232,11 +232,7 @@ class SketchedDensity(Density):
             for bond in self._windows
         }
         basis = self.basis or round(np.clip(self._observations ** (1 / 3), 2, 24))
-        projections = {
-            site: _projection(column, basis)
-            for site, column in enumerate(self._schema.columns)
-            if isinstance(column, Numbers) and column.continuous
-        }
+        projections = {at: _projection(own, basis) for at, own in self._schema.continuous.items()}
         tensors = [tg.Tensor(0.0)] * len(self._shape.nodes)
         for node, up in self._shape.downwards(0):
             legs = self._shape.nodes[node]

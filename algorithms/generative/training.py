@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from itertools import islice
 from typing import NamedTuple, Self
@@ -55,7 +56,7 @@ class SweptDensity(SweepOptions):
         if isinstance(start, Density):
             if not hasattr(start, "tree_"):  # as after a clone
                 start = clone(start).fit(X, sample_weight=sample_weight)
-            schema = start._schema if self.categories is None else None
+            schema = copy(start._schema) if self.categories is None else None
         cells, observed = self._observed(X, sample_weight, schema)
         with tg.serial_blas:
             _Training(self, cells, observed.merged(cells), X_val).run(start)

@@ -1,5 +1,7 @@
 """Columns whose values have no distances: strings, booleans, pandas' categories and intervals."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,6 +19,7 @@ MOST_CELLS = 1000
 """Past that, the rarest categories share the last cell."""
 _MOST_RESERVED = 0.5
 _UNSEEN = -2
+_DIGITS = re.compile(r"\s*[+-]?\d+(\.\d*)?\s*")
 
 
 @dataclass(eq=False)
@@ -98,8 +101,8 @@ class Categories(Column):
         if value in self._places:
             return self._places[value]
         # `read_csv` gives numbers for a part of a file in which such a column has only digits.
-        if isinstance(value, int | float) and (text := f"{value:.15g}") in self._places:
-            return self._places[text]
+        if value in self._places_of_digits:
+            return self._places_of_digits[value]
         if not self.reserved:
             raise _unknown(self.name, value)
         return _UNSEEN
@@ -148,6 +151,15 @@ class Categories(Column):
         if len(kinds) == 1 and issubclass(kinds.pop(), Real | np.bool_):
             return np.array(self.values)
         return np.fromiter(self.values, object, len(self.values))
+
+    @cached_property
+    def _places_of_digits(self) -> dict[object, int]:
+        """By the number that each text would be read as, unless two would be the same."""
+        texts = [
+            value for value in self.values if isinstance(value, str) and _DIGITS.fullmatch(value)
+        ]
+        numbers = Counter(map(float, texts))
+        return {float(text): self._places[text] for text in texts if numbers[float(text)] == 1}
 
     @cached_property
     def _places(self) -> dict[object, int]:

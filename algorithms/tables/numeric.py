@@ -9,11 +9,13 @@ import numpy as np
 from scipy.stats import genpareto
 
 import tngraph as tg
-from tngraph.algorithms.tables import cells, reading, times
+from tngraph.algorithms.tables import cells
 from tngraph.algorithms.tables.columns import MISSING, Column, Encoded, Range, code_dtype, novelty
+from tngraph.algorithms.tables.forms import Form
 
 _BELOW, _ABOVE = 0, 1
 _NOVELTY_OF_BITS = 1e-13
+_SINGLE = float(np.finfo(np.float32).eps)
 _LARGEST = 1e300  # so that differences are in range
 
 
@@ -33,7 +35,7 @@ class Numbers(Column):
     most: float
     step: float
     """What all values were multiples of, or 0. It rounds the results, and changes no score."""
-    time: times.Form | None = None
+    form: Form = field(default_factory=Form)
 
     @classmethod
     def learn(
@@ -41,12 +43,12 @@ class Numbers(Column):
         name: Hashable,
         column: tg.Array,
         weights: np.ndarray | None,
-        time: times.Form | None = None,
+        form: Form,
     ) -> Self:
-        values, counts = _distinct(_read(name, column, time), weights)
+        values, counts = _distinct(form.numbers(name, column), weights)
         if max(-values[0], values[-1]) > _LARGEST:
             raise ValueError(f"column {name!r} has numbers past {_LARGEST:g}: scale it")
-        is_bit = time is None and len(values) <= 2 and set(values) <= {0, 1}
+        is_bit = len(values) <= 2 and set(values) <= {0, 1}
         if is_bit:  # which may have been constant by chance
             counts = np.bincount(values.astype(int), counts, 2)
             values = np.array([0.0, 1.0])
@@ -57,7 +59,7 @@ class Numbers(Column):
         # A value that many rows have hardly ever has an unseen one beside it.
         novel = (reaches > 0) * (_NOVELTY_OF_BITS if is_bit else novelty(outermost**2))
         scales = np.where(high > low, high - low, reaches.min(0))
-        steps = [step for step in (times.DAY, 1.0)[time is None :] if not (values % step).any()]
+        steps = [step for step in form.steps if not (values % step).any()]
         return cls(
             name,
             str(column.dtype),
@@ -70,7 +72,7 @@ class Numbers(Column):
             float(values[0]),
             float(values[-1]),
             max(steps, default=0.0),
-            time,
+            form,
         )
 
     @cached_property
@@ -83,7 +85,7 @@ class Numbers(Column):
 
     def numbers(self, column: tg.Array) -> np.ndarray:
         """The values, with NaN where they are missing. Times are in seconds."""
-        return _read(self.name, column, self.time)
+        return self.form.numbers(self.name, column)
 
     @property
     def reserved_share(self) -> float:
@@ -91,8 +93,7 @@ class Numbers(Column):
 
     def novel(self, column: tg.Array) -> int:
         values = self.numbers(column)
-        codes = self.cell_of(values)
-        return int(((values < self.low.take(codes)) | (values > self.high.take(codes))).sum())
+        return int((self._distances(values, self.cell_of(values)) > 0).sum())
 
     def encode(self, column: tg.Array, shares: bool = False) -> Encoded:
         values = self.numbers(column)
@@ -141,22 +142,10 @@ class Numbers(Column):
         return self.numbers(column).astype(float)
 
     def shown(self, plain: np.ndarray) -> np.ndarray:
-        if self.time:
-            return times.from_seconds(plain, self.time)
         if "int" in self.dtype.lower() and abs(plain).max(initial=0) < 2**63:
             whole = plain.astype(int)
             return whole if (whole == plain).all() else plain
-        return plain
-
-    def typical(self, chances: np.ndarray) -> np.ndarray:
-        """For each row of chances of the cells, one plain value that the column can have: a spike
-        that is likelier than not, or else the mean, moved out of any gap."""
-        means = chances @ self.centres
-        cells = self.cell_of(means)
-        values = means.clip(self.low[cells], self.high[cells])
-        likeliest = chances.argmax(1)
-        is_spike = (self.low == self.high)[likeliest] & (chances.max(1, initial=0) > 0.5)
-        return np.asarray(np.where(is_spike, self.low[likeliest], values))
+        return self.form.shown(plain)
 
     def restored(self, values: np.ndarray) -> np.ndarray:
         """Numbers as the user has them: within the training range, and rounded like its values."""
@@ -215,23 +204,26 @@ class Numbers(Column):
                 np.log1p(-self.reserved.sum(0)) - np.log(np.where(widths > 0, widths, 1))
             )
 
+    def _distances(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        """How far each value lies outside its cell."""
+        distances = np.maximum(self.low.take(codes) - values, values - self.high.take(codes))
+        # A fraction such as 0.1 is the same atom in single precision and in double.
+        slack = _SINGLE * abs(self.low) * (self.low == self.high) * (not self.step)
+        return np.where(distances > slack.take(codes), distances, 0.0)
+
     def _log_shares(self, values: np.ndarray, codes: np.ndarray) -> np.ndarray:
         logs: np.ndarray = self._log_inside.take(codes)
-        below, above = self.low.take(codes) - values, values - self.high.take(codes)
-        outside = np.flatnonzero((below > 0) | (above > 0) | (logs == -np.inf))
-        cell = codes[outside]
-        side = np.where(self.reserved[_BELOW, cell] > 0, above[outside] > 0, _ABOVE).astype(int)
+        distances = self._distances(values, codes)
+        outside = np.flatnonzero((distances > 0) | (logs == -np.inf))
         if len(outside):
-            distances = np.maximum(below[outside], above[outside])
+            cell, distances = codes[outside], distances[outside]
+            is_below = (values[outside] <= self.low[cell]) & (self.reserved[_BELOW, cell] > 0)
+            side = np.where(is_below, _BELOW, _ABOVE)
             tail = self.tail_shape, 0, self.tail_scales[cell]
             in_margin = genpareto.cdf(_reaches(self.low, self.high)[side, cell], *tail)
             logs[outside] = np.log(self.reserved[side, cell] / in_margin)
             logs[outside] += genpareto.logpdf(distances, *tail)
         return logs
-
-
-def _read(name: Hashable, column: tg.Array, time: times.Form | None) -> np.ndarray:
-    return times.to_seconds(name, column, time) if time else reading.numbers(name, column)
 
 
 def _distinct(values: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

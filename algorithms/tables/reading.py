@@ -90,22 +90,3 @@ def labels(name: Hashable, column: tg.Array) -> Labels:
     present = np.array([not is_missing(value) for value in found.distinct], bool)
     places = found.spread(np.where(present, present.cumsum() - 1, -1), -1)
     return Labels([value for value in found.distinct if not is_missing(value)], places)
-
-
-def numbers(name: Hashable, column: tg.Array) -> np.ndarray:
-    """Integers as they are, and all else as floats, with NaN where a value is missing."""
-    if column.dtype.kind == "c":
-        raise ValueError(f"column {name!r} is complex: give its two parts as two columns")
-    if column.dtype.kind not in "biuf":
-        found = labels(name, column)
-        try:
-            values = found.spread(np.array(found.distinct, float), np.nan)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"column {name!r} must hold numbers, as in fit: {error}") from None
-    elif isinstance(column.dtype, np.dtype):
-        values = np.asarray(column)
-    else:  # one of pandas' nullable types
-        values = column.to_numpy(float, na_value=np.nan)
-    if values.dtype.kind == "f" and np.isinf(values).any():
-        raise ValueError(f"column {name!r} holds infinity")
-    return values

@@ -2,17 +2,17 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from numbers import Integral, Real
 from typing import NamedTuple, Self
 
 import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.saving import Saved
-from tngraph.algorithms.tables import reading, times, writing
+from tngraph.algorithms.tables import reading, writing
 from tngraph.algorithms.tables.categories import Categories
+from tngraph.algorithms.tables.cells import MOST_ATOMS
 from tngraph.algorithms.tables.columns import Column, code_dtype
+from tngraph.algorithms.tables.forms import Form
 from tngraph.algorithms.tables.numeric import Numbers
 
 Declared = Mapping[Hashable, Iterable[Hashable]] | Sequence[Iterable[Hashable]] | None
@@ -66,6 +66,12 @@ class Schema(Saved):
     def sizes(self) -> list[int]:
         return [column.size for column in self.columns]
 
+    @property
+    def continuous(self) -> dict[int, Numbers]:
+        """Those columns, by their numbers."""
+        columns = enumerate(self.columns)
+        return {at: own for at, own in columns if isinstance(own, Numbers) and own.continuous}
+
     def split(self, table: tg.Array) -> list[tg.Array]:
         """The table's values for each of `columns`."""
         given = reading.split(table, narrow=True)
@@ -107,29 +113,16 @@ def _learned(
     weights: np.ndarray | None,
     declared: Iterable[Hashable] | None,
 ) -> Column:
-    kind = column.dtype.kind
-    if declared is not None or kind == "b" or hasattr(column.dtype, "categories"):
-        return Categories.learn(name, column, weights, declared)
-    time: times.Form | None = None
-    if kind in "mM":
-        time = "duration" if kind == "m" else "datetime"
-        is_numeric = not np.isnan(times.to_seconds(name, column, time)).all()
-    elif kind in "iufc":
-        values = reading.numbers(name, column)
-        is_numeric = not np.isnan(values).all()
-        if is_numeric and kind in "iu":
-            is_numeric = np.nanmin(values) >= -_EXACT and np.nanmax(values) <= _EXACT
-    elif distinct := reading.labels(name, column).distinct:
-        time = times.form_of_labels(distinct)
-        is_numeric = time is not None or all(map(_is_number, distinct))
-    else:
-        is_numeric = False
-    if is_numeric:
-        return Numbers.learn(name, column, weights, time)
-    return Categories.learn(name, column, weights)
+    is_listed = declared is not None or hasattr(column.dtype, "categories")
+    form = None if is_listed or column.dtype.kind == "b" else Form.of(name, column)
+    if form is not None and _has_distances(form.numbers(name, column), column.dtype.kind):
+        return Numbers.learn(name, column, weights, form)
+    return Categories.learn(name, column, weights, declared)
 
 
-def _is_number(value: object) -> bool:
-    if isinstance(value, Integral):
-        return not isinstance(value, bool) and abs(int(value)) <= _EXACT
-    return isinstance(value, Real | Decimal)
+def _has_distances(values: np.ndarray, kind: str) -> bool:
+    """Not if all are missing, or if they are a few keys that floats would round."""
+    if np.isnan(values).all():
+        return False
+    is_rounded = kind in "iuO" and max(-float(np.nanmin(values)), np.nanmax(values)) > _EXACT
+    return not is_rounded or len(np.unique(values)) > MOST_ATOMS

@@ -76,6 +76,8 @@ def _filled_series(series: tg.Array, column: Column, filling: Filling) -> tg.Arr
     is_untyped = filling.rows.all() and series.dtype in (np.dtype(object), np.dtype(float))
     if is_untyped and not (series.dtype.kind == "f" and filling.values.dtype.kind in "iuf"):
         return _typed(filling.values, _dtype(column)).set_axis(series.index)
+    if series.dtype.kind in "biuf" and filling.values.dtype.kind == "O":  # digits, read as numbers
+        series = series.astype(object)
     if isinstance(series.dtype, pandas.CategoricalDtype):
         values = pandas.Index(filling.values).unique()
         series = series.cat.add_categories(values[~values.isin(series.cat.categories)])

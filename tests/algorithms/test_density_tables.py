@@ -214,6 +214,7 @@ def test_conditions_differ_by_row():
     [
         ({"height": 3}, "no column 'height'"),
         ({"who": {"man", "men"}}, "unknown category 'men'"),
+        ({"age": (20, 30)}, "'age' must hold numbers"),
         ({"who": set()}, "no value of column 'who'"),
         ({"age": slice(200, 300)}, "no value of column 'age'"),
         ({"age": slice(30, 20)}, "no value of column 'age'"),
@@ -226,6 +227,24 @@ def test_conditions_differ_by_row():
 def test_bad_conditions_are_named(given, message):
     with pytest.raises(ValueError, match=message):
         model_of_people().sample(5, given)
+
+
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_proportional_columns_are_imputed_as_a_regression_would(share):
+    random = np.random.default_rng(0)
+    size = np.exp(random.normal(size=2000))
+    table = pd.DataFrame({"a": size, "b": 3 * size + 0.01 * random.normal(size=2000)})
+    model, fresh = BornMachine(4).fit(holed(table[:1500], share)), table[1500:]
+    fresh = fresh[fresh.a.between(*table.a[:1500].quantile([0.01, 0.99]))]
+    assert (model.impute(fresh.assign(b=np.nan)).b - fresh.b).std() < 0.03
+
+
+def test_imputed_numbers_are_ones_that_the_column_can_have():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"gain": random.uniform(50, 99, 900) * (random.random(900) < 0.2)})
+    table["apart"] = random.random(900) + 10 * (random.random(900) < 0.4)
+    filled = AdaptiveTree(4).fit(table).impute(table[:1] * np.nan)
+    assert filled.gain[0] == 0 and filled.apart[0] < 1.1
 
 
 def test_a_pipeline_imputes():
@@ -250,10 +269,41 @@ def test_weights_are_counts_or_have_no_scale(kind):
     assert small.score(rows) == pytest.approx(expected, abs=0.03)
 
 
+@pytest.mark.parametrize("kind", MODELS)
+def test_large_counts_are_counts(kind):
+    table = pd.DataFrame(
+        {"land": ["US", "US", "FR", "FR", "DE"], "speech": "en es fr en de".split()}
+    )
+    counts = np.array([250_000, 40_000, 60_000, 5000, 80_000])
+    chances = np.exp(kind().fit(table, sample_weight=counts).score_samples(table))
+    assert chances == pytest.approx(counts / counts.sum(), abs=0.005)
+
+
+def test_survey_weights_and_copies_are_no_more_evidence():
+    table, fresh = people(250), people(2000, 1)
+    expected = AdaptiveTree(4).fit(table).score(fresh)
+    weights = np.random.default_rng(0).integers(50, 3000, len(table))
+    assert AdaptiveTree(4).fit(table, sample_weight=weights).score(fresh) > expected - 0.4
+    assert AdaptiveTree(4).fit(pd.concat([table] * 5)).score(fresh) > expected - 0.4
+
+
 def test_a_sketch_of_fifteen_rows():
     rows = np.random.RandomState(6).randint(0, 5, (15, 4))
     model = SketchedDensity(categories=[range(5)] * 4).fit(rows)
     assert np.exp(model.score_samples(all_points([5] * 4))).sum() == pytest.approx(1)
+
+
+def test_a_stream_loses_no_category():
+    first = pd.DataFrame({"a": ["x", "y"] * 250, "b": np.nan})
+    for later in (first.assign(b=1.0), first.assign(a=["x", "y"] * 240 + ["z"] * 20)):
+        with pytest.raises(ValueError, match="unlike those that the model first saw"):
+            SketchedDensity().fit(iter([first, later]))
+
+
+def test_digits_that_were_read_as_numbers_are_filled_with_text():
+    model = AdaptiveTree().fit(pd.DataFrame({"k": ["01", "02", "X"] * 50, "y": [10, 20, 30] * 50}))
+    filled = model.impute(pd.DataFrame({"k": [2, np.nan], "y": [np.nan, 30]}))
+    assert filled.to_numpy().tolist() == [[2, 20], ["X", 30]]
 
 
 def test_a_sorted_stream_is_refused():
@@ -268,6 +318,10 @@ def test_a_sorted_stream_is_refused():
 def test_warm_starts_and_starts_with_continuous_columns():
     table = people(500)
     model = BornMachine(4, warm_start=True, start=SketchedDensity().fit(table)).fit(table)
+    for start in (BornMachine(2).fit(table[:250]), SketchedDensity()):
+        assert BornMachine(4, start=start).fit(table).score(table) > model.score(table) - 0.3
+    with pytest.raises(ValueError, match="column 'fare' are unlike those"):
+        model.fit(table.assign(fare=table.fare + 100))
     nodes, score = len(model.tree_), model.score(table)
     assert len(model.fit(table).tree_) == nodes and model.score(table) > score - 0.1
 

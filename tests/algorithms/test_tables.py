@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tngraph.algorithms.observations import Observations
 from tngraph.algorithms.tables.categories import MOST_CELLS
+from tngraph.algorithms.tables.forms import Form
 from tngraph.algorithms.tables.numeric import Numbers
 from tngraph.algorithms.tables.schema import Schema
 
@@ -58,7 +59,7 @@ def log_density(column, values):
 
 
 def learned(values):
-    return Numbers.learn("x", np.asarray(values), None)
+    return Numbers.learn("x", np.asarray(values), None, Form())
 
 
 def test_every_type_comes_back(tmp_path):
@@ -77,6 +78,55 @@ def test_every_type_comes_back(tmp_path):
         *("date", "date text", "time text"),
     }
     assert np.array_equal(schema.encode(back).cells, codes.cells)
+
+
+MOMENTS = pd.Series(pd.Timestamp("2024-03-01") + pd.to_timedelta(np.arange(200) ** 3, "min"))
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        MOMENTS.dt.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        MOMENTS.dt.strftime("%Y-%m-%d %H:%M"),
+        MOMENTS.dt.strftime("%Y-%m-%d %H:%M:%S.125"),
+        MOMENTS.dt.tz_localize("Asia/Tokyo").astype(str),
+        (MOMENTS - MOMENTS[99]).map(lambda duration: str(duration + pd.Timedelta(1, "s"))),
+        pd.Series(np.arange(200) ** 3 / 4).map("{:.15g}".format),
+    ],
+    ids=lambda texts: texts[1],
+)
+def test_ordered_text_keeps_its_order_and_style(texts):
+    table = pd.DataFrame({"x": [*texts, "?"]})
+    (column,) = Schema.learn(table).columns
+    numbers = column.numbers(table.x)
+    assert column.continuous and np.isnan(numbers[-1])
+    assert np.diff(numbers[:-1]) / (numbers[1] - numbers[0]) == pytest.approx(
+        np.diff(np.arange(200) ** 3)
+    )
+    assert column.shown(numbers[:-1]).tolist() == texts.tolist()
+
+
+@pytest.mark.parametrize(
+    "texts", [[f"{n:05}" for n in range(99)] + ["n/a"], list(map(str, range(99))), ["1", "2", "?"]]
+)
+def test_codes_stay_categories(texts):
+    assert not isinstance(Schema.learn(pd.DataFrame({"x": texts})).columns[0], Numbers)
+
+
+def test_nanoseconds_are_in_order_and_naive_times_take_the_zone():
+    table = pd.DataFrame(
+        {"ns": MOMENTS.dt.as_unit("ns").astype(int), "at": MOMENTS.dt.tz_localize("Asia/Tokyo")}
+    )
+    epochs, zoned = Schema.learn(table).columns
+    assert epochs.continuous
+    for naive in (MOMENTS, MOMENTS.astype(str)):
+        assert np.array_equal(zoned.numbers(naive), zoned.numbers(table["at"]))
+
+
+def test_single_precision_hits_the_same_atoms():
+    values = np.array([0.1, 0.2, 0.3] * 30)
+    for fitted, asked in ((values, values.astype("f")), (values.astype("f"), values)):
+        assert log_density(learned(fitted), asked) == pytest.approx(-np.log(3), abs=1e-3)
 
 
 def test_decimals_are_numbers():
@@ -148,7 +198,7 @@ def test_rare_categories_share_a_cell():
 
 
 def test_digits_that_were_read_as_numbers_are_their_text():
-    schema = Schema.learn(pd.DataFrame({"rooms": ["1", "2", "3+"]}))
+    schema = Schema.learn(pd.DataFrame({"rooms": ["01", "2", "3+"]}))
     assert schema.encode(pd.DataFrame({"rooms": [2.0, np.nan, 1.0]})).cells.ravel().tolist() == [
         1,
         -1,
@@ -180,13 +230,15 @@ def test_columns_in_another_order_are_refused():
 
 def test_weights_are_counts_or_shares():
     assert Observations.of([2, 0, 5], 3).counts.tolist() == [2, 5]
+    assert Observations.of([200, 500], 2).counts.tolist() == [1, 1]
+    assert Observations.of([200, 500], 2, tabulated=True).counts.tolist() == [200, 500]
     for scale in (1e-9, 0.3, 1e6):
         assert Observations.of(scale * np.ones(4), 4).weights == pytest.approx(1)
         shares = Observations.of(scale * np.array([0.5, 0.5, 0.5, 1e-7]), 4)
         assert shares.weights.sum() == pytest.approx(3, rel=1e-3)
 
 
-@given(st.lists(st.integers(1, 9), min_size=4, max_size=9), st.integers(2, 4))
+@given(st.lists(st.integers(1, 5), min_size=4, max_size=9), st.integers(2, 4))
 def test_folds_hold_each_observation_out_once(counts, folds):
     observed = Observations.of([*counts, 10], len(counts) + 1)
     splits = list(observed.folds(folds, np.random.default_rng(0)))
