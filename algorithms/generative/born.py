@@ -27,7 +27,7 @@ class _Pilot(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class BornMachine(SweptDensity):
-    """p(x) = tree(x)^2, by maximum likelihood. The options are those of `SweepOptions`."""
+    """p(x) = tree(x)^2, by maximum likelihood."""
 
     def _start(
         self,
@@ -112,7 +112,7 @@ class _Significant(tg.Factoriser):
 @dataclass(eq=False, repr=False)
 class AdaptiveTree(BornMachine):
     """A Born machine that also learns its tree: each split takes the grouping of least mutual
-    information. `topology` is where that search starts. The options are those of `SweepOptions`."""
+    information. `topology` is where that search starts."""
 
     topology: Any = "data"
 

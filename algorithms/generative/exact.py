@@ -20,7 +20,7 @@ class ExactDMRG(SweptDensity):
     """p(x) = tree(x)^2, with the largest overlap with the square roots of the rows' frequencies.
 
     Each step is one weighted sum. It suits short strings that follow a rule, of which many have
-    been seen. The options are those of `SweepOptions`.
+    been seen.
     """
 
     max_bond: int = 3

@@ -22,7 +22,6 @@ from tngraph.algorithms.tables.numeric import Numbers
 
 _STEPS, _MOST_STEPS = 40, 600  # for rows that are one batch; for any
 _FIRST_RATE = 0.4
-_BANDWIDTH = 0.5  # of Silverman's, since a state's values are seldom Gaussian
 _PRIOR_RATIO, _MOST_RUNGS = 4.0, 3
 _LEAST_GAIN = 1e-4  # of the loss, for which a search goes on
 
@@ -33,6 +32,8 @@ class Settings(NamedTuple):
     emission_prior: float = 0.5
     transition_prior: float = 1.0
     """Each prior is the rows' worth of independence that a state gets beside its counts."""
+    bandwidth: float = 0.6
+    """For continuous columns, as a multiple of Scott's."""
 
 
 class _Counts(NamedTuple):
@@ -77,8 +78,8 @@ class HiddenTrainer:
     def best_settings(
         self, starts: Sequence[Settings], folds: Sequence[HeldOut], random: np.random.Generator
     ) -> Settings:
-        """The best start with its best number of states; then each prior is raised or lowered,
-        for as long as the held-out rows gain."""
+        """The best start with its best number of states; then each other setting is raised
+        or lowered, for as long as the held-out rows gain."""
         seed = random.integers(2**63)  # the same for all, so that only the settings differ
 
         @cache
@@ -101,6 +102,8 @@ class HiddenTrainer:
             return best
 
         best = max((climbed(start, "states", 1 / 2) for start in starts), key=score)
+        if self._smoothers:
+            best = climbed(climbed(best, "bandwidth", 2), "bandwidth", 1 / 2)
         for name in ("transition_prior", "emission_prior"):
             best = climbed(climbed(best, name, _PRIOR_RATIO), name, 1 / _PRIOR_RATIO)
         return climbed(best, "states", 2)  # which the better priors may now afford
@@ -134,7 +137,7 @@ class HiddenTrainer:
         return replace(
             tree,
             transitions=self._transitions(counts.transitions, settings.transition_prior),
-            emissions=self._emissions(counts.emissions, settings.emission_prior),
+            emissions=self._emissions(counts.emissions, settings),
         )
 
     def _transitions(self, counts: np.ndarray, prior: float) -> np.ndarray:
@@ -142,11 +145,11 @@ class HiddenTrainer:
         weights[0] = counts[0].sum(0) + 1
         return np.asarray(weights / weights.sum(2, keepdims=True))
 
-    def _emissions(self, counts: np.ndarray, prior: float) -> list[np.ndarray]:
+    def _emissions(self, counts: np.ndarray, settings: Settings) -> list[np.ndarray]:
         weights = counts.copy()
         for smoother in self._smoothers:
-            weights[smoother.cells] = smoother(counts[smoother.cells])
-        weights += prior * self._chances
+            weights[smoother.cells] = smoother(counts[smoother.cells], settings.bandwidth)
+        weights += settings.emission_prior * self._chances
         weights /= np.add.reduceat(weights, self._starts[:-1])[self._sites]
         return [weights[a:b] for a, b in zip(self._starts, self._starts[1:], strict=False)]
 
@@ -166,11 +169,11 @@ class _Smoother:
         self.cosines = dct(np.eye(len(cells)), norm="ortho", axis=0)
         self.decays = np.cos(np.pi * self.places / len(cells))[:, None] - 1
 
-    def __call__(self, counts: np.ndarray) -> np.ndarray:
+    def __call__(self, counts: np.ndarray, bandwidth: float) -> np.ndarray:
         totals = counts.sum(0) + 1e-30
         means = self.places @ counts / totals
         variances = self.places**2 @ counts / totals - means**2 + 1
-        kernels = np.exp(self.decays * (_BANDWIDTH**2 * variances * (totals + 1) ** -0.4))
+        kernels = np.exp(self.decays * (bandwidth**2 * variances * (totals + 1) ** -0.4))
 
         def blurred(values: np.ndarray) -> np.ndarray:
             return np.asarray(self.cosines.T @ (kernels * (self.cosines @ values))).clip(1e-100)

@@ -37,7 +37,7 @@ class SketchedDensity(Density):
     """p(x) = tree(x), with no iteration. It suits many rows of columns that interact locally.
 
     Args:
-        topology, categories: as `SweepOptions` takes them. "balanced", "data" and
+        topology, categories: as `BornMachine` takes them. "balanced", "data" and
             `topologies.image` give the hierarchical form.
         window: the most joint values counted on one side of a bond; by default 4 * max_bond.
         basis: the number of cosines, of its quantile, in which a continuous column depends on the
