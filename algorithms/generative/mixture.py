@@ -12,7 +12,7 @@ import tngraph as tg
 from tngraph.algorithms.generative.rows import Rows
 
 LEAST_SHARE = 1e-7
-_PRIOR_ROWS = 3
+_PRIOR_ROWS, _FEW_ROWS = 3, 60
 _SHARES = expit(np.linspace(-16, 16, 65))[:, None]
 
 
@@ -97,8 +97,9 @@ def mixed(main_logs: np.ndarray, hidden_logs: np.ndarray, share: np.ndarray | fl
 def best_share(
     main_logs: np.ndarray, hidden_logs: np.ndarray, check: Rows, doubt: float = 0.0
 ) -> float:
-    """The likeliest on these rows, and on a few more that favour the safer part, the hidden.
+    """The likeliest on these rows, and if they are few, on some more that favour the safer part.
     With `doubt`, the least share that scores within so much of the likeliest."""
     scores = mixed(main_logs, hidden_logs, _SHARES) @ check.weights
-    scores += (_PRIOR_ROWS * np.log(_SHARES) + np.log1p(-_SHARES))[:, 0] / check.observations
+    prior = (_PRIOR_ROWS * np.log(_SHARES) + np.log1p(-_SHARES))[:, 0]
+    scores += prior * min(_FEW_ROWS / check.observations, 1) / check.observations
     return float(_SHARES[(scores >= scores.max() - doubt).argmax(), 0])
