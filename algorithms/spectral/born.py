@@ -11,11 +11,13 @@ from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
 from tngraph.algorithms.estimator import atomic
+from tngraph.algorithms.spectral import counting
 from tngraph.algorithms.spectral.born_distribution import Mixture
 from tngraph.algorithms.spectral.born_likelihood import Likelihood, Pieces, Weights
+from tngraph.algorithms.spectral.expressions import Expression, text_of
 from tngraph.algorithms.spectral.hankel import Hankel
 from tngraph.algorithms.spectral.lengths import Lengths
-from tngraph.algorithms.spectral.string_model import StringModel, check_sampling, split
+from tngraph.algorithms.spectral.string_model import StringModel, check_sampling
 from tngraph.algorithms.spectral.strings import decode
 from tngraph.algorithms.spectral.uniform import UniformMPS
 
@@ -54,12 +56,13 @@ class UniformBornMachine(StringModel):
 
     @atomic
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from strings, or a pandas column of them, with a weight each. Returns itself."""
+        """Learn from strings, a pandas column of them, or a mapping from them to their weights.
+        Whole weights on distinct strings are counts. Returns itself."""
         tg.linalg.check_limits(self.max_bond, 0.0)
         random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
-        encoded, weights = self._encoded(X, sample_weight)
-        symbols, whole = len(self.alphabet_), Pieces.of(encoded, weights, random)
-        train, held = map(whole.take, split(len(whole.weights), random))
+        sample = self._encoded(X, sample_weight, random)
+        symbols, whole = len(self.alphabet_), Pieces.of(sample, random)
+        train, held = map(whole.take, counting.split(whole.weights, whole.counts, random))
         loss = Likelihood(train, symbols, self.max_bond, backend)
         check = _Validation(train, held, symbols, self.max_bond, backend)
         starts = list(self._starts(train, check, random))
@@ -69,7 +72,7 @@ class UniformBornMachine(StringModel):
             found = Weights.at(best.point, symbols)
             arrays = found.starts[0], found.matrices.swapaxes(0, 1).copy(), found.finals[0]
             self.automaton_ = UniformMPS(*arrays, self.alphabet_).to(backend)
-            self.lengths_ = Lengths.fitted(encoded.lengths, weights)
+            self.lengths_ = Lengths.fitted(sample.strings.lengths, sample.weights, sample.counts)
             self.frequencies_ = _frequencies(whole, symbols)
             self.smoothing_, self.decay_ = best.smoothing, best.decay
             return self._record(run)
@@ -112,7 +115,7 @@ class UniformBornMachine(StringModel):
     def sample(
         self,
         n_samples: int = 1,
-        pattern: str = ".*",
+        pattern: Expression = ".*",
         random_state: Any = None,
         length: int | None = None,
     ) -> list[Any]:
@@ -128,7 +131,7 @@ class UniformBornMachine(StringModel):
         """
         check_is_fitted(self, "automaton_")
         check_sampling(n_samples, length)
-        random = self._sampler(random_state)
+        pattern, random = text_of(pattern), self._sampler(random_state)
         if length is None and not hasattr(self, "lengths_"):
             return self.automaton_.sample_matching(pattern, n_samples, random)
         lengths = self.lengths_ if length is None else length
@@ -178,7 +181,7 @@ class _Validation:
         self, train: Pieces, held: Pieces, symbols: int, bond: int, backend: tg.Backend
     ) -> None:
         self.likelihood = Likelihood(held, symbols, bond, backend)
-        self.least_smoothing = 0.01 / len(train.weights)
+        self.least_smoothing = 0.01 / train.counts.sum()
         logs = np.log(_frequencies(train, symbols))[held.strings.symbols]
         owners = np.repeat(np.arange(len(held.weights)), held.strings.lengths)
         self.independent = np.bincount(owners, logs, len(held.weights))

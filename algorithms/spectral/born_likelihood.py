@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.observations import Observations
+from tngraph.algorithms.spectral.string_model import Sample
 from tngraph.algorithms.spectral.strings import Strings
 from tngraph.algorithms.spectral.trie import Trie, string_cell
 from tngraph.linalg import dot
@@ -18,11 +20,13 @@ class Pieces(NamedTuple):
 
     strings: Strings
     weights: np.ndarray
+    counts: np.ndarray
     cuts: np.ndarray
     """For each, 1 or 0 for whether it begins at a cut, and for whether it ends at one."""
 
     @classmethod
-    def of(cls, strings: Strings, weights: np.ndarray, random: np.random.Generator) -> "Pieces":
+    def of(cls, sample: Sample, random: np.random.Generator) -> "Pieces":
+        strings, weights, counts = sample
         long = np.flatnonzero(strings.lengths > _LONGEST_WHOLE)
         owners, offsets = [np.arange(len(weights))], [np.zeros(len(weights), int)]
         for row, length in zip(long, strings.lengths[long], strict=True):
@@ -34,10 +38,10 @@ class Pieces(NamedTuple):
         owner, offset = np.concatenate(owners)[order], np.concatenate(offsets)[order]
         lengths = np.diff(strings.starts[owner] + offset, append=len(strings.symbols))
         cuts = np.c_[offset > 0, offset + lengths < strings.lengths[owner]].astype(int)
-        return cls(Strings(strings.symbols, lengths), weights[owner], cuts)
+        return cls(Strings(strings.symbols, lengths), weights[owner], counts[owner], cuts)
 
-    def take(self, mask: np.ndarray) -> "Pieces":
-        return Pieces(self.strings.take(mask), self.weights[mask], self.cuts[mask])
+    def take(self, part: Observations) -> "Pieces":
+        return Pieces(self.strings.take(part.rows), part.weights, part.counts, self.cuts[part.rows])
 
 
 class Weights(NamedTuple):

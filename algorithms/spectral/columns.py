@@ -1,9 +1,11 @@
-"""A pandas column as the strings or trees that it holds."""
+"""A column, of pandas or NumPy, as the strings or trees that it holds."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from numbers import Number
 from typing import Any
+
+import numpy as np
 
 _PRINTED_TREE = re.compile(r"\s*[(\[].*[\s,].*[)\]]\s*", re.DOTALL)
 _AS_TEXT = "read_csv(path, dtype=str, keep_default_na=False, skip_blank_lines=False)"
@@ -15,6 +17,8 @@ def strings_in(data: Iterable[Any]) -> Iterable[Any]:
         return data
     if len(columns) != 1:
         return _rows_of_symbols(columns)
+    if isinstance(data, np.ndarray) and not any(map(_is_string, columns[0])):
+        return data  # each row is a string of one symbol
     for row, cell in enumerate(columns[0]):
         if isinstance(cell, Number):
             raise TypeError(
@@ -40,7 +44,9 @@ def trees_in(data: Iterable[Any]) -> Iterable[Any]:
 
 
 def _columns(data: Any) -> list[list[Any]] | None:
-    """The cells of each column of a Series or a DataFrame, and None for anything else."""
+    """The cells of each column of a Series, a DataFrame or an (n, 1) array, and otherwise None."""
+    if isinstance(data, np.ndarray) and data.shape[1:] == (1,):
+        return [data[:, 0].tolist()]
     if not hasattr(data, "iloc"):
         return None
     table = data.to_frame() if data.ndim == 1 else data
@@ -50,6 +56,11 @@ def _columns(data: Any) -> list[list[Any]] | None:
             f"such as 'null' and 'nan', as missing: use {_AS_TEXT}, or drop them with dropna()"
         )
     return [column.tolist() for _, column in table.items()]
+
+
+def _is_string(cell: Any) -> bool:
+    """Rather than one symbol."""
+    return len(cell) != 1 if isinstance(cell, str) else isinstance(cell, Sized)
 
 
 def _rows_of_symbols(columns: list[list[Any]]) -> list[Any]:

@@ -3,19 +3,32 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from tngraph.algorithms.spectral.strings import is_text
 
+Expression: TypeAlias = str | re.Pattern[str]
 MOST_STATES = 10_000
 _MOST_SPELLED = 50_000  # characters, with counted repeats written out
 _TOKEN = re.compile(
-    r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\x..|\\u....|\\.|\(\?:|\{\d*,?\d*\}\??|[*+?]\??|.", re.DOTALL
+    r"\[\^?\]?(?:\\.|[^\]\\])*\]|\\x..|\\u....|\\."
+    r"|\(\?:|\(\?P<[^>]+>|\{\d*,?\d*\}\??|[*+?]\??|.",
+    re.DOTALL,
 )
 _ACCEPTING = "accepting"  # in a subset, for any final state
 _FIRST_LETTER = 0x4E00  # symbols are renamed to a run of letters that no syntax reserves
+
+
+def text_of(pattern: Expression) -> str:
+    """The pattern as it was written, whether or not `re` has compiled it."""
+    text = pattern.pattern if isinstance(pattern, re.Pattern) else pattern
+    if not isinstance(text, str):
+        raise TypeError(f"the pattern must be a regular expression on text, not {pattern!r}")
+    if isinstance(pattern, re.Pattern) and pattern.flags != re.UNICODE:
+        raise ValueError(f"flags cannot be sampled: {pattern!r}")
+    return text
 
 
 def compiled(pattern: str, alphabet: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

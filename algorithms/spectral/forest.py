@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -97,12 +98,29 @@ class Forest:
                     raise ValueError(f"tree {number} has a node of {len(part)} children, not 2")
         heights, left, right = np.array(nodes, int).reshape(-1, 3).T
         order = np.argsort(heights, kind="stable")
+        self.heights = heights[order]
         place = np.append(np.argsort(order), -1)
         self.left, self.right, self.roots = place[left[order]], place[right[order]], place[roots]
         self.alphabet = in_order(alphabet_of(tokens) if alphabet is None else alphabet)
         self.symbols, self.size = numbered(tokens, self.alphabet), len(nodes)
         leaves = len(tokens)
         self.dag = tg.Dag(leaves, [self.left[leaves:], self.right[leaves:]])
+
+    def codes(self) -> np.ndarray:
+        """A number for each tree, which equal trees share, in an order of their own."""
+        codes, used = np.zeros(self.size, int), len(self.alphabet)
+        codes[: len(self.symbols)] = self.symbols
+        for first, end in pairwise(np.bincount(self.heights).cumsum()):
+            level = slice(first, end)
+            pairs = codes[self.left[level]] * used + codes[self.right[level]]
+            kinds, places = np.unique(pairs, return_inverse=True)
+            codes[level] = used + places
+            used += len(kinds)
+        return np.asarray(codes[self.roots])
+
+    def by_node(self, numbers: np.ndarray) -> np.ndarray:
+        """From a number for each tree, that of each node's tree."""
+        return self.dag.sum_above(np.bincount(self.roots, numbers, self.size))
 
     def by_symbol(self, rows: tg.Array) -> tg.Array:
         """From a row for each leaf, their sum for each symbol."""

@@ -34,8 +34,7 @@ class Hankel:
         text, inner = np.full(spans.sum(), symbols + 1, np.int32), np.ones(spans.sum(), bool)
         text[firsts := spans.cumsum() - spans] = symbols
         inner[firsts] = inner[firsts + spans - 1] = False
-        text[inner], each = strings.symbols, np.repeat(weights / weights[weights > 0].min(), spans)
-        self.total /= weights[weights > 0].min()
+        text[inner], each = strings.symbols, np.repeat(weights, spans)
         starting, ending = self._survey(text, each, basis, longest)
         size, gaps = len(self.counts), np.flatnonzero(text != symbols)
         # Only the longest words on the two sides of a gap are counted. They imply the shorter.

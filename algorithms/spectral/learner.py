@@ -1,6 +1,7 @@
 """Spectral learning of a distribution over strings."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -11,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
 from tngraph.algorithms.estimator import atomic
-from tngraph.algorithms.spectral import conditioning, refinement
+from tngraph.algorithms.spectral import conditioning, counting, refinement
+from tngraph.algorithms.spectral.expressions import text_of
 from tngraph.algorithms.spectral.hankel import STATISTICS, Hankel
-from tngraph.algorithms.spectral.string_model import Sample, StringModel, check_sampling, split
-from tngraph.algorithms.spectral.strings import encode
+from tngraph.algorithms.spectral.string_model import Sample, StringModel, check_sampling
+from tngraph.algorithms.spectral.strings import Strings, encode
 from tngraph.algorithms.spectral.trie import Trie, string_cell
 from tngraph.algorithms.spectral.uniform import UniformMPS
 
@@ -56,7 +58,8 @@ class SpectralLearner(StringModel):
     @atomic
     @tg.serial_blas
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from strings, or a pandas column of them, with a weight each. Returns itself."""
+        """Learn from strings, a pandas column of them, or a mapping from them to their weights.
+        Whole weights on distinct strings are counts. Returns itself."""
         for name in ("rank", "basis", "longest"):
             if (value := getattr(self, name)) is not None and not (
                 hasattr(value, "__index__") and value >= 1
@@ -65,12 +68,12 @@ class SpectralLearner(StringModel):
         if self.statistics not in STATISTICS:
             raise ValueError(f"statistics must be one of {STATISTICS}, not {self.statistics!r}")
         random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
-        whole = self._encoded(X, sample_weight)
-        masks = split(len(whole[1]), random)
-        train, held = ((whole[0].take(mask), whole[1][mask]) for mask in masks)
+        whole = self._encoded(X, sample_weight, random)
+        parts = counting.split(whole.weights, whole.counts, random)
+        train, held = (Sample.of(whole.strings, part) for part in parts)
         basis, rank, best = self.basis, self.rank, None
         if basis is None or rank is None or self.max_sweeps:
-            check = _tries(held, (rank or _RANKS[-1]) + len(self.alphabet_))
+            check = _tries(held.strings, held.weights, (rank or _RANKS[-1]) + len(self.alphabet_))
             loss, basis, best = self._search(train, check, backend)
             rank = best.rank
         weights = self._hankel(whole, basis).weights(basis, rank, backend)
@@ -92,7 +95,7 @@ class SpectralLearner(StringModel):
         """Samples of the distribution that `score_samples` gives.
 
         Args:
-            pattern: a regular expression that each whole string must match. Anything but text
+            pattern: a regular expression that each whole string must match. Anything else
                 in its place is the `random_state`.
             random_state: without one, each call gives new samples.
             length: that each string must have.
@@ -102,9 +105,9 @@ class SpectralLearner(StringModel):
         """
         check_is_fitted(self, "automaton_")
         check_sampling(n_samples, length)
-        if not isinstance(pattern, str) and random_state is None:
+        if not isinstance(pattern, str | re.Pattern) and random_state is None:
             pattern, random_state = ".*", pattern
-        random = self._sampler(random_state)
+        pattern, random = text_of(pattern), self._sampler(random_state)
         if pattern == ".*" and length is None:
             return self.automaton_.sample(n_samples, random, self.floor_)
         with tg.serial_blas:
@@ -123,14 +126,15 @@ class SpectralLearner(StringModel):
             return conditioning.floored(self.automaton_, self.floor_)
         signed, states = self.automaton_, 2 * self.automaton_.rank + 2
         drawn = encode(signed.sample(_GUIDE_STRINGS, random, self.floor_), self.alphabet_)
-        tries = _tries((drawn, np.ones(_GUIDE_STRINGS)), states)
+        tries = _tries(drawn, np.ones(_GUIDE_STRINGS), states)
         guide = _clustered(signed, tries, states, random)
         for _ in range(_GUIDE_SWEEPS):
             guide = _step(tries, guide)
         return conditioning.floored(guide, _GUIDE_FLOOR)
 
     def _hankel(self, sample: Sample, basis: int) -> Hankel:
-        return Hankel(*sample, len(self.alphabet_), self.statistics, basis, self.longest)
+        symbols = len(self.alphabet_)
+        return Hankel(sample.strings, sample.weights, symbols, self.statistics, basis, self.longest)
 
     def _truncated(self, weights: tuple[tg.Array, ...], rank: int) -> UniformMPS:
         start, core, final = weights
@@ -163,17 +167,16 @@ class SpectralLearner(StringModel):
         random: np.random.Generator,
     ) -> None:
         (whole, train), states = samples, self.rank or math.ceil(1.5 * signed.rank) + 2
-        tries = _tries(train, states)
+        tries = _tries(train.strings, train.weights, states)
         best = tg.Plateau(_clustered(signed, tries, states, random), refinement.TOL)
+        losses = refinement.sweeps(best, partial(_step, tries), partial(_loss, check, _LEAST_FLOOR))
         try:
-            refinement.maximise(
-                run, best, partial(_step, tries), partial(_loss, check, _LEAST_FLOOR)
-            )
+            refinement.maximise(run, best, losses)
         finally:
             if best.loss < loss:
                 self.automaton_, self.floor_ = best.model, _LEAST_FLOOR
         if best.loss < loss and run.reason != "callback":
-            tries = _tries(whole, states)
+            tries = _tries(whole.strings, whole.weights, states)
             for _ in range(2 + len(run.history) // 10):
                 self.automaton_ = _step(tries, self.automaton_)
 
@@ -183,8 +186,8 @@ def _loss(check: Tries, floor: float, model: UniformMPS) -> float:
     return -float(total / sum(weights.sum() for _, weights in check))
 
 
-def _tries(sample: Sample, width: int) -> Tries:
-    return [(trie, sample[1][rows]) for rows, trie in Trie.parts(sample[0], 2 * width)]
+def _tries(strings: Strings, weights: np.ndarray, width: int) -> Tries:
+    return [(trie, weights[rows]) for rows, trie in Trie.parts(strings, 2 * width)]
 
 
 def _from_counts(counts: Iterable[tuple[tg.Array, ...]], alphabet: list[Any]) -> UniformMPS:

@@ -18,11 +18,12 @@ class Lengths(Saved):
         self.seen, self.shares, self.smoothing = np.array(seen), np.array(shares), smoothing
 
     @classmethod
-    def fitted(cls, lengths: np.ndarray, weights: np.ndarray) -> "Lengths":
+    def fitted(cls, lengths: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> "Lengths":
         """The smoothing is the chance that a string, held out, has a length that no other has."""
-        seen, places, counts = np.unique(lengths, return_inverse=True, return_counts=True)
+        seen, places = np.unique(lengths, return_inverse=True)
         shares = np.bincount(places, weights) / weights.sum()
-        unseen = max(float(shares[counts == 1].sum()), 0.1 / len(lengths))
+        is_lone = np.bincount(places, counts) == 1
+        unseen = max(float(shares[is_lone].sum()), 0.1 / int(counts.sum()))
         return cls(seen, shares, min(unseen, _MOST_SMOOTHING))
 
     def log_probabilities(self, lengths: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 That needs weights >= 0. Its first states are clusters of the spectral model's states.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -49,16 +49,23 @@ def normalised(counts: Sequence[tg.Array]) -> list[tg.Array]:
     return [joined[:, ends[at] : ends[at + 1]].reshape(t.shape) for at, t in enumerate(counts)]
 
 
-def maximise(
-    run: tg.Iterations, best: tg.Plateau[M], step: Callable[[M], M], loss: Callable[[M], float]
-) -> None:
-    """Step from the plateau's model, while the held-out loss falls."""
+def sweeps(
+    best: tg.Plateau[M], step: Callable[[M], M], loss: Callable[[M], float]
+) -> Iterator[float]:
+    """Steps from the plateau's model, which it keeps up to date. Yields each held-out loss."""
     model = ahead = best.model
-    for _ in run:
+    while True:
         before, model = model, step(ahead)
-        stalls = best.see(found := loss(model), model)
+        best.see(found := loss(model), model)
         ahead = model if found > best.loss else _extrapolated(before, model)
-        run.record(stalls >= _PATIENCE, validation_loss=found)
+        yield found
+
+
+def maximise(run: tg.Iterations, best: tg.Plateau[M], losses: Iterator[float]) -> None:
+    """Take the plateau's `sweeps` while the held-out loss falls."""
+    for _ in run:
+        found = next(losses)
+        run.record(best.stalls >= _PATIENCE, validation_loss=found)
 
 
 def _extrapolated(before: M, after: M) -> M:

@@ -1,21 +1,33 @@
-"""What the estimators on strings share: their alphabet, held-out strings and scores."""
+"""What the estimators on strings share: their alphabet, sample and scores."""
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import DensityMixin
 from sklearn.utils.validation import check_is_fitted
 
-from tngraph.algorithms.estimator import Estimator, checked_weights, held_out
-from tngraph.algorithms.spectral import strings, unseen
+from tngraph.algorithms.estimator import Estimator
+from tngraph.algorithms.observations import Observations
+from tngraph.algorithms.spectral import counting, strings, unseen
 from tngraph.algorithms.spectral.strings import Strings
 from tngraph.algorithms.spectral.uniform import UniformMPS
 from tngraph.algorithms.symbols import in_order
 
-_FEW_HELD_OUT, _MOST_HELD_OUT, _MOST_SYMBOLS = 50, 3000, 10_000
-Sample = tuple[Strings, np.ndarray]
+_MOST_SYMBOLS = 10_000
+
+
+class Sample(NamedTuple):
+    """Distinct strings, with the weights and counts of their `Observations`."""
+
+    strings: Strings
+    weights: np.ndarray
+    counts: np.ndarray
+
+    @classmethod
+    def of(cls, strings: Strings, observed: Observations) -> "Sample":
+        return cls(strings.take(observed.rows), observed.weights, observed.counts)
 
 
 class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
@@ -37,16 +49,17 @@ class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
         check_is_fitted(self, "automaton_")
         return unseen.string_logs(X, self.alphabet_, self.unseen_share_, self._log_probabilities)
 
-    def score(self, X: Iterable[Any], y: Any = None) -> float:
-        """The mean log-probability."""
-        return float(self.score_samples(X).mean())
+    def score(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-probability, by the weights, or by a mapping's values."""
+        return counting.mean_score(self.score_samples(X), X, sample_weight)
 
     def _log_probabilities(self, batch: list[Any]) -> np.ndarray:
         """Among the strings on the model's alphabet."""
         raise NotImplementedError
 
-    def _encoded(self, X: Iterable[Any], sample_weight: Any) -> Sample:
+    def _encoded(self, X: Iterable[Any], sample_weight: Any, random: np.random.Generator) -> Sample:
         """Sets the alphabet. Returns the strings that have weight."""
+        sample_weight = counting.weights_of(X, sample_weight)
         if not (X := strings.listed(X)):
             raise ValueError("there are no strings")
         given = (
@@ -58,20 +71,12 @@ class StringModel(DensityMixin, Estimator):  # type: ignore[misc]
             raise ValueError(
                 f"there are {len(alphabet):,} distinct symbols; at most {_MOST_SYMBOLS:,}"
             )
-        self.alphabet_, weights = alphabet, checked_weights(sample_weight, len(X))
-        encoded, weights = strings.encode(X, alphabet).take(weights > 0), weights[weights > 0]
-        share = unseen.estimated_share(encoded.symbols, len(weights))
+        self.alphabet_, encoded = alphabet, strings.encode(X, alphabet)
+        sample = Sample.of(encoded, counting.tallied(encoded.codes(), sample_weight, random))
+        repeats = np.repeat(sample.counts, sample.strings.lengths)
+        share = unseen.estimated_share(sample.strings.symbols, repeats, sample.counts.sum())
         self.unseen_share_ = share if self.alphabet is None else 0.0
-        return encoded, weights / weights.min()
-
-
-def split(rows: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the rows to train on, and of those to choose by. A lone row must serve for both."""
-    if rows == 1:
-        return np.ones(1, bool), np.ones(1, bool)
-    share = min(max(0.1, _FEW_HELD_OUT / rows), 0.25, _MOST_HELD_OUT / rows)
-    out = held_out(rows, share, random)
-    return ~out, out
+        return sample
 
 
 def check_sampling(n_samples: int, length: int | None) -> None:

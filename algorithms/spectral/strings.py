@@ -28,6 +28,14 @@ class Strings(NamedTuple):
         shifts = np.repeat(self.starts[chosen] - (lengths.cumsum() - lengths), lengths)
         return Strings(self.symbols[shifts + np.arange(len(shifts))], lengths)
 
+    def codes(self) -> np.ndarray:
+        """Each one's place among the distinct strings, in an order of their own."""
+        text = self.symbols.tobytes()
+        ends = np.r_[0, self.lengths.cumsum()] * self.symbols.itemsize
+        keys = [text[start:end] for start, end in pairwise(ends.tolist())]
+        places = {key: at for at, key in enumerate(sorted(set(keys)))}
+        return np.fromiter(map(places.__getitem__, keys), int)
+
     def parts(self, tokens: int) -> Iterator[tuple[slice, "Strings"]]:
         """Runs of strings with about so many tokens in each."""
         ends = np.r_[0, self.lengths.cumsum()]

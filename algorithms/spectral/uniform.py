@@ -10,6 +10,7 @@ from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.saving import Saved
 from tngraph.algorithms.spectral import columns, matching, recovery, strings
 from tngraph.algorithms.spectral.chances import Chances
+from tngraph.algorithms.spectral.expressions import Expression, text_of
 from tngraph.algorithms.spectral.trie import Trie, string_cell
 
 if TYPE_CHECKING:
@@ -207,10 +208,10 @@ class UniformMPS(Saved):
         return strings.decode(drawn, self.alphabet)
 
     @tg.serial_blas
-    def sample_matching(self, pattern: str, count: int, seed: Any = None) -> list[str]:
+    def sample_matching(self, pattern: Expression, count: int, seed: Any = None) -> list[str]:
         """Strings that match a regular expression, drawn exactly by their squared values."""
         self._refuse_gradients()
-        return strings.decode(matching.sample(self, pattern, count, seed), self.alphabet)
+        return strings.decode(matching.sample(self, text_of(pattern), count, seed), self.alphabet)
 
     def futures(self) -> tg.Array:
         """From each state, the sum over all strings."""

@@ -16,11 +16,11 @@ from tngraph.algorithms.spectral.tree_automata import TreeAutomaton
 _LEAST_SHARE, _MOST_SHARE = 1e-6, 1e-3
 
 
-def estimated_share(symbols: np.ndarray, rows: int) -> float:
-    """Within bounds, the chance that a row, held out, has a symbol that no other has."""
-    return float(
-        np.clip(np.count_nonzero(np.bincount(symbols) == 1) / rows, _LEAST_SHARE, _MOST_SHARE)
-    )
+def estimated_share(symbols: np.ndarray, repeats: np.ndarray, rows: int) -> float:
+    """Within bounds, the chance that a row, held out, has a symbol that no other has. Each of the
+    `symbols` is in a row that was observed `repeats` times."""
+    lone = np.count_nonzero(np.bincount(symbols, repeats) == 1)
+    return float(np.clip(lone / rows, _LEAST_SHARE, _MOST_SHARE))
 
 
 def string_logs(

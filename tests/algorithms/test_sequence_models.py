@@ -84,7 +84,7 @@ def test_lengths_follow_the_weights():
 
 @given(st.lists(st.integers(0, 9), min_size=1, max_size=9), st.integers(0, 30))
 def test_lengths_and_their_tails_sum_to_one(seen, least):
-    lengths = Lengths.fitted(np.array(seen), np.ones(len(seen)))
+    lengths = Lengths.fitted(np.array(seen), np.ones(len(seen)), np.ones(len(seen), int))
     chances = np.exp(lengths.log_probabilities(np.arange(600)))
     assert chances.sum() == pytest.approx(1)
     assert chances[least:].sum() == pytest.approx(np.exp(lengths.log_tail(least)))

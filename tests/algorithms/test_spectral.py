@@ -258,7 +258,9 @@ def test_weights_past_single_precision():
 def test_a_born_machines_loss_and_its_gradient(decay, backend):
     strings, point = [(), (0,), (1, 0, 1), (1, 0, 0), (1, 0, 1)], values(4 * 3 + 2 * 9)
     cuts = np.array([[0, 0], [0, 1], [1, 1], [0, 0], [1, 0]])
-    loss = Likelihood(Pieces(encode(strings, [0, 1]), np.ones(5), cuts), 2, 3, backend)
+    loss = Likelihood(
+        Pieces(encode(strings, [0, 1]), np.ones(5), np.ones(5, int), cuts), 2, 3, backend
+    )
 
     def dense(point):
         starts, finals, terms = point[:6].reshape(2, 3), point[-6:].reshape(2, 3), []
