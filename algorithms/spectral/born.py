@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,17 +12,19 @@ from sklearn.utils.validation import check_is_fitted
 
 import tngraph as tg
 from tngraph.algorithms.estimator import atomic
-from tngraph.algorithms.spectral import counting
+from tngraph.algorithms.spectral import born_starts, counting
 from tngraph.algorithms.spectral.born_distribution import Mixture
 from tngraph.algorithms.spectral.born_likelihood import Likelihood, Pieces, Weights
 from tngraph.algorithms.spectral.expressions import Expression, text_of
-from tngraph.algorithms.spectral.hankel import Hankel
 from tngraph.algorithms.spectral.lengths import Lengths
 from tngraph.algorithms.spectral.string_model import StringModel, check_sampling
 from tngraph.algorithms.spectral.strings import decode
 from tngraph.algorithms.spectral.uniform import UniformMPS
 
 _STEPS, _PATIENCE = 10, 5  # steps of L-BFGS in a sweep, and sweeps without gain
+_TOL = 1e-4  # a sweep that gains less than this share of the loss, or of 10 nats, has stalled
+_TRIAL_SWEEPS = 30  # for each start and decay, so that one which crawls leaves sweeps for the rest
+_DEFAULT_BOND = 16
 _DECAYS = 0.03, 0.1, 0.2, 0.35
 
 
@@ -42,12 +45,12 @@ class UniformBornMachine(StringModel):
     choose that chance, the bond, the weight decay `decay_`, and when to stop.
 
     Args:
-        max_bond: the most states.
+        max_bond: the most states. By default 16, or up to 128 to hold a small vocabulary.
         alphabet: every symbol. With it, any other symbol is an error.
         max_sweeps: over all the starts, each of 10 to 30 steps of L-BFGS.
     """
 
-    max_bond: int = 16
+    max_bond: int | None = None
     alphabet: Any = None
     max_sweeps: int = 400
     random_state: Any = 0
@@ -58,14 +61,15 @@ class UniformBornMachine(StringModel):
     def fit(self, X: Iterable[Any], y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from strings, a pandas column of them, or a mapping from them to their weights.
         Whole weights on distinct strings are counts. Returns itself."""
-        tg.linalg.check_limits(self.max_bond, 0.0)
+        bond = _DEFAULT_BOND if self.max_bond is None else self.max_bond
+        tg.linalg.check_limits(bond, 0.0)
         random, backend = self._generator(), tg.get_backend(self.backend or "numpy")
         sample = self._encoded(X, sample_weight, random)
         symbols, whole = len(self.alphabet_), Pieces.of(sample, random)
         train, held = map(whole.take, counting.split(whole.weights, whole.counts, random))
-        loss = Likelihood(train, symbols, self.max_bond, backend)
-        check = _Validation(train, held, symbols, self.max_bond, backend)
-        starts = list(self._starts(train, check, random))
+        loss = Likelihood(train, symbols, bond, backend)
+        check = _Validation(train, held, symbols, bond, backend)
+        starts = list(self._starts(train, bond, check, random))
         best = check(starts[0], 0.0)
 
         def result() -> UniformBornMachine:
@@ -77,13 +81,12 @@ class UniformBornMachine(StringModel):
             self.smoothing_, self.decay_ = best.smoothing, best.decay
             return self._record(run)
 
-        def descend(point: np.ndarray, decay: float, rival: float = math.inf) -> _Candidate:
-            """Sweeps until the held-out loss settles, and ends the run if that is above `rival`.
-            Returns the best on the way."""
+        def descend(point: np.ndarray, decay: float, is_last: bool = False) -> _Candidate:
+            """Sweeps until the held-out loss settles or the trial ends. Returns the best met."""
             nonlocal best
-            plateau = tg.Plateau(_Candidate(math.inf, point, decay, 0.0), 1e-5, 10.0)
-            bond = Weights.at(point, symbols).starts.shape[1]
-            for _ in run:
+            plateau = tg.Plateau(_Candidate(math.inf, point, decay, 0.0), _TOL, 10.0)
+            states = Weights.at(point, symbols).starts.shape[1]
+            for _ in islice(run, None if is_last else _TRIAL_SWEEPS):
                 found = _improved(loss, point, decay, _STEPS * int(1 + min(plateau.stalls, 2)))
                 point, candidate = found.x, check(found.x, decay)
                 # A larger bond must earn its place, since it extends less surely.
@@ -91,8 +94,7 @@ class UniformBornMachine(StringModel):
                 best = candidate if candidate.loss < best.loss - margin else best
                 settled = plateau.see(candidate.loss, candidate) >= _PATIENCE
                 figures = {"loss": float(found.fun), "validation_loss": candidate.loss}
-                done = settled and (decay == _DECAYS[-1] or plateau.loss > rival)
-                run.record(done, **figures, bond=bond, decay=decay)
+                run.record(settled and is_last, **figures, bond=states, decay=decay)
                 if settled:
                     break
             return plateau.model
@@ -101,13 +103,16 @@ class UniformBornMachine(StringModel):
             run.result = result
             for start in starts:
                 descend(start, 0.0)
-            point = _near_independent(_frequencies(train, symbols), self.max_bond, random)
+            point = born_starts.near_independent(_frequencies(train, symbols), bond, random)
             rival = math.inf
             for decay in _DECAYS:  # while more of it helps
-                weaker = descend(point, decay, rival)
+                weaker = descend(point, decay)
+                if weaker.loss > rival:
+                    break
                 point, rival = weaker.point, weaker.loss
+            descend(best.point, best.decay, is_last=True)
             if run.history and run.reason in ("converged", "limit"):
-                every = Likelihood(whole, symbols, self.max_bond, backend)
+                every = Likelihood(whole, symbols, bond, backend)
                 best = best._replace(point=_improved(every, best.point, best.decay, _STEPS).x)
             result()
         return self
@@ -154,24 +159,16 @@ class UniformBornMachine(StringModel):
         return Mixture([self.automaton_, independent], [1 - self.smoothing_, self.smoothing_])
 
     def _starts(
-        self, train: Pieces, check: "_Validation", random: np.random.Generator
+        self, train: Pieces, bond: int, check: "_Validation", random: np.random.Generator
     ) -> Iterator[np.ndarray]:
-        """A spectral start, and then some near the identity, at growing bonds."""
-        symbols, half = len(self.alphabet_), max((train.strings.lengths.max() - 1) // 2, 1)
-        hankel = Hankel(train.strings, train.weights, symbols, "string", 300, half)
-        if hankel.block(300).count_nonzero():  # strings of one length may leave it empty
-            start, core, final = hankel.weights(300, self.max_bond, tg.get_backend("numpy"))
-            points = [
-                _point(start[:r], core[:r, :, :r].swapaxes(0, 1), final[:r])
-                for r in range(1, len(start) + 1)
-            ]
-            # Without noise, a finite language's automaton has no weight at greater lengths.
-            points = [point + 1e-4 * random.standard_normal(len(point)) for point in points]
-            losses = np.array([check(point, 0.0).loss for point in points])
-            yield points[int(np.argmax(losses <= losses.min() + 0.01 * abs(losses.min())))]
-        for bond in dict.fromkeys(min(self.max_bond, bond) for bond in (4, 8, self.max_bond)):
-            noise = 0.1 / bond**0.5 * random.standard_normal((symbols, bond, bond))
-            yield _point(np.eye(bond)[0], np.eye(bond) + noise, np.eye(bond)[0])
+        """Spectral starts, and then some near the identity, at growing bonds."""
+        symbols = len(self.alphabet_)
+        if born_starts.is_vocabulary(train):
+            most = self.max_bond or max(bond, born_starts.vocabulary_bond(symbols))
+            yield born_starts.memorised(train, symbols, most, random)
+        yield from born_starts.spectral(train, symbols, bond, lambda p: check(p, 0.0).loss, random)
+        for states in dict.fromkeys(min(bond, states) for states in (4, 8, bond)):
+            yield born_starts.near_identity(symbols, states, random)
 
 
 class _Validation:
@@ -201,22 +198,6 @@ def _frequencies(pieces: Pieces, symbols: int) -> np.ndarray:
     each = np.repeat(pieces.weights, pieces.strings.lengths)
     counts = np.bincount(pieces.strings.symbols, each, symbols) + 0.5
     return np.asarray(counts / counts.sum())
-
-
-def _near_independent(
-    frequencies: np.ndarray, bond: int, random: np.random.Generator
-) -> np.ndarray:
-    """One state, with noise in the others."""
-    first = np.eye(bond)[0]
-    noise = 0.1 / bond**0.5 * random.standard_normal((len(frequencies), bond, bond))
-    matrices = np.sqrt(frequencies)[:, None, None] * (np.outer(first, first) + noise)
-    return _point(first, matrices, first)
-
-
-def _point(start: np.ndarray, matrices: np.ndarray, final: np.ndarray) -> np.ndarray:
-    start, matrices, final = (a / (np.linalg.norm(a) or 1) for a in (start, matrices, final))
-    matrices = matrices * (len(matrices) * len(start)) ** 0.5
-    return Weights(np.stack([start, start]), matrices, np.stack([final, final])).point()
 
 
 def _improved(loss: Likelihood, point: np.ndarray, decay: float, steps: int) -> Any:
