@@ -1,5 +1,6 @@
 """The estimators on strings and trees as distributions: lengths, expressions, symbols, tables."""
 
+import calendar
 import io
 import itertools
 import re
@@ -22,6 +23,7 @@ from tests.algorithms.test_tree_automata import bracketings
 from tests.oracles import assert_close, assert_frequencies
 from tngraph.algorithms import SpectralLearner, TreeLearner, UniformBornMachine, UniformMPS
 from tngraph.algorithms.spectral.born_distribution import Mixture
+from tngraph.algorithms.spectral.forest import Forest
 from tngraph.algorithms.spectral.lengths import Lengths
 
 SOURCE = UniformMPS.from_hmm(
@@ -29,6 +31,7 @@ SOURCE = UniformMPS.from_hmm(
 )
 ON_STRINGS = [SpectralLearner(2, 10, max_sweeps=3), UniformBornMachine(2, max_sweeps=3)]
 ON_TREES = TreeLearner(2, max_sweeps=3)
+DAYS, DAY_COUNTS = list(calendar.day_name), np.array([100, 200, 300, 100, 200, 300, 50])
 RELEASED = Path(__file__).parents[1] / "data" / "models1"
 
 
@@ -51,6 +54,79 @@ def assert_drawn(drawn, strings, logs):
     """The samples, as far as they are among the strings, have those log-probabilities."""
     counts, chances = Counter(drawn), np.exp(logs - logs.max())
     assert_frequencies(np.array([counts[string] for string in strings]), chances / chances.sum())
+
+
+def data_for(model, strings):
+    return [bracketings(s)[0] for s in strings] if isinstance(model, TreeLearner) else strings
+
+
+# Weights and repeats
+
+
+@pytest.mark.parametrize("model", [SpectralLearner(), UniformBornMachine(max_sweeps=9)], ids=type)
+def test_counts_give_their_shares(model):
+    model = clone(model).fit(DAYS, sample_weight=DAY_COUNTS)
+    assert_close(np.exp(model.score_samples(DAYS)), DAY_COUNTS / DAY_COUNTS.sum(), 0.02)
+
+
+@pytest.mark.parametrize("model", [*ON_STRINGS, ON_TREES], ids=type)
+def test_counts_are_repeats(model):
+    distinct, counts = data_for(model, ["ab", "ba", "abb", "b", "aaab"]), [30, 7, 52, 11, 9]
+    repeated = [item for item, count in zip(distinct, counts, strict=True) for _ in range(count)]
+    expected = clone(model).fit(repeated[::-1])
+    for data, weights in (
+        (distinct, counts),
+        (distinct, np.divide(counts, sum(counts))),
+        (distinct * 2, counts + [0] * 5),
+        (Counter(repeated), None),
+    ):
+        found = clone(model).fit(data, sample_weight=weights)
+        assert_close(found.score_samples(distinct), expected.score_samples(distinct))
+        assert found.score(data, sample_weight=weights) == pytest.approx(expected.score(repeated))
+    with pytest.raises(ValueError, match="values are its weights"):
+        clone(model).fit(Counter(repeated), sample_weight=counts)
+
+
+@pytest.mark.parametrize("model", [*ON_STRINGS, ON_TREES], ids=type)
+def test_copies_and_the_scale_of_weights_are_no_evidence(model):
+    data = data_for(model, strings_to(6)[1:])
+    weights = np.random.default_rng(0).uniform(1, 2, len(data))
+
+    def scores(*arguments, **options):
+        return clone(model).fit(*arguments, **options).score_samples(data)
+
+    assert_close(scores(data * 3), scores(data))
+    assert_close(scores(data, sample_weight=1024 * weights), scores(data, sample_weight=weights))
+
+
+def test_a_grammar_follows_the_counts():
+    model = TreeLearner(1).fit({"a": 6000, "b": 2000, ("a", "a"): 1000})
+    assert_close(np.exp(model.score_samples(["a", "b"])), np.array([8, 2]) / 11, 0.01)
+
+
+def test_equal_trees_share_a_code_in_any_order():
+    distinct = [tree for string in strings_to(4)[1:] for tree in bracketings(string)]
+    picks = np.random.default_rng(0).permutation(100 * len(distinct)) % len(distinct)
+    codes = Forest(distinct).codes()
+    assert len(set(codes)) == len(distinct)
+    assert np.array_equal(Forest([distinct[at] for at in picks]).codes(), codes[picks])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("words", [DAYS, calendar.month_name[1:]], ids=len)
+def test_a_born_machine_holds_a_small_vocabulary(words, seed):
+    train = np.random.default_rng(seed).choice(words, 700)
+    shares = np.unique(train, return_counts=True)[1] / len(train)
+    model = UniformBornMachine(max_sweeps=1, random_state=seed).fit(train)
+    assert model.score(train) > shares @ np.log(shares) - 0.02
+    assert np.isin(model.sample(1000, random_state=0), words).mean() > 0.99
+
+
+def test_small_bonds_leave_sweeps_for_the_greatest():
+    train = np.random.default_rng(3).choice(DAYS, 700)
+    model = UniformBornMachine(16).fit(train)
+    assert model.converged_ and model.automaton_.rank == 16
+    assert model.score(train) > -np.log(7) - 0.1
 
 
 # Lengths
@@ -168,6 +244,18 @@ def test_unlikely_and_impossible_samples(name):
         model.sample(length=-1)
 
 
+@pytest.mark.parametrize("name", ["born", "refined"])
+def test_named_groups_and_compiled_patterns(name):
+    model = fitted(name)
+    expected = model.sample(9, "(a|bb)+a", 0)
+    for pattern in ("(?P<head>a|bb)+a", re.compile("(a|bb)+a")):
+        assert model.sample(9, pattern, 0) == expected
+    assert model.sample(1, re.compile("ab")) == SOURCE.sample_matching(re.compile("ab"), 1)
+    for pattern in ("(?P<head>a)(?P=head)", re.compile("a", re.IGNORECASE)):
+        with pytest.raises(ValueError, match="cannot be sampled"):
+            model.sample(1, pattern)
+
+
 def test_a_seed_in_second_place():
     assert fitted("refined").sample(9, 4) == fitted("refined").sample(9, random_state=4)
 
@@ -198,7 +286,7 @@ def test_a_released_born_machine_samples_its_squared_values(length):
 @pytest.mark.parametrize("model", [*ON_STRINGS, ON_TREES], ids=type)
 def test_a_rare_symbol(model):
     data = ["ab", "ba", "aab"] * 6 + ["az", "z"]
-    data = [bracketings(string)[0] for string in data] if model is ON_TREES else data
+    data = data_for(model, data)
     assert np.isfinite(cross_val_score(model, data, cv=2, error_score="raise")).all()
     assert np.isfinite(clone(model).set_params(alphabet="abz").fit(data[:-2]).score(data))
     with pytest.raises(ValueError, match="'z' is not in"):
@@ -229,10 +317,10 @@ def test_the_share_of_unseen_symbols_in_trees():
 @pytest.mark.parametrize("model", [*ON_STRINGS, ON_TREES], ids=type)
 def test_a_column_is_its_values(model):
     data = ["ab", "ba", "abb", "b"] * 6
-    data = [bracketings(string)[0] for string in data] if model is ON_TREES else data
+    data = data_for(model, data)
     expected = clone(model).fit(data).score_samples(data)
     series = pd.Series(data, range(len(data), 0, -1), name="word")
-    for table in (series, series.to_frame()):
+    for table in (series, series.to_frame(), series.to_frame().to_numpy()):
         found = clone(model).fit(table)
         assert_close(found.score_samples(table), expected)
         assert_close(found.automaton_.evaluate(table), found.automaton_.evaluate(data))
@@ -258,6 +346,13 @@ def test_what_read_csv_changes(model):
 def test_a_table_of_symbols_is_its_rows(rows):
     model, table = clone(ON_STRINGS[0]), pd.DataFrame(rows, columns=list("xyz"))
     assert model.fit(table).score(table) == clone(model).fit(rows).score(rows)
+
+
+@pytest.mark.parametrize("cells", [["ab", "b", ""], ["a", "b"], [10, 11]], ids=str)
+def test_an_array_of_one_column(cells):
+    strings = [cell if isinstance(cell, str) else [cell] for cell in cells]
+    model, column = clone(ON_STRINGS[0]), np.array(cells)[:, None]
+    assert model.fit(column).score(column) == clone(model).fit(strings).score(strings)
 
 
 @pytest.mark.parametrize("text", ["('a', 'b')", "(S (A a) (B b))"])

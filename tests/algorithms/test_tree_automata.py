@@ -95,6 +95,15 @@ def test_learning(backend):
     assert len(model.sample(5)) == 5 and np.isfinite(TreeLearner().fit(["a"]).score([("a", "a")]))
 
 
+@pytest.mark.parametrize(("count", "shortfall"), [(100, 0.1), (1000, 0.02)])
+def test_held_out_trees_choose_the_rank(count, shortfall):
+    simple = TreeAutomaton.from_grammar({"S": {("S", "S"): 0.3, "a": 0.4, "b": 0.3}}, "S")
+    test = simple.sample(2000, 99)
+    scores = [TreeLearner().fit(simple.sample(count, seed)).score(test) for seed in range(4)]
+    assert np.mean(scores) > np.log(simple.evaluate(test)).mean() - shortfall
+    assert TreeLearner().fit(GRAMMAR.sample(1000, count)).rank_ > 1
+
+
 def test_brackets(tmp_path):
     (path := tmp_path / "trees").write_text(
         "( (S (NP (DT a) (JJ b)\r\n (NN c)) ( VB  d ) ) )\n\n(X y)"
