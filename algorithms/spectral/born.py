@@ -22,6 +22,7 @@ from tngraph.algorithms.spectral.strings import decode
 from tngraph.algorithms.spectral.uniform import UniformMPS
 
 _STEPS, _PATIENCE = 10, 5  # steps of L-BFGS in a sweep, and sweeps without gain
+_LAST_PATIENCE = 2  # the best has mostly settled once already
 _TOL = 1e-4  # a sweep that gains less than this share of the loss, or of 10 nats, has stalled
 _TRIAL_SWEEPS = 30  # for each start and decay, so that one which crawls leaves sweeps for the rest
 _DEFAULT_BOND = 16
@@ -85,14 +86,15 @@ class UniformBornMachine(StringModel):
             """Sweeps until the held-out loss settles or the trial ends. Returns the best met."""
             nonlocal best
             plateau = tg.Plateau(_Candidate(math.inf, point, decay, 0.0), _TOL, 10.0)
-            states = Weights.at(point, symbols).starts.shape[1]
+            patience = _LAST_PATIENCE if is_last else _PATIENCE
+            states = Weights.at(point, symbols).bond
             for _ in islice(run, None if is_last else _TRIAL_SWEEPS):
                 found = _improved(loss, point, decay, _STEPS * int(1 + min(plateau.stalls, 2)))
                 point, candidate = found.x, check(found.x, decay)
                 # A larger bond must earn its place, since it extends less surely.
                 margin = 2e-3 * abs(candidate.loss) * np.sign(len(point) - len(best.point))
                 best = candidate if candidate.loss < best.loss - margin else best
-                settled = plateau.see(candidate.loss, candidate) >= _PATIENCE
+                settled = plateau.see(candidate.loss, candidate) >= patience
                 figures = {"loss": float(found.fun), "validation_loss": candidate.loss}
                 run.record(settled and is_last, **figures, bond=states, decay=decay)
                 if settled:
@@ -102,7 +104,9 @@ class UniformBornMachine(StringModel):
         with tg.Iterations("UniformBornMachine", self.max_sweeps, self.callback) as run:
             run.result = result
             for start in starts:
-                descend(start, 0.0)
+                # A start past the bond is exact and is `best` already, so it needs no trial.
+                if Weights.at(start, symbols).bond <= bond:
+                    descend(start, 0.0)
             point = born_starts.near_independent(_frequencies(train, symbols), bond, random)
             rival = math.inf
             for decay in _DECAYS:  # while more of it helps
@@ -164,8 +168,7 @@ class UniformBornMachine(StringModel):
         """Spectral starts, and then some near the identity, at growing bonds."""
         symbols = len(self.alphabet_)
         if born_starts.is_vocabulary(train):
-            most = self.max_bond or max(bond, born_starts.vocabulary_bond(symbols))
-            yield born_starts.memorised(train, symbols, most, random)
+            yield born_starts.memorised(train, symbols, bond, self.max_bond is None, random)
         yield from born_starts.spectral(train, symbols, bond, lambda p: check(p, 0.0).loss, random)
         for states in dict.fromkeys(min(bond, states) for states in (4, 8, bond)):
             yield born_starts.near_identity(symbols, states, random)

@@ -61,6 +61,10 @@ class Weights(NamedTuple):
         starts, matrices, finals = np.split(point, [2 * bond, -2 * bond])
         return cls(starts.reshape(2, -1), matrices.reshape(-1, bond, bond), finals.reshape(2, -1))
 
+    @property
+    def bond(self) -> int:
+        return len(self.starts[0])
+
     def point(self) -> np.ndarray:
         return np.concatenate([array.ravel() for array in self])
 

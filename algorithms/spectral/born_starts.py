@@ -23,19 +23,19 @@ def is_vocabulary(pieces: Pieces) -> bool:
     return bool(is_short and lone <= _MOST_LONE_SHARE * pieces.counts.sum())
 
 
-def vocabulary_bond(symbols: int) -> int:
-    """The most states that are worth their time and memory."""
-    return min(_MOST_STATES, math.isqrt(_MOST_ENTRIES // symbols))
-
-
-def memorised(pieces: Pieces, symbols: int, bond: int, random: np.random.Generator) -> np.ndarray:
-    """The automaton whose squared values are the strings' weights, as nearly as the bond allows."""
+def memorised(
+    pieces: Pieces, symbols: int, bond: int, may_grow: bool, random: np.random.Generator
+) -> np.ndarray:
+    """The automaton whose squared values are the strings' weights, as nearly as the bond allows.
+    It `may_grow` past that only to be exact, since a long descent there would be slow."""
+    most = max(bond, min(_MOST_STATES, math.isqrt(_MOST_ENTRIES // symbols))) if may_grow else bond
     amplitudes, longest = np.sqrt(pieces.weights), max(pieces.strings.lengths.max(), 1)
     hankel = Hankel(pieces.strings, amplitudes, symbols, "string", _VOCABULARY_BASIS, longest)
-    start, core, final = hankel.weights(_VOCABULARY_BASIS, bond + 1, tg.get_backend("numpy"))
-    point = _truncated(start, core, final, bond)
+    start, core, final = hankel.weights(_VOCABULARY_BASIS, most + 1, tg.get_backend("numpy"))
+    is_exact = len(start) <= most
+    point = _truncated(start, core, final, most if is_exact else bond)
     # Truncation drops whole strings, and a descent finds them again only from some noise.
-    noise = _LEAST_NOISE if len(start) <= bond else 0.15 / bond**0.5
+    noise = _LEAST_NOISE if is_exact else 0.15 / bond**0.5
     return point + noise * random.standard_normal(len(point))
 
 

@@ -63,7 +63,7 @@ def data_for(model, strings):
 # Weights and repeats
 
 
-@pytest.mark.parametrize("model", [SpectralLearner(), UniformBornMachine(max_sweeps=9)], ids=type)
+@pytest.mark.parametrize("model", [SpectralLearner(), UniformBornMachine(max_sweeps=2)], ids=type)
 def test_counts_give_their_shares(model):
     model = clone(model).fit(DAYS, sample_weight=DAY_COUNTS)
     assert_close(np.exp(model.score_samples(DAYS)), DAY_COUNTS / DAY_COUNTS.sum(), 0.02)
