@@ -36,7 +36,7 @@ def memorised(
     point = _truncated(start, core, final, most if is_exact else bond)
     # Truncation drops whole strings, and a descent finds them again only from some noise.
     noise = _LEAST_NOISE if is_exact else 0.15 / bond**0.5
-    return point + noise * random.standard_normal(len(point))
+    return np.asarray(point + noise * random.standard_normal(len(point)))
 
 
 def spectral(
