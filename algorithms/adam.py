@@ -14,9 +14,14 @@ _RUN = 20  # steps, over which the loss is watched
 
 
 class Adam:
-    """`arrays` are copies of the given ones, which each step changes in place."""
+    """`arrays` are copies of the given ones, which each step changes in place.
 
-    def __init__(self, arrays: Sequence[tg.Array], rates: Sequence[Any], steps: int) -> None:
+    With a `decay`, each step also draws them towards the given ones, by that times its rate.
+    """
+
+    def __init__(
+        self, arrays: Sequence[tg.Array], rates: Sequence[Any], steps: int, decay: float = 0.0
+    ) -> None:
         self.backend, self.steps, self.taken = tg.backend_of(arrays[0]), steps, 0
         shapes = [tuple(array.shape) for array in arrays]
         self.flat = self._joined(arrays)  # so that a step is a few operations, however many arrays
@@ -27,6 +32,7 @@ class Adam:
             np.concatenate(each).astype(self.backend.dtype(self.flat))
         )
         self.mean, self.square = self.flat * 0, self.flat * 0
+        self.decay, self._start = decay, self.flat + 0
         self.loss = math.inf
         """The least mean loss of a run of steps."""
         self._length = 0.0  # of a usual gradient
@@ -78,6 +84,9 @@ class Adam:
         change *= self.rates
         change *= rate
         self.flat -= change
+        if self.decay:
+            pull = self.rates * (self.decay * rate)
+            self.flat -= (self.flat - self._start) * (pull / (pull + 1))
 
     def _joined(self, arrays: Sequence[tg.Array]) -> tg.Array:
         return self.backend.xp.concatenate([array.reshape(-1) for array in arrays])

@@ -8,7 +8,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.adam import Adam
-from tngraph.algorithms.supervised.losses import Loss
+from tngraph.algorithms.supervised.losses import Objective
 from tngraph.algorithms.supervised.weights import LABEL
 
 _BATCH, _RATE = 128, 0.1
@@ -17,18 +17,19 @@ _BATCH, _RATE = 128, 0.1
 def epochs(
     tree: tg.Tree,
     encode: Callable[[np.ndarray], np.ndarray],
-    targets: np.ndarray,
-    loss: Loss,
+    objective: Objective,
     count: int,
+    alpha: float,
     dropout: float,
     random: np.random.Generator,
 ) -> Iterator[tuple[tg.Tree, float]]:
     """After each pass over the samples, the tree and its mean loss on the way.
 
-    `encode` gives the vectors of the samples with these numbers.
+    `encode` gives the vectors of the samples with these numbers. `alpha` pulls the tensors back
+    towards their start.
     """
     tree = tree.rooted(tree.above[LABEL])
-    backend, samples = tree.backend, targets.shape[1]
+    backend, samples = tree.backend, objective.targets.shape[1]
     size = min(_BATCH, max(samples // 8, 1))
     batches, some = samples // size, encode(random.permutation(samples)[:1000])
     # Adam treats each entry alone, so it is given features that are uncorrelated.
@@ -39,7 +40,10 @@ def epochs(
         [*tree.tensors, *(leaf.to(backend) for leaf in leaves)], (LABEL, tg.SAMPLE)
     )
     program = network.plan(runs=min(count * batches, 300)).compile(tree.dtype, backend)
-    adam = Adam([tensor.data for tensor in tree.tensors], _rates(tree, powers), count * batches)
+    arrays, decay = [tensor.data for tensor in tree.tensors], alpha / objective.total
+    adam = Adam(arrays, _rates(tree, powers), count * batches, decay)
+    if objective.weights is not None:
+        objective = objective._replace(weights=objective.weights / objective.weights.mean())
     cores, unit = range(len(tree.tensors)), 2.0**tree.exponent
     # Each batch takes a window of one mask, in its own order of samples.
     mask = (random.random((*powers.shape, 8 * size)) >= dropout) / (1 - dropout)
@@ -51,10 +55,10 @@ def epochs(
             vectors, offset = turn @ encode(rows), random.integers(7 * size)
             if dropout:
                 vectors *= mask[..., offset : offset + size]
-            arrays = (*adam.arrays, *backend.from_host(vectors))
+            arrays = [*adam.arrays, *backend.from_host(vectors)]
             with np.errstate(all="ignore"):  # Adam steps back from an overflow
                 scores = program(*arrays) * unit
-                at = loss(scores, backend.from_host(targets[:, rows]))
+                at = objective.at(rows).to(backend, tree.dtype).loss(scores)
                 total += (value := at.value() / size)
                 # A product of many factors has outliers, which must not steer a whole batch.
                 cotangent = at.gradient / (backend.xp.amax(abs(scores), 0) / 20).clip(1, None)

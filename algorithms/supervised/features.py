@@ -6,28 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 import tngraph as tg
-from tngraph.algorithms.estimator import Estimator
 from tngraph.algorithms.magnitudes import binary_scale, column_means
+from tngraph.algorithms.supervised.feature_map import SURVEYED_ROWS, Features
+from tngraph.algorithms.supervised.hats import Hats, OneHot, with_constant
 
-_SURVEYED_ROWS, _OUTLYING = 5000, 0.002
-_MOST_CATEGORIES, _WIDEST_ANGLE = 256, 1.1
-
-
-class Features(Estimator):
-    """After `fit(X)`, calling it on (n, columns) rows gives an array of (sites, size, n)."""
-
-    def fit(self, X: np.ndarray, y: Any = None) -> Self:
-        self.n_features_in_ = X.shape[1]
-        return self
-
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
-        raise NotImplementedError
-
-    def grid(self) -> tuple[int, int] | None:
-        """The rows and columns of the sites, if they lie in an image."""
-        return None
+_OUTLYING, _WIDEST_ANGLE = 0.002, 1.1
 
 
 class _Scaled(Features):
@@ -38,10 +24,10 @@ class _Scaled(Features):
 
     spread: float
 
-    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+    def fit(self, X: np.ndarray, y: tg.Array = None) -> Self:
         if not 0 < self.spread < math.inf:
             raise ValueError(f"spread must be a number above 0, not {self.spread!r}")
-        rows = X[:: len(X) // _SURVEYED_ROWS + 1].astype(float)
+        rows = X[:: len(X) // SURVEYED_ROWS + 1].astype(float)
         low, high = np.quantile(rows, [_OUTLYING, 1 - _OUTLYING], axis=0)
         span = np.where(high > low, high - low, X.max(0).astype(float) - X.min(0))
         self.limits_ = np.array([low - span, high + span])
@@ -52,7 +38,7 @@ class _Scaled(Features):
         self.scale_: np.ndarray = units * math.sqrt(self.spread / max(variance, 1e-3))
         return self
 
-    def _scaled(self, X: np.ndarray, dtype: Any) -> np.ndarray:
+    def _scaled(self, X: np.ndarray, dtype: DTypeLike) -> np.ndarray:
         """With a row for each column of X."""
         exact = np.result_type(X.dtype, dtype)
         bounds = (self.limits_ - self.centre_).astype(exact)
@@ -79,7 +65,7 @@ class Cosine(_Scaled):
     dimension: int | None = None
     spread: float = 2.0
 
-    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+    def fit(self, X: np.ndarray, y: tg.Array = None) -> Self:
         """The training range must stay short of a right angle, where its two ends would meet."""
         low, high = super().fit(X).limits_
         reach = abs(np.array([2 * low + high, low + 2 * high]) / 3 - self.centre_).max(0)
@@ -87,7 +73,7 @@ class Cosine(_Scaled):
         self.scale_ = self.scale_ / np.maximum(reach * self.scale_ / widest, 1)
         return self
 
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+    def __call__(self, X: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
         top = _dimension(self.dimension, X.shape[1]) - 1
         angles = (self._scaled(X, dtype) / math.sqrt(top)).clip(-math.pi / 2, math.pi / 2)
         cos, sin = np.cos(angles), np.sin(angles)
@@ -104,40 +90,12 @@ class Polynomial(_Scaled):
     dimension: int | None = None
     spread: float = 2.0
 
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+    def __call__(self, X: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
         scaled = self._scaled(X, dtype)
         vectors = np.ones((len(scaled), _dimension(self.dimension, X.shape[1]), len(X)), dtype)
         for power in range(1, vectors.shape[1]):
             np.multiply(vectors[:, power - 1], scaled / math.sqrt(power), vectors[:, power])
         return vectors
-
-
-@dataclass(eq=False, repr=False)
-class OneHot(Features):
-    """The basis encoding: a direction for each value of a column, beside a constant one.
-
-    A value that `fit` never saw has the constant alone.
-    """
-
-    spread: float = 2.0
-
-    def fit(self, X: np.ndarray, y: Any = None) -> Self:
-        seen = [np.unique(column) for column in X.T]
-        if (most := max(map(len, seen))) > _MOST_CATEGORIES:
-            column = np.argmax(list(map(len, seen)))
-            raise ValueError(f"column {column} has {most:,} values; at most {_MOST_CATEGORIES}")
-        self.values_ = np.full((len(seen), most, 1), np.nan)
-        for own, values in zip(self.values_, seen, strict=True):
-            own[: len(values), 0] = values
-        self.shares_ = (self.values_ == X[:_SURVEYED_ROWS].T[:, None]).mean(2, keepdims=True)
-        return self
-
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
-        hot = self.values_ == X.T[:, None]
-        scale = math.sqrt(self.spread / max((self.shares_ * (1 - self.shares_)).sum(), 1))
-        return _with_constant(
-            ((hot - self.shares_) * hot.any(1, keepdims=True) * scale).astype(dtype)
-        )
 
 
 @dataclass(eq=False, repr=False)
@@ -147,8 +105,8 @@ class Stacked(_Scaled):
     copies: int = 2
     spread: float = 2.0
 
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
-        vectors = _with_constant(self._scaled(X, dtype)[None] / math.sqrt(self.copies))
+    def __call__(self, X: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
+        vectors = with_constant(self._scaled(X, dtype)[None] / math.sqrt(self.copies))
         return np.broadcast_to(vectors, (self.copies, *vectors.shape[1:]))
 
 
@@ -162,7 +120,7 @@ class Amplitude(Features):
     max_bond: int | None = None
     copies: int = 1
 
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+    def __call__(self, X: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
         vectors = compressed(_near_one(X).astype(dtype), self.max_bond).T.copy()
         return np.broadcast_to(vectors, (self.copies, *vectors.shape))
 
@@ -183,7 +141,7 @@ class Patches(_Scaled):
     def grid(self) -> tuple[int, int]:
         return -(-self.shape[0] // self.side), -(-self.shape[1] // self.side)
 
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+    def __call__(self, X: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
         if X.shape[1] != math.prod(self.shape):
             raise ValueError(f"an image of {self.shape} does not have {X.shape[1]} pixels")
         (rows, columns), side, count = self.grid(), self.side, len(X)
@@ -204,7 +162,7 @@ class Custom(Features):
 
     function: Callable[[np.ndarray], Any] | None = None
 
-    def __call__(self, X: np.ndarray, dtype: Any = float) -> np.ndarray:
+    def __call__(self, X: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
         vectors = np.asarray(self.function(X) if self.function else None, dtype)
         if vectors.ndim != 3 or len(vectors) != len(X) or not np.isfinite(vectors).all():
             raise ValueError(
@@ -212,10 +170,6 @@ class Custom(Features):
                 f"it gave the shape {vectors.shape}"
             )
         return vectors.transpose(1, 2, 0).copy()
-
-
-def _with_constant(vectors: np.ndarray) -> np.ndarray:
-    return np.concatenate([np.ones_like(vectors[:, :1]), vectors], 1)
 
 
 def _near_one(rows: np.ndarray) -> np.ndarray:
@@ -242,7 +196,8 @@ def compressed(rows: np.ndarray, max_bond: int | None) -> np.ndarray:
     return np.asarray(rest / np.where(norms > 0, norms, 1))
 
 
-NAMED: dict[str, Any] = {
+NAMED: dict[str, type[Features]] = {
+    "hats": Hats,
     "cosine": Cosine,
     "polynomial": Polynomial,
     "one-hot": OneHot,

@@ -1,16 +1,19 @@
 """The tree of weights: how it starts, and the scores that it gives."""
 
 import math
+from collections.abc import Iterator
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.supervised.feature_map import Features
 
 LABEL = "label"
 """The site whose values are the classes or outputs."""
 _NOISE, _LN2 = 0.3, math.log(2)
+_CHUNK_ENTRIES, _CHUNK_ROWS = 2**23, 4096
 
 
 def start(
@@ -69,9 +72,21 @@ def _directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return constants[..., 0], variations / math.sqrt(max(variance, 1e-12))
 
 
-def scores(tree: tg.Tree, vectors: np.ndarray) -> np.ndarray:
-    """Of (outputs, samples), from vectors of (sites, size, samples)."""
-    given, tree = tree.backend.from_host(vectors), tree.rooted(tree.above[LABEL])
+def chunks(tree: tg.Tree, rows: int) -> Iterator[slice]:
+    """Runs of rows whose vectors take little memory."""
+    step = max(min(_CHUNK_ENTRIES // sum(tree.dims.values()), _CHUNK_ROWS), 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def scores(tree: tg.Tree, features: Features, rows: np.ndarray) -> np.ndarray:
+    """Of (outputs, samples), from the rows as the features have read them."""
+    tree = tree.rooted(tree.above[LABEL])
+    parts = (features.vectors(rows[part], tree.dtype) for part in chunks(tree, len(rows)))
+    return np.concatenate([_overlaps(tree, vectors) for vectors in parts], 1)
+
+
+def _overlaps(tree: tg.Tree, vectors: np.ndarray) -> np.ndarray:
+    given = tree.backend.from_host(vectors)
     messages = tg.sample_messages(tree, given.__getitem__, vectors.shape[2], LABEL)
     found, logs = tg.fold(tree, messages.leaf, messages.combine)
     logs = (logs if isinstance(logs, float) else tree.backend.to_host(logs)) + tree.exponent * _LN2

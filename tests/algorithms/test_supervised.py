@@ -19,7 +19,10 @@ def accuracy(model, data):
     return model.fit(data[0], data[2]).score(data[1], data[3])
 
 
-@parametrize_with_checks([Classifier(4, max_sweeps=3), Regressor(4, max_sweeps=3)])
+FULL_CORES = [Classifier(4, max_sweeps=3), Regressor(4, max_sweeps=3)]
+
+
+@parametrize_with_checks([Classifier(), Regressor(), OverlapClassifier(), *FULL_CORES])
 def test_scikit_learn(estimator, check):
     check(estimator)
 
