@@ -12,6 +12,7 @@ from tngraph.algorithms.supervised.losses import Objective
 from tngraph.algorithms.supervised.weights import LABEL
 
 _BATCH, _RATE = 128, 0.1
+_DROPOUT, _MANY_SITES = 0.1, 100
 
 
 def epochs(
@@ -20,13 +21,14 @@ def epochs(
     objective: Objective,
     count: int,
     alpha: float,
-    dropout: float,
+    dropout: float | None,
     random: np.random.Generator,
 ) -> Iterator[tuple[tg.Tree, float]]:
     """After each pass over the samples, the tree and its mean loss on the way.
 
     `encode` gives the vectors of the samples with these numbers. `alpha` pulls the tensors back
-    towards their start.
+    towards their start. Without a `dropout`, a classifier of many sites has some after its first
+    pass, in which it cannot overfit.
     """
     tree = tree.rooted(tree.above[LABEL])
     backend, samples = tree.backend, objective.targets.shape[1]
@@ -46,6 +48,9 @@ def epochs(
         objective = objective._replace(weights=objective.weights / objective.weights.mean())
     cores, unit = range(len(tree.tensors)), 2.0**tree.exponent
     # Each batch takes a window of one mask, in its own order of samples.
+    hides = bool(dropout)
+    if dropout is None:
+        dropout = _DROPOUT if objective.heads and len(some) >= _MANY_SITES else 0.0
     mask = (random.random((*powers.shape, 8 * size)) >= dropout) / (1 - dropout)
     mask = mask.astype(tree.dtype)
     mask[:, -1] = 1  # the constant
@@ -53,7 +58,7 @@ def epochs(
         total = 0.0
         for rows in random.permutation(samples)[: batches * size].reshape(batches, size):
             vectors, offset = turn @ encode(rows), random.integers(7 * size)
-            if dropout:
+            if hides:
                 vectors *= mask[..., offset : offset + size]
             arrays = [*adam.arrays, *backend.from_host(vectors)]
             with np.errstate(all="ignore"):  # Adam steps back from an overflow
@@ -63,6 +68,7 @@ def epochs(
                 # A product of many factors has outliers, which must not steer a whole batch.
                 cotangent = at.gradient / (backend.xp.amax(abs(scores), 0) / 20).clip(1, None)
                 adam.step(program.gradients(*arrays, cotangent=cotangent, of=cores), value)
+        hides = bool(dropout)
         found = tree.with_arrays(adam.result(), tree.exponent)
         yield _turned(found, turn), total / batches if math.isfinite(total) else adam.loss
 

@@ -17,6 +17,7 @@ from tngraph.algorithms.supervised.training import FEW_ROWS, Progress, Solver, T
 MANY_ROWS = 5000
 """From which descent is the better for its time, and sweeps lose little by holding rows out."""
 _MAX_BOND, _TOL, _PATIENCE = 20, 1e-2, 2
+_TIE = 0.03  # of what a model gains over scores of zero
 _SURVEYED_ROWS = 600
 _FEW_COLUMNS = 128  # past which a survey of a large table says little about its best spread
 _LARGEST_FEATURE = 1e150  # whose square is in range
@@ -75,7 +76,7 @@ class FullCores:
                 objective,
                 task.settings.max_sweeps,
                 self.alpha or 0.0,
-                task.settings.dropout or 0.0,
+                task.settings.dropout,
                 task.random,
             )
         return self._watched(tree, passes, objective)
@@ -98,9 +99,14 @@ class FullCores:
                 best.see(value, tree.to(dtype=float), math.inf)
             else:
                 scores = weights.scores(tree, self.features, self.task.rows[self.held_out.rows])
-                found = self.task.objective_of(self.held_out).calibrated(scores)
+                judged = self.task.objective_of(self.held_out)
+                found = judged.calibrated(scores)
+                gain = judged.loss(0 * scores).value() / judged.total - found.loss
                 figures["validation_loss"] = found.loss
-                best.see(found.loss, tree.to(dtype=float) * found.scale)
+                # Held-out losses are noisy, and a later model of descent has settled more.
+                tie = 0.0 if self.sweeps else min(_TIE * max(gain, 0), found.loss / 2)
+                is_excused = settings.tol is None and found.loss < best.loss + tie and tie > 0
+                best.see(found.loss, tree.to(dtype=float) * found.scale, tie, float(not is_excused))
             yield Progress(name, best.model, figures, best.stalls >= patience, best.loss)
 
     def _ridge(self, features: Features) -> tuple[float, float]:

@@ -17,7 +17,7 @@ Model = tg.Tree | Ensemble
 MAX_SWEEPS = 20
 FEW_ROWS = 20
 """Under which a solver of one model holds none out, unless it is told to."""
-_HELD_OUT, _MOST_HELD_OUT = 0.1, 2000
+_HELD_OUT, _MOST_HELD_OUT = 0.1, 1000
 _ALL_BUT_EXACT = 1e-4  # a loss, beside the targets' variance
 
 
