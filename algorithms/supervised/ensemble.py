@@ -114,6 +114,10 @@ class Ensemble(Saved):
         """Without what is cached."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle's arrays may come back read-only, which the loops do not take."""
+        return self._fields()
+
 
 def terms_of(
     table: np.ndarray, readout: np.ndarray, bias: np.ndarray, sums: int, starts: np.ndarray

@@ -19,8 +19,10 @@ def targets(estimator: BaseEstimator, y: tg.Array) -> np.ndarray:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None")
-    if reading.is_pandas(y) and (missing := np.asarray(y.isna())).any():
-        raise ValueError(f"y is NaN or missing in {missing.sum():,} places: drop those rows")
+    if reading.is_pandas(y):
+        if missing := np.asarray(y.isna()).sum():
+            raise ValueError(f"y is NaN or missing in {missing:,} places: drop those rows")
+        y = np.asarray(y)  # or nullable integers and booleans would become floats
     y = y.toarray() if issparse(y) else y
     return check_array(y, dtype=None, ensure_2d=False, input_name="y")  # type: ignore[no-any-return]
 

@@ -21,9 +21,12 @@ def classes(given: list[np.ndarray]) -> list[np.ndarray]:
             distinct = set(column.tolist())
             if None in distinct:
                 raise ValueError("y has missing labels: drop those rows")
-            column = np.array(list(distinct), object)
-            is_text = all(isinstance(label, str) for label in distinct)
-            check_classification_targets(column[:2] if is_text else np.array(list(distinct))[:20])
+            texts = sum(isinstance(label, str) for label in distinct)
+            if 0 < texts < len(distinct):
+                raise ValueError("y mixes strings with other labels: make them all strings")
+            column = np.array(list(distinct), object if texts else None)
+            if not texts:
+                check_classification_targets(column)
         else:
             check_classification_targets(column)
         own = np.unique(column)

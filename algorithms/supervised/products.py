@@ -31,6 +31,7 @@ _FIRST_SWEEP, _GROWTH = 0.3, 1.4  # a small table may need less than a whole swe
 _TOL, _COOLING, _MOST_SHRINKAGE = 1e-3, 0.6, 0.7
 _DROPOUT = 0.2  # for pure noise; it falls with the loss, so that an exact fit has none
 _TRUST = 0.15  # the power of a stage's held-out likelihood, which chose the stage's best too
+_LEAST_LOSS = 1e-3  # beside a constant's: less counts as that much, so that an exact fit ends too
 _MASKS = 4096
 
 
@@ -158,7 +159,8 @@ class _Fit:
                 given = self.folds.samples, draws, self.scheduler.prior, schedule
                 trained += lookups.descend(terms, means[at], momenta[at], *given, 2 / steps)
             found = self.folds.judge(means)
-            stalls = 0 if found.loss < least * (1 - tol) else stalls + 1
+            needed = tol * max(found.loss, _LEAST_LOSS * self.folds.base_loss, 1e-30)
+            stalls = 0 if found.loss <= least - needed else stalls + 1
             cooling *= _COOLING if stalls else 1
             if found.loss < least:
                 least = found.loss

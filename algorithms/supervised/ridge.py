@@ -1,6 +1,7 @@
 """Ridge regression on the numeric columns, from which the solver of products starts.
 
-Gradient steps would take long to find a difference of columns that are nearly equal.
+Gradient steps would take long to find a difference of columns that are nearly equal, or a few
+columns among thousands.
 """
 
 from collections.abc import Sequence
@@ -13,7 +14,8 @@ from tngraph.algorithms.supervised.priors import line_of
 from tngraph.algorithms.supervised.training import Task
 
 _PENALTIES = np.geomspace(1e-7, 30, 18)
-_ENOUGH_ROWS, _ROWS_PER_COLUMN, _MOST_COLUMNS = 3000, 20, 1000
+_ENOUGH_ROWS, _ROWS_PER_COLUMN, _MOST_ENTRIES = 3000, 20, 2**24
+_SCREENED, _MOST_COLUMNS = (4, 16, 64, 256), 1000
 
 
 def ridge_tables(
@@ -21,12 +23,13 @@ def ridge_tables(
 ) -> list[np.ndarray]:
     """For each split, the look-ups of a linear fit to these contrasts of the targets.
 
-    The penalty is the best on the held-out rows, of those over `least`.
+    The held-out rows choose the penalty, over `least`, and how many of the columns to take, in the
+    order of their correlation with the targets.
     """
     lines = [line_of(axis) for axis in axes]
     line, sizes = np.concatenate(lines), list(map(len, lines))
     numeric = np.flatnonzero([own.any() for own in lines])
-    if not 0 < len(numeric) <= _MOST_COLUMNS:
+    if not len(numeric):
         return [np.zeros((len(line), contrasts.shape[1])) for _ in splits]
     starts, rises = np.cumsum([0, *sizes])[numeric], np.append(np.diff(line), 0)
     everyone = task.objective_of(task.observations)
@@ -35,25 +38,39 @@ def ridge_tables(
     def problem(some: Observations, most: int) -> tuple[np.ndarray, np.ndarray]:
         """Columns and targets, with each row times the root of its share of the weight."""
         chosen = task.random.permutation(len(some.rows))[:most]
-        objective = task.objective_of(Observations._make(part[chosen] for part in some))
-        places = task.rows[some.rows[chosen]][:, numeric]
+        rows, weights = some.rows[chosen], task.weights_of(some)[chosen]
+        places = task.rows[rows][:, numeric]
         states = places.astype(np.intp)
         parts = places - states
         states += starts
-        weights = np.ones(len(chosen)) if objective.weights is None else objective.weights
         roots = np.sqrt(weights / max(weights.sum(), 1e-300))[:, None]
         columns = line.take(states) + parts * rises.take(states)
-        return roots * columns, roots * ((objective.targets.T - mean) @ contrasts)
+        return roots * columns, roots * ((task.objective.targets[:, rows].T - mean) @ contrasts)
 
-    most = max(_ENOUGH_ROWS, _ROWS_PER_COLUMN * len(numeric))
-    paths, errors = [], np.zeros(len(_PENALTIES))
+    most = max(_ENOUGH_ROWS, min(_ROWS_PER_COLUMN * len(numeric), _MOST_ENTRIES // len(numeric)))
+    paths, errors = [], []
     for training, held_out in splits:
-        columns, targets = problem(training, most)
-        values, vectors = np.linalg.eigh(columns.T @ columns)
-        along = vectors.T @ (columns.T @ targets)
-        paths.append(vectors @ (along / (values[:, None] + least + _PENALTIES[:, None, None])))
+        paths.append(_path(*problem(training, most), least))
         columns, targets = problem(held_out, _ENOUGH_ROWS // 2)
-        errors += ((columns @ paths[-1] - targets) ** 2).sum((1, 2))
+        found = np.tensordot(columns, paths[-1], (1, 1))
+        errors.append(((found - targets[:, None]) ** 2).sum((0, 2)))
+    best = np.sum(errors, 0).argmin()
     slopes = np.zeros((len(splits), len(axes), contrasts.shape[1]))
-    slopes[:, numeric] = np.array(paths)[:, errors.argmin()]
+    slopes[:, numeric] = [path[best] for path in paths]
     return list(slopes.repeat(sizes, 1) * line[:, None])
+
+
+def _path(columns: np.ndarray, targets: np.ndarray, least: float) -> np.ndarray:
+    """Of (settings, columns, targets): the slopes for each number of columns and each penalty."""
+    products, count = columns.T @ targets, columns.shape[1]
+    order = np.argsort(-(products**2).sum(1), kind="stable")[:_MOST_COLUMNS]
+    ordered = columns[:, order]
+    gram = ordered.T @ ordered
+    sizes = [len(order), *(size for size in _SCREENED if size < count / 4)]
+    slopes = np.zeros((len(sizes), len(_PENALTIES), *products.shape))
+    for own, size in zip(slopes, sizes, strict=True):
+        values, vectors = np.linalg.eigh(gram[:size, :size])
+        along = vectors.T @ products[order[:size]]
+        shrunk = along / (values[:, None] + least + _PENALTIES[:, None, None])
+        own[:, order[:size]] = vectors @ shrunk
+    return slopes.reshape(-1, *products.shape)
