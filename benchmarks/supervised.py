@@ -155,7 +155,7 @@ def _tensorkrowch(batch, steps, problem, limit):
 def _other_images():
     """To warm up on: few pixels, rows enough for descent, and labels that one pass learns."""
     labels = np.arange(6000) % 3
-    rows = np.random.default_rng(0).integers(50, size=(6000, 7)) + 100 * labels[:, None]
+    rows = np.random.default_rng(0).integers(50, size=(6000, 49)) + 100 * labels[:, None]
     return rows.astype(np.uint8), labels, rows[:99].astype(np.uint8), labels[:99]
 
 

@@ -97,11 +97,12 @@ class Ensemble(Saved):
         legs: list[Any] = [*(tg.Bond() for _ in starts[1:]), LABEL]
         tensors = []
         for site, (first, stop) in enumerate(pairwise(starts)):
-            found = converters[site, :, : stop - first - 1] @ table[first : stop - 1, terms]
-            core = np.zeros((len(found), bond, bond))
+            size = stop - first  # the rest of the site is padding, whose pages stay untouched
+            found = converters[site, :size, : size - 1] @ table[first : stop - 1, terms]
+            core = np.zeros((converters.shape[1], bond, bond))
             core[0] = np.eye(bond)
-            core[:, 0, 1:] = found
-            core[:, each, each] += couplings[:, terms] * found
+            core[:size, 0, 1:] = found
+            core[:size, each, each] += couplings[:, terms] * found
             if legs[site + 1] == LABEL:
                 core = core @ closing
             if site:

@@ -13,6 +13,10 @@ from tngraph.algorithms.magnitudes import binary_scale, column_means
 from tngraph.algorithms.supervised.feature_map import SURVEYED_ROWS, Features
 from tngraph.algorithms.supervised.hats import Hats, OneHot, with_constant
 
+__all__ = [
+    "Amplitude", "Cosine", "Custom", "Features", "Hats", "OneHot", "Patches", "Polynomial",
+    "Stacked", "compressed",
+]  # fmt: skip
 _OUTLYING, _WIDEST_ANGLE = 0.002, 1.1
 
 

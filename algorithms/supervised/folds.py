@@ -48,6 +48,15 @@ class Folds:
         folds = everyone.folds(count, random)
         return [next(folds) for _ in range(members)]
 
+    def errors(self, members: Sequence[lookups.Terms]) -> tuple[np.ndarray, np.ndarray]:
+        """The places of some rows, and the loss's gradient there for the members' mean scores."""
+        observations = self.task.observations
+        chosen = self.task.random.permutation(len(observations.rows))[:_ENOUGH_HELD_OUT]
+        some = Observations._make(part[chosen] for part in observations)
+        places = self.task.rows[some.rows]
+        scores = np.mean([lookups.evaluate(terms, places) for terms in members], 0, float)
+        return places, self.task.objective_of(some).loss(scores.T).gradient
+
     def judge(self, members: Sequence[lookups.Terms]) -> Calibration:
         """Each on its own held-out rows. Without those, on all the rows, and as it is."""
         parts = map(lookups.evaluate, members, self._places)

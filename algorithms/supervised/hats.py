@@ -81,7 +81,7 @@ class Tabular(Features):
         overlap with that state's vector is the value."""
         shares = self.shares
         own = np.eye(shares.shape[1]) / self.scale
-        return np.array([[mean, *own] for mean in shares])
+        return np.stack([np.vstack([mean, own]) for mean in shares])
 
     def _most_knots(self, rows: float) -> int:
         return _FEWEST_KNOTS

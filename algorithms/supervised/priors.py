@@ -6,12 +6,14 @@ from tngraph.algorithms.supervised.axes import Axis
 from tngraph.linalg import lookups
 
 _FARTHEST = 3.0  # deviations, past which the prior's line is flat, so that products stay tame
+_RARE_ROWS = 10  # with which a state's own value has half of its variance
 _KNOT_VARIANCE = 0.3  # of a knot's own value, beside 1 for a category's
 
 
-def prior_of(axes: list[Axis]) -> lookups.Prior:
+def prior_of(axes: list[Axis], rows: float) -> lookups.Prior:
+    """`rows` is the weight of the training rows."""
     knots = np.array([len(axis.knots) for axis in axes], np.int64)
-    parts = zip(*map(_parts, axes), strict=True)
+    parts = zip(*(_parts(axis, rows) for axis in axes), strict=True)
     return lookups.Prior._make([knots, *(np.concatenate(own, dtype=np.float32) for own in parts)])
 
 
@@ -24,7 +26,7 @@ def line_of(axis: Axis) -> np.ndarray:
     return line
 
 
-def _parts(axis: Axis) -> tuple[np.ndarray, ...]:
+def _parts(axis: Axis, rows: float) -> tuple[np.ndarray, ...]:
     """The fields of a `Prior` that have a number for each state, in their order."""
     count, shares = len(axis.knots), np.append(axis.shares, 0)
     line, strides, tails, own = np.zeros((4, len(shares)))
@@ -39,7 +41,8 @@ def _parts(axis: Axis) -> tuple[np.ndarray, ...]:
         # What few rows have gets small gradients, and would otherwise be learned last.
         strides /= tails * (1 - tails) + 0.005
         strides /= max((strides * tails * (1 - tails)).sum(), 1e-3)
-    own /= shares * axis.unknown + 0.01
+    # But what only a row or two have must not be fitted to them.
+    own *= shares / (shares + _RARE_ROWS / rows) / (shares * axis.unknown + 0.01)
     return line, strides, tails, own, shares
 
 

@@ -25,12 +25,12 @@ from tngraph.linalg import lookups
 
 _MEMBERS, _FEWEST_EACH = 4, 8
 _PRODUCTS, _PRODUCTS_PER_SUM, _MOST_PRODUCTS = 24, 5, 48  # of a member, before padding
-_BATCHES, _STEPS = (8, 128), (60, 600)  # the least and the most: rows of a step, steps of a sweep
+_BATCHES, _STEPS = (8, 128), (100, 600)  # the least and the most: rows of a step, steps of a sweep
 _FEWEST_BATCHES = 16
 _FIRST_SWEEP, _GROWTH = 0.3, 1.4  # a small table may need less than a whole sweep
 _TOL, _COOLING, _MOST_SHRINKAGE = 1e-3, 0.6, 0.7
 _DROPOUT = 0.2  # for pure noise; it falls with the loss, so that an exact fit has none
-_TRUST = 0.15  # the power of a stage's held-out likelihood, which chose the stage's best too
+_TRUST = 0.1  # the power of a stage's held-out likelihood, which chose the stage's best too
 _LEAST_LOSS = 1e-3  # beside a constant's: less counts as that much, so that an exact fit ends too
 _MASKS = 4096
 
@@ -70,7 +70,8 @@ def solve(task: Task, start: Ensemble | None) -> Solver:
     yield Progress("products", fit.model(), {})
     members = fit.best.model.members()
     if not fit.best.model.products:
-        members = fit.scheduler.with_products(members, products, fit.unexplained)
+        fit.scheduler.rank_columns(members, fit.unexplained, *fit.folds.errors(members))
+        members = fit.scheduler.with_products(members, products)
     for figures, converged in fit.sweeps(members, _MULTIPLICATIVE):
         model = fit.model()
         yield Progress("products", model, figures | {"bond": model.max_bond}, converged, fit.loss)
@@ -99,8 +100,7 @@ class _Fit:
         rows = int(min(observations.counts.sum(), 4 * len(observations.rows)))
         self.batch = int(np.clip(rows // _FEWEST_BATCHES, *_BATCHES))
         self.steps = int(np.clip(rows // self.batch, *_STEPS))
-        is_softmax = bool(task.objective.heads)
-        self.scheduler = Scheduler(self.axes, self.contrasts, is_softmax, self.random)
+        self.scheduler = Scheduler(self.axes, self.contrasts, self.folds.everyone, self.random)
         self.candidates: list[_Candidate] = []
         """The best of each stage so far."""
 
@@ -147,7 +147,7 @@ class _Fit:
             length = self.steps if stage.has_products else min(self.steps, _STEPS[1] // 2) / 2
             steps = max(int(length * min(_FIRST_SWEEP * _GROWTH ** min(number, 9), 1)), 10)
             if stage.has_products:
-                rates = self.scheduler.of_products(means, self.unexplained if not number else None)
+                rates = self.scheduler.of_products(means, not number)
             else:
                 rates = self.scheduler.of_sums(means, stage.has_curves, not number)
             trained = 0.0

@@ -8,8 +8,10 @@ import math
 
 import numpy as np
 
+from tngraph.algorithms.supervised import pairs
 from tngraph.algorithms.supervised.axes import Axis
 from tngraph.algorithms.supervised.ensemble import terms_of
+from tngraph.algorithms.supervised.losses import Objective
 from tngraph.algorithms.supervised.priors import prior_of
 from tngraph.linalg import lookups
 
@@ -19,7 +21,7 @@ _LOGIT = 2.5  # a usual size of a classifier's scores, where a regressor's is 1
 _SUMS_RATE, _LATER_SUMS_RATE, _PRODUCTS_RATE, _READOUT_RATE = 0.02, 0.01, 0.065, 0.01
 _BIAS_RATE = 0.02
 _FIRST_PRODUCTS, _FIRST_READOUT = 0.6, 0.5  # their sizes at the start
-_ROUGHNESS = 3.0  # the weight of the prior's walk beside its line, once there are products
+_ROUGHNESS = 4.0  # the weight of the prior's walk beside its line, once there are products
 # The least relevance of a column: to the sums, to new products, to all products, and to one.
 _SUMS_FLOOR, _FIRST_FLOOR, _PRODUCTS_FLOOR, _OWN_FLOOR = 0.05, 0.15, 0.1, 0.05
 _FEW_COLUMNS = 15  # past which the floors fall, or many columns of noise would outweigh the rest
@@ -28,19 +30,37 @@ _TELLING_GAIN = 0.05  # a share of the loss: an additive model that gains less r
 
 class Scheduler:
     def __init__(
-        self, axes: list[Axis], contrasts: np.ndarray, is_softmax: bool, random: np.random.Generator
+        self,
+        axes: list[Axis],
+        contrasts: np.ndarray,
+        everyone: Objective,
+        random: np.random.Generator,
     ) -> None:
-        self.prior, self.contrasts, self.random = prior_of(axes), contrasts, random
+        self.prior, self.contrasts, self.random = prior_of(axes, everyone.total), contrasts, random
         self.sizes = np.array([axis.unknown + 1 for axis in axes])
         self.starts = np.cumsum([0, *self.sizes], dtype=np.int64)
         self.sums, self.products = slice(contrasts.shape[1]), slice(contrasts.shape[1], None)
-        self.unit = _LOGIT if is_softmax else 1.0
+        self.unit = _LOGIT if everyone.heads else 1.0
         self.floor_scale = min(math.sqrt(_FEW_COLUMNS / len(axes)), 1)
+        self.ranking: np.ndarray | None = None
 
-    def with_products(self, members: Members, counts: list[int], unexplained: float) -> Members:
-        """Each with so many random products. `unexplained` is their loss, beside a constant's."""
+    def rank_columns(
+        self, members: Members, unexplained: float, places: np.ndarray, errors: np.ndarray
+    ) -> None:
+        """For new products: by their sizes in the additive members, and by those members' errors
+        at some places. `unexplained` is the members' loss, as a share of a constant's."""
+        trust = min((1 - unexplained) / _TELLING_GAIN, 1)
+        lines = self.prior.line.take(places.round().astype(np.intp) + self.starts[:-1])
+        paired = pairs.strengths(lines, errors)[:, None]
+        relevance = np.maximum(trust * self._relevance(members, self.sums), paired)
+        floor = max(1 - relevance.max(), _FIRST_FLOOR * self.floor_scale)
+        self.ranking = np.maximum(relevance, floor)
+
+    def with_products(self, members: Members, counts: list[int]) -> Members:
+        """Each with so many random products."""
+        assert self.ranking is not None
         sums, sizes = self.contrasts.shape[1], self.sizes
-        amplitudes = _FIRST_PRODUCTS * _unit(self._first_relevance(members, unexplained))
+        amplitudes = _FIRST_PRODUCTS * _unit(self.ranking)
         is_category = ((self.prior.knots == 0).repeat(sizes) & (self.prior.shares > 0))[:, None]
         shape, grown = (len(sizes), max(counts)), []
         for terms, count in zip(members, counts, strict=True):
@@ -65,15 +85,14 @@ class Scheduler:
         rates[:, :-1, self.sums] = _SUMS_RATE * self.unit * _unit(relevance)
         return rates
 
-    def of_products(self, members: Members, unexplained: float | None) -> np.ndarray:
-        """The same with products. If those are new, give `unexplained`."""
+    def of_products(self, members: Members, is_first: bool) -> np.ndarray:
+        """The same with products."""
         rates = self.of_sums(members, has_curves=True, is_first=False)
         rates *= _LATER_SUMS_RATE / _SUMS_RATE
-        if unexplained is None:
+        shared = self.ranking if is_first else None
+        if shared is None:
             shared = self._relevance(members, self.products)
             shared = np.maximum(shared, _PRODUCTS_FLOOR * self.floor_scale)
-        else:
-            shared = self._first_relevance(members, unexplained)
         for terms, own in zip(members, rates, strict=True):
             used = terms.readout[:, self.products].any(0)
             relevance = shared * np.maximum(
@@ -94,11 +113,6 @@ class Scheduler:
             walk[:] = own[self.prior.knots > 0] = 0
         decays = (1 / (1 + penalty * rates[:-1].astype(float))).astype(np.float32)
         return lookups.Schedule(line, walk, own, rates, decays, _BIAS_RATE * self.unit)
-
-    def _first_relevance(self, members: Members, unexplained: float) -> np.ndarray:
-        power = min((1 - unexplained) / _TELLING_GAIN, 1)
-        relevance = self._relevance(members, self.sums) ** power
-        return np.maximum(relevance, _FIRST_FLOOR * self.floor_scale)  # type: ignore[no-any-return]
 
     def _relevance(self, members: Members, terms: slice) -> np.ndarray:
         """Of (sites, 1): their sizes in these terms of all the members together."""

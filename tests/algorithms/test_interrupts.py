@@ -257,6 +257,8 @@ ITERATIVE = [
     (ta.Classifier(3, max_sweeps=3, early_stopping=True), LABELLED),
     (ta.Classifier(3, max_sweeps=2, solver="descent"), LABELLED),
     (ta.Regressor(3, max_sweeps=3), LABELLED),
+    (ta.Classifier(max_sweeps=3), LABELLED),
+    (ta.Regressor(features="one-hot", max_sweeps=3), [(X > 0, y) for X, y in LABELLED]),
     (ta.SpectralLearner(2, 10, max_sweeps=3), STRINGS),
     (ta.UniformBornMachine(2, max_sweeps=3), STRINGS),
     (ta.TreeLearner(2, max_sweeps=3), TREES),

@@ -13,7 +13,7 @@ Y = np.c_[X.sum(1), X[:, 0] * X[:, 1]]
 SCALES = [2.0**665, 2.0**-665, 2.0**1020]
 
 
-@pytest.mark.parametrize("solver", ["sweeps", "descent"])
+@pytest.mark.parametrize("solver", ["products", "sweeps", "descent"])
 @pytest.mark.parametrize("scale", SCALES)
 def test_targets(solver, scale):
     model = Regressor(4, solver=solver, max_sweeps=3)
@@ -40,6 +40,12 @@ def test_columns(solver, kind):
     expected = model.fit(X, Y).predict(X)
     for scale in SCALES:
         assert_close(model.fit(X * scale, Y).predict(X * scale), expected, 1e-4)
+
+
+@pytest.mark.parametrize("scale", SCALES[:2])
+def test_hats(scale):
+    expected = Regressor().fit(X, Y).predict(X)
+    assert_close(Regressor().fit(X * scale, Y).predict(X * scale), expected, 1e-4)
 
 
 @pytest.mark.parametrize("model", [Classifier(4, max_sweeps=2), OverlapClassifier()], ids=str)

@@ -1,5 +1,6 @@
 """Classifiers and regressors on tables as users have them, and each option under each solver."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,6 +180,33 @@ def test_it_finds_products_among_columns_of_noise(seed):
     X, y = make_friedman1(2500, 30, noise=1, random_state=seed)
     # No additive model passes 0.89.
     assert Regressor().fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.92
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_finds_a_pair_that_matters_only_together_among_many_columns(seed):
+    X = np.random.default_rng(seed).normal(size=(2000, 100))
+    y = X[:, 17] * X[:, 80] > 0
+    assert Classifier(max_sweeps=6).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.9
+
+
+def test_it_finds_two_columns_among_more_than_there_are_rows():
+    X = np.random.default_rng(0).normal(size=(300, 400))
+    y = 2 * X[:, 5] - X[:, 300]
+    assert Regressor(max_sweeps=1).fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.95
+
+
+def test_a_memory_mapped_pickle_predicts(tmp_path):
+    model = Regressor(max_sweeps=1).fit(TABLE, Y)
+    expected = model.predict(FRESH)
+    joblib.dump(model, tmp_path / "model")
+    assert_close(joblib.load(tmp_path / "model", mmap_mode="r").predict(FRESH), expected)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "boolean", "category", "object", "string"])
+def test_labels_of_any_dtype_come_back(dtype):
+    labels = TABLE["flag"].astype(dtype)
+    found = Classifier(max_sweeps=0).fit(TABLE, labels).predict(TABLE).tolist()
+    assert list(map(repr, found)) == list(map(repr, labels.tolist()))
 
 
 def test_california_as_read(shared):
