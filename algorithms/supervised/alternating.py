@@ -61,6 +61,10 @@ class Entries:
         """About the mean loss of a row, in the targets' units."""
         return self.error**2 * self.mean_square * self.dims[LABEL] / 2
 
+    def relative_error(self, loss: float) -> float:
+        """That goes with a row's mean loss."""
+        return math.sqrt(2 * loss / self.dims[LABEL] / (self.mean_square or 1.0))
+
     def random(self, shape: tg.Topology, bond: int, size: float) -> tg.Tree:
         """With entries of about that size, half of which is a constant."""
         noise = tg.Tree.random(self.dims, bond, shape, seed=self.generator)

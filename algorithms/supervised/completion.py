@@ -1,7 +1,7 @@
 """The solver that completes a tensor of low rank from some of its entries.
 
 Its bonds start wider than they need be, which removes most local minima. They are trimmed as the
-residual falls, and widened again if it stalls.
+residual falls, and widened again if it stalls. If that is futile, it starts afresh once.
 """
 
 import math
@@ -19,6 +19,7 @@ _FIRST_BOND, _SPARE, _MAX_BOND = 6, 3, 20
 _HELD_OUT, _TOL, _PATIENCE = 0.05, 0.05, 4
 _EXACT = 1e-14  # a loss, beside the targets' variance
 _NEAR, _NOISE_WIDTH, _MOST_TRIMMED = 0.1, 3.0, 0.03  # relative errors; the second, in residuals
+_OVERFITTED = 30  # times the residual: a held-out error that no real direction explains
 _MOST_SITES, _MOST_STORED = 16, 5e7
 
 
@@ -43,10 +44,10 @@ def solve(task: Task, start: tg.Tree | tg.Topology, offsets: np.ndarray) -> Solv
         entries.begin(entries.random(_with_label(start), bond, _NEAR), 1.0)
     best = tg.Plateau(entries.to_weights(entries.tree.compress(limit)[0]), tol)
     yield Progress("als", best.model.to(settings.backend), {})
-    trend, loss_when_widened = tg.Plateau(None, tol), math.inf
+    trend, loss_when_widened, near, futile = tg.Plateau(None, tol), math.inf, _NEAR, 0
     while True:
         entries.sweep(settings.alpha or 0.0)
-        model = entries.to_weights(_trimmed(entries, limit))
+        model = entries.to_weights(_trimmed(entries, limit, near, best.loss))
         scores = weights.scores(model, task.features, task.rows[judged.rows]) - offsets[:, None]
         loss = objective.loss(scores).value() / objective.total
         best.see(loss, model)
@@ -56,20 +57,28 @@ def solve(task: Task, start: tg.Tree | tg.Topology, offsets: np.ndarray) -> Solv
         converged = loss <= _EXACT
         if not converged and trend.see(entries.error**2, None) >= _PATIENCE:
             # It has met the noise, a local minimum, or too low a rank. Only the first lasts.
-            converged = not best.loss < (1 - tol) * loss_when_widened
+            futile = 0 if best.loss < (1 - tol) * loss_when_widened else futile + 1
+            converged = futile > 1
+            near = min(near, _NEAR * entries.error)  # or the new directions would be trimmed
             bond = min(bond + _SPARE, limit + _SPARE)
-            kept = entries.tree.compress(bond - _SPARE)[0]
-            fresh = entries.random(kept.topology, _SPARE, entries.error)
-            entries.begin(kept + fresh, entries.error)
+            shape, error = entries.tree.topology, entries.error
+            if futile:
+                entries.begin(entries.random(shape, min(bond, _FIRST_BOND + _SPARE), _NEAR), 1.0)
+            else:
+                kept = entries.tree.compress(bond - _SPARE)[0]
+                entries.begin(kept + entries.random(shape, _SPARE, error), error)
             trend, loss_when_widened = tg.Plateau(None, tol), best.loss
         yield Progress("als", best.model.to(settings.backend), figures, converged, best.loss)
 
 
-def _trimmed(entries: Entries, limit: int) -> tg.Tree:
-    """Without the directions that the residual hides. Near a fit, the sweeps drop those too."""
-    allowed = min(_NOISE_WIDTH * entries.error, _MOST_TRIMMED)
+def _trimmed(entries: Entries, limit: int, near: float, loss: float) -> tg.Tree:
+    """Without the directions that the errors hide. Under `near`, the sweeps drop those too."""
+    # Only the held-out `loss` shows a direction that lies between the known entries.
+    unseen = entries.relative_error(loss)
+    error = unseen if unseen > _OVERFITTED * entries.error else entries.error
+    allowed = min(_NOISE_WIDTH * error, _MOST_TRIMMED)
     trimmed, lost = entries.tree.compress(limit, allowed)
-    if entries.error < _NEAR and lost <= allowed and trimmed.parameters < entries.tree.parameters:
+    if entries.error < near and lost <= allowed and trimmed.parameters < entries.tree.parameters:
         entries.begin(trimmed, entries.error)
     return trimmed
 

@@ -367,6 +367,14 @@ def test_a_tensor_of_low_rank_is_completed(kind, seed, max_bond):
     assert model.converged_ and model.tree_.max_bond <= (max_bond or 20)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_weak_directions_of_a_positive_tensor_are_completed(seed):
+    random = np.random.default_rng(seed)
+    cores = [random.random((3 if at else 1, 8, 3 if at < 5 else 1)) for at in range(6)]
+    known = entries(tg.Tree.from_cores(cores).to_dense(), 12_000, seed)
+    assert completion_error(Regressor(features="one-hot"), *known, 8000) < 1e-4
+
+
 @pytest.mark.parametrize("topology", ["chain", "balanced"])
 def test_completion_of_several_outputs_with_a_mean(topology):
     points, values = entries(low_rank("cp", 0, 4, 7, 2), 2000, 0)
