@@ -32,7 +32,7 @@ _TELLING_CELLS = 5000  # held out; with fewer, the priors are cross-validated
 _TELLING_ROWS = 200  # held out; with fewer, neither part of the mixture can be shown to be idle
 _IDLE = 5e-4  # the share of the loss that a part of the mixture must save, to be worth its time
 _COMPLETED_ROWS, _MOST_COMPLETIONS = 2000, 8  # a few rows with gaps are each completed more often
-_LEAST_PRIOR = 0.01
+_LEAST_PRIOR, _CLOSEST_RESERVE = 0.01, 1e-4  # for the closest fit
 
 
 class SweptDensity(SweepOptions):
@@ -58,6 +58,8 @@ class SweptDensity(SweepOptions):
                 start = clone(start).fit(X, sample_weight=sample_weight)
             schema = copy(start._schema) if self.categories is None else None
         cells, observed = self._observed(X, sample_weight, schema)
+        if schema is None and not self.early_stopping:
+            self._schema = self._schema.reserving(_CLOSEST_RESERVE)
         with tg.serial_blas:
             _Training(self, cells, observed.merged(cells), X_val).run(start)
         return self

@@ -80,7 +80,7 @@ class Features(Estimator):
             return column.numbers(values)
         assert isinstance(column, Categories)
         if column.array.dtype.kind in "biuf":
-            return reading.numbers(column.name, values)
+            return np.asarray(reading.numbers(column.name, values))
         if column.size > 2 and not column.ordered:
             raise _unordered(column.name, len(column.values), type(self).__name__)
         codes = column.encode(values).codes

@@ -6,7 +6,7 @@ to values that training never had. Samples do not draw from it.
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -60,6 +60,11 @@ class Column(Saved):
     def reserved_share(self) -> float:
         """The probability of a value unlike those of training."""
         raise NotImplementedError
+
+    def reserving(self, factor: float) -> Self:
+        """With that probability multiplied by this."""
+        own = self._fields()
+        return type(self)(**{**own, "reserved": factor * own["reserved"]})
 
     def novel(self, column: tg.Array) -> int:
         """How many of these values are such."""

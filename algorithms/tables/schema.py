@@ -1,7 +1,7 @@
 """What each column of a table is, and whole tables as codes."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -71,6 +71,11 @@ class Schema(Saved):
         """Those columns, by their numbers."""
         columns = enumerate(self.columns)
         return {at: own for at, own in columns if isinstance(own, Numbers) and own.continuous}
+
+    def reserving(self, factor: float) -> Self:
+        """With each column's reserved share multiplied by this."""
+        columns = [column.reserving(factor) for column in self.columns]
+        return replace(self, columns=columns)
 
     def split(self, table: tg.Array) -> list[tg.Array]:
         """The table's values for each of `columns`."""
