@@ -78,10 +78,3 @@ def checked_weights(sample_weight: Any, rows: int) -> np.ndarray:
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise ValueError("sample weights must be finite and >= 0, with some weight above zero")
     return weights
-
-
-def held_out(rows: int, share: float, random: np.random.Generator) -> np.ndarray:
-    """A mask of rows to validate on, which leaves some on each side."""
-    if not 0 < share < 1 or rows < 2:
-        raise ValueError(f"cannot hold out a share {share} of {rows} rows, with 1 sample a side")
-    return random.permutation(rows) < min(max(round(share * rows), 1), rows - 1)

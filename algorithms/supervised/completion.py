@@ -84,6 +84,6 @@ def _trimmed(entries: Entries, limit: int, near: float, loss: float) -> tg.Tree:
 
 
 def _with_label(shape: tg.Topology) -> tg.Topology:
-    middle = weights.middle(shape)
+    middle = shape.middle()
     nodes = [(*legs, LABEL) if at == middle else legs for at, legs in enumerate(shape.nodes)]
     return tg.Topology(nodes, (*shape.sites, LABEL))

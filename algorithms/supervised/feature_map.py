@@ -13,6 +13,7 @@ from tngraph.algorithms.magnitudes import column_means
 from tngraph.algorithms.tables import reading
 from tngraph.algorithms.tables.categories import Categories
 from tngraph.algorithms.tables.columns import Column
+from tngraph.algorithms.tables.forms import Form
 from tngraph.algorithms.tables.numeric import Numbers
 from tngraph.algorithms.tables.schema import Schema
 
@@ -69,7 +70,7 @@ class Features(Estimator):
         if self.schema_ is None and is_numeric(table) and not np.isinf(table).any():
             return table  # type: ignore[no-any-return]
         if self.schema_ is None:
-            parts = [reading.numbers(name, own) for name, own in reading.split(table).items()]
+            parts = [Form().numbers(name, own) for name, own in reading.split(table).items()]
         else:
             pairs = zip(self.schema_.columns, self.schema_.split(table), strict=True)
             parts = [self._column_numbers(column, values) for column, values in pairs]
@@ -80,7 +81,7 @@ class Features(Estimator):
             return column.numbers(values)
         assert isinstance(column, Categories)
         if column.array.dtype.kind in "biuf":
-            return np.asarray(reading.numbers(column.name, values))
+            return np.asarray(Form().numbers(column.name, values))
         if column.size > 2 and not column.ordered:
             raise _unordered(column.name, len(column.values), type(self).__name__)
         codes = column.encode(values).codes

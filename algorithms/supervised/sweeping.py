@@ -13,7 +13,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.supervised.losses import Loss
-from tngraph.algorithms.supervised.weights import LABEL, middle
+from tngraph.algorithms.supervised.weights import LABEL
 from tngraph.linalg import dot
 
 _LARGEST_PAIR = 2**17  # entries; past that, nodes are updated one at a time
@@ -30,7 +30,7 @@ def sweeps(
     bonds = max(sum(isinstance(leg, tg.Bond) for leg in legs) for legs in tree.topology.nodes)
     pair = len(targets) * (max_bond * (max_bond if bonds > 2 else vectors.shape[1])) ** 2
     nodes = 2 if min(pair, len(targets) * vectors.shape[1] ** len(vectors)) <= _LARGEST_PAIR else 1
-    home, moving = middle(tree.topology), True
+    home, moving = tree.topology.middle(), True
     for number in count():
         for block in tg.sweep(tree, nodes if moving else 1):
             legs = [leg for leg in block.legs if leg != LABEL]

@@ -23,7 +23,7 @@ def start(
 
     So the scores are of order 1 at any length, and nearly linear in the features.
     """
-    centre = middle(shape)
+    centre = shape.middle()
     constants, variations = _directions(vectors)
     sizes: dict[Any, Any] = {LABEL: outputs, **dict.fromkeys(shape.sites, vectors.shape[1])}
     tensors = [tg.Tensor(0.0)] * len(shape.nodes)
@@ -47,16 +47,6 @@ def start(
             array = array + term * (1 if up else 0.1)
         tensors[node] = tg.Tensor(array, (*legs, up or LABEL))
     return tg.Tree(tensors, (*shape.sites, LABEL), centre)
-
-
-def middle(shape: tg.Topology) -> int:
-    """The node with the fewest nodes on its heaviest branch."""
-    behind: dict[Any, int] = {}
-    for node, up in reversed(shape.downwards(0)):
-        behind[up] = 1 + sum(behind.get(leg, 0) for leg in shape.nodes[node])
-        if 2 * behind[up] > len(shape.nodes):
-            break
-    return node
 
 
 def _directions(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
