@@ -13,6 +13,7 @@ import tngraph as tg
 from tngraph.algorithms.estimator import checked_weights
 
 _MOST_COUNT, _MOST_DRAWN = 2**40, 2**20
+_BY_CHANCE = 0.01  # the expected occurrences from which a row may well repeat
 _RARE = 5  # observations of a row
 FEW_ROWS = 100
 """So many distinct rows may be all that there are."""
@@ -61,6 +62,26 @@ class Observations(NamedTuple):
         copies = np.gcd.reduce(counts) if len(counts) > FEW_ROWS else 1
         weights = np.bincount(places, self.weights) / copies
         return Observations(self.rows[first], weights, counts // copies)
+
+    def without_copies(self, keys: np.ndarray) -> "Observations":
+        """With one observation for each row that chance would not have repeated. Such a row was
+        weighted or resampled, and its copies must not both train a model and vouch for it."""
+        doubtful = np.flatnonzero(self.counts > 1)
+        if not len(doubtful) or len(doubtful) == len(self.rows) <= FEW_ROWS:
+            return self
+        # How often each would occur among the distinct rows, if the columns were independent.
+        expected = np.full(len(doubtful), float(len(self.rows)))
+        for column in keys.T:
+            if expected.max() < _BY_CHANCE:
+                break
+            _, places, sharing = np.unique(
+                column[self.rows], return_inverse=True, return_counts=True
+            )
+            expected *= sharing[places[doubtful]] / len(self.rows)
+        counts = self.counts.copy()
+        counts[doubtful[expected < _BY_CHANCE]] = 1
+        effective_share = self.weights.sum() / (self.weights**2 / counts).sum()  # Kish's
+        return Observations(self.rows, self.weights * effective_share, counts)
 
     def split(self, share: float, random: np.random.Generator) -> "Split":
         """With about that share held out, and at least one observation on each side."""

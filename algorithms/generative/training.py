@@ -60,8 +60,11 @@ class SweptDensity(SweepOptions):
         cells, observed = self._observed(X, sample_weight, schema)
         if schema is None and not self.early_stopping:
             self._schema = self._schema.reserving(_CLOSEST_RESERVE)
+        observed = observed.merged(cells)
+        if self._schema.continuous:  # rows of categories alone may repeat by a rule
+            observed = observed.without_copies(cells)
         with tg.serial_blas:
-            _Training(self, cells, observed.merged(cells), X_val).run(start)
+            _Training(self, cells, observed, X_val).run(start)
         return self
 
 

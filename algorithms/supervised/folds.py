@@ -20,7 +20,8 @@ class Folds:
     def __init__(self, task: Task, members: int) -> None:
         targets = task.objective.targets.T.astype(np.float32, order="C")
         self.samples = lookups.Samples(task.rows, targets, np.array(task.objective.heads, np.int64))
-        merged = task.observations.merged(np.hstack([task.rows, targets]))
+        keys = np.hstack([task.rows, targets])
+        merged = task.observations.merged(keys).without_copies(keys)
         self.task = task = task._replace(observations=merged)
         self.everyone = task.objective_of(merged)
         self.base = _best_constant(self.everyone)

@@ -30,6 +30,8 @@ class FullCores:
     def __init__(self, task: Task, sweeps: bool) -> None:
         if task.observations.counts.sum() < MANY_ROWS:
             task = _repeated(task)
+        else:
+            task = task._replace(observations=task.observations.without_copies(task.rows))
         self.task, self.sweeps, self.features = task, sweeps, task.features
         self.training, self.held_out = task.observations, None
         holds_out = task.settings.early_stopping
@@ -136,7 +138,7 @@ def _repeated(task: Task) -> Task:
     keys = np.hstack(
         [task.rows / binary_scale(task.rows.astype(float), 0), task.objective.targets.T]
     )
-    merged = task.observations.merged(keys)
+    merged = task.observations.merged(keys).without_copies(keys)
     order = merged.rows.repeat(merged.counts)
     each = (merged.weights / merged.counts).repeat(merged.counts)
     return task._replace(
