@@ -20,7 +20,7 @@ _HELD_OUT, _TOL, _PATIENCE = 0.05, 0.05, 4
 _EXACT = 1e-14  # a loss, beside the targets' variance
 _NEAR, _NOISE_WIDTH, _MOST_TRIMMED = 0.1, 3.0, 0.03  # relative errors; the second, in residuals
 _OVERFITTED = 30  # times the residual: a held-out error that no real direction explains
-_MOST_SITES, _MOST_STORED = 16, 5e7
+_MOST_SITES, _MOST_STORED = 40, 5e7
 
 
 def is_worth_trying(features: Tabular, rows: int, outputs: int) -> bool:

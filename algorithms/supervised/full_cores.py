@@ -22,7 +22,7 @@ _SURVEYED_ROWS = 600
 _FEW_COLUMNS = 128  # past which a survey of a large table says little about its best spread
 _LARGEST_FEATURE = 1e150  # whose square is in range
 _SPREADS = 2.0, 0.02, 0.15, 0.6, 6.0
-_SOFTMAX_RIDGE = 0.02  # of the penalty that suits least squares
+_SOFTMAX_RIDGE = 0.02  # the least share of the penalty that suits least squares
 _LEAST_SQUARES, _LEAST_ENTROPY = 1e-9, 1e-2  # losses under which a fit is as good as exact
 
 
@@ -116,7 +116,12 @@ class FullCores:
         vectors = features.vectors(self.task.rows[self.surveyed])
         each = np.bincount(self.training.rows, self.task.weights_of(self.training))[self.surveyed]
         error, alpha = best_ridge(vectors, objective.targets, each)
-        return error, alpha * (_SOFTMAX_RIDGE if objective.heads else 1)
+        if not objective.heads:
+            return error, alpha
+        # A logit's penalty is that of a chance times the labels' variance, where they are noisy.
+        variance = error / each.sum() / (len(objective.heads) - 1)
+        unexplained = min(error / each.sum() / (objective.targets.var(1).sum() + 1e-30), 1)
+        return error, alpha * max(variance * unexplained, _SOFTMAX_RIDGE)
 
     def _all_vectors(self, sizes: tuple[int, ...], tree: tg.Tree) -> tg.Array:
         rows, backend = self.training.rows, tree.backend

@@ -1,6 +1,7 @@
 """A classifier's columns of labels: their classes, and the weights of those."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Number
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
@@ -24,9 +25,10 @@ def classes(given: list[np.ndarray]) -> list[np.ndarray]:
             texts = sum(isinstance(label, str) for label in distinct)
             if 0 < texts < len(distinct):
                 raise ValueError("y mixes strings with other labels: make them all strings")
-            column = np.array(list(distinct), object if texts else None)
-            if not texts:
-                check_classification_targets(column)
+            if all(isinstance(label, Number | np.bool_) for label in distinct):
+                check_classification_targets(column := np.array(list(distinct)))
+            else:  # such as strings, intervals or dates
+                column = np.fromiter(distinct, object, len(distinct))
         else:
             check_classification_targets(column)
         own = np.unique(column)
@@ -78,3 +80,15 @@ def emphasis(
     if not (np.isfinite(found).all() and found.min() >= 0 and found.any()):
         raise ValueError("class weights must be finite and >= 0, with some weight above zero")
     return found
+
+
+def accuracy(found: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None) -> float:
+    """The share of the rows whose labels all agree."""
+    found, y = found.reshape(len(found), -1), y.reshape(len(y), -1)
+    if found.shape != y.shape:
+        raise ValueError(f"the labels have the shape {y.shape}, not {found.shape}")
+    if isinstance(found.flat[0], str) != isinstance(y.flat[0], str):
+        raise ValueError(
+            f"the labels are like {y.flat[0]!r}, but the classes like {found.flat[0]!r}"
+        )
+    return float(np.average((found == y).all(1), weights=sample_weight))

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 import tngraph as tg
 from tngraph.algorithms.estimator import atomic
 from tngraph.algorithms.magnitudes import binary_scale
-from tngraph.algorithms.supervised import examples, labels
+from tngraph.algorithms.supervised import examples, kinds, labels
 from tngraph.algorithms.supervised.base import Supervised
 from tngraph.algorithms.supervised.hats import OneHot
 from tngraph.algorithms.supervised.losses import Objective, runs
@@ -24,7 +25,7 @@ _SHARPNESS = 8  # the power of a label's probability, by which its samples are w
 
 @dataclass(eq=False, repr=False)
 class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
-    """A softmax of the tree's scores. The other options are those of `Supervised`.
+    """A softmax of the tree's scores.
 
     With several columns of labels, `classes_`, the scores and the probabilities are lists, with one
     for each. If all hold zeros and ones, `classes_` numbers the columns, and the scores and
@@ -92,10 +93,7 @@ class Classifier(ClassifierMixin, Supervised):  # type: ignore[misc]
     def score(self, X: tg.Array, y: tg.Array, sample_weight: tg.Array = None) -> float:
         """The share of the rows whose labels are all predicted."""
         check_is_fitted(self, "_model")
-        if len(self._classes) == 1:
-            return float(super().score(X, y, sample_weight))
-        y = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
-        return float(np.average((self.predict(X) == y).all(1), weights=sample_weight))
+        return labels.accuracy(self.predict(X), kinds.targets(self, y), sample_weight)
 
     def sample(
         self,
@@ -158,7 +156,7 @@ def _log_softmax(scores: np.ndarray) -> np.ndarray:
 
 @dataclass(eq=False, repr=False)
 class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
-    """Least squares, of one or several targets. The options are those of `Supervised`."""
+    """Least squares, of one or several targets."""
 
     @atomic
     def fit(self, X: tg.Array, y: tg.Array, sample_weight: tg.Array = None) -> Self:
@@ -167,6 +165,8 @@ class Regressor(RegressorMixin, Supervised):  # type: ignore[misc]
         Whole weights count as repeated rows. Returns the regressor.
         """
         table, y, observations = self._observed(X, y, sample_weight)
+        if y.dtype.kind in "mM" or isinstance(y.flat[0], date | timedelta):
+            raise ValueError("y holds dates or durations: give them as numbers, in a unit of yours")
         y = np.asarray(y, float)
         if not np.isfinite(y).all():
             raise ValueError("y holds NaN or infinity: drop those rows")

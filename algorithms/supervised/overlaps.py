@@ -25,7 +25,8 @@ _FEWEST_AMPLITUDES = 4
 class OverlapClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
     """Each class is the sum of its amplitude-encoded rows, in one MPS with a label on its centre.
 
-    Rows of under four columns are first centred, and given a constant column.
+    Rows of under four columns, or of a table with negative values, are first centred, and
+    given a constant column.
 
     Args:
         orthogonal: make the classes' states orthonormal.
@@ -53,7 +54,7 @@ class OverlapClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         self.features_ = Amplitude()
         X = self.features_.learn(table)
         self.centre_, self.constant_ = None, 0.0
-        if X.shape[1] < _FEWEST_AMPLITUDES:
+        if X.shape[1] < _FEWEST_AMPLITUDES or X.min() < 0:
             self.centre_ = column_means(X.astype(float))
             unit = binary_scale(X - self.centre_)
             spread = np.linalg.norm((X - self.centre_) / unit) / np.sqrt(len(X))
@@ -106,7 +107,7 @@ class OverlapClassifier(ClassifierMixin, Estimator):  # type: ignore[misc]
         return np.asarray(self.classes_[best])
 
     def _lifted(self, X: np.ndarray) -> np.ndarray:
-        """An amplitude encoding loses a row's length and sign, which few columns cannot spare."""
+        """An amplitude encoding loses a row's length and sign, which such rows cannot spare."""
         if self.centre_ is None:
             return X
         return np.column_stack([X - self.centre_, np.full(len(X), self.constant_)])

@@ -18,6 +18,7 @@ MAX_SWEEPS = 20
 FEW_ROWS = 20
 """Under which a solver of one model holds none out, unless it is told to."""
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 1000
+_CLEAR_LEAD = 2.0
 _ALL_BUT_EXACT = 1e-4  # a loss, beside the targets' variance
 
 
@@ -87,5 +88,6 @@ def better_of(first: Solver, second: Callable[[], Solver], most: int) -> Solver:
         if progress.converged or done >= most - rivals_sweeps:
             break
     for done, rival in enumerate(islice(second(), 1, None), 1):
-        best = rival if rival.loss < progress.loss else progress
+        # A first model that is not far better may owe its lead to the few rows that judged it.
+        best = progress if _CLEAR_LEAD * progress.loss < rival.loss else rival
         yield best._replace(figures=rival.figures, converged=rival.converged or done >= MAX_SWEEPS)

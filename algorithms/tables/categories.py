@@ -1,6 +1,7 @@
 """Columns whose values have no distances: strings, booleans, pandas' categories and intervals."""
 
 import re
+import reprlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -57,7 +58,7 @@ class Categories(Column):
         counts = np.zeros(len(values))
         for value, count in zip(found.distinct, seen, strict=True):
             if value not in place:
-                raise _unknown(name, value)
+                raise _unknown(name, value, values)
             counts[place[value]] += count
         cells = _commonest_apart(counts, MOST_CELLS)
         shares = (counts + 0.5) / np.bincount(cells, counts + 0.5)[cells]
@@ -104,7 +105,7 @@ class Categories(Column):
         if value in self._places_of_digits:
             return self._places_of_digits[value]
         if not self.reserved:
-            raise _unknown(self.name, value)
+            raise _unknown(self.name, value, self.values)
         return _UNSEEN
 
     def __contains__(self, value: object) -> bool:
@@ -114,7 +115,7 @@ class Categories(Column):
         found = reading.labels(self.name, column)
         places = np.array([self.place(value) for value in found.distinct], int)
         if (places == _UNSEEN).any():
-            raise _unknown(self.name, found.distinct[places.argmin()])
+            raise _unknown(self.name, found.distinct[places.argmin()], self.values)
         return found.spread(places, MISSING)
 
     def shown(self, plain: np.ndarray) -> np.ndarray:
@@ -182,8 +183,7 @@ def _commonest_apart(counts: np.ndarray, most: int) -> np.ndarray:
     return numbers
 
 
-def _unknown(name: Hashable, value: object) -> ValueError:
+def _unknown(name: Hashable, value: object, values: list[Hashable]) -> ValueError:
     return ValueError(
-        f"column {name!r} has the unknown category {value!r}; "
-        "if it can occur, list it in categories= before fitting"
+        f"column {name!r} has the unknown category {value!r}, beside {reprlib.repr(values)}"
     )

@@ -399,3 +399,49 @@ def test_classifiers_of_release_2_with_other_maps(name):
     )
     assert_close(model.predict_proba(rows), chances, 1e-9)
     assert (model.predict(model.sample(1, 20, random_state=0)) == 1).mean() > 0.8
+
+
+@pytest.mark.parametrize("kind", ["auto", "cosine"])
+def test_weights_and_copies_do_not_vouch_for_themselves(kind):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4500, 6))
+    y = random.random(len(X)) < 1 / (1 + np.exp(1 - X[:, 0]))
+    constant = log_loss(y[500:], np.full(4000, y.mean()))
+    copies = random.integers(500, size=2000)
+    for rows, weights in ((np.arange(500), random.integers(1, 101, 500)), (copies, None)):
+        model = Classifier(features=kind).fit(X[rows], y[rows], sample_weight=weights)
+        assert log_loss(y[500:], model.predict_proba(X[500:])) < constant
+
+
+@pytest.mark.parametrize(
+    "labelled",
+    [
+        lambda x: pd.qcut(x, 2),
+        lambda x: (x > 0).astype(object),
+        lambda x: (x > 0).map({False: ("low", 0), True: ("high", 1)}),
+        lambda x: (x > 0).map({False: pd.Period("2020-01"), True: pd.Period("2021-01")}),
+    ],
+)
+def test_labels_of_any_type(labelled, tmp_path):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)))
+    Classifier().fit(X, y := labelled(X[0])).save(tmp_path / "model")
+    assert Classifier.load(tmp_path / "model").score(X, y) > 0.95
+
+
+def test_a_target_of_times_needs_a_unit():
+    with pytest.raises(ValueError, match="dates or durations"):
+        Regressor().fit(np.eye(9), pd.Series(pd.to_timedelta(range(9), "D")))
+
+
+def test_overlaps_keep_the_sign_of_a_row():
+    X = np.random.default_rng(0).normal(size=(900, 6))
+    assert OverlapClassifier().fit(X[:600], X[:600, 0] > 0).score(X[600:], X[600:, 0] > 0) > 0.9
+
+
+def test_a_tensor_of_twenty_bits_is_completed():
+    tensor, bits = (
+        tg.Tree.random([2] * 20, 2),
+        np.random.default_rng(0).integers(2, size=(9000, 20)),
+    )
+    model = Regressor(features="one-hot").fit(bits[:8000], tensor.evaluate(bits[:8000]))
+    assert model.score(bits[8000:], tensor.evaluate(bits[8000:])) > 0.99
