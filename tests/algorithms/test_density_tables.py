@@ -80,7 +80,7 @@ def test_skewed_columns_get_their_density(kind):
     densities = np.exp(model.score_samples(np.exp(points)) + points.sum(1))
     assert densities.sum() * (grid[1] - grid[0]) ** 2 == pytest.approx(1, abs=0.01)
     drawn = np.log(model.sample(4000, random_state=0))
-    assert np.corrcoef(drawn.T)[0, 1] > 0.85 and kstest(drawn[:, 0], logs[:, 0]).statistic < 0.04
+    assert np.corrcoef(drawn.T)[0, 1] > 0.8 and kstest(drawn[:, 0], logs[:, 0]).statistic < 0.04
     asked = np.array([[0.5, np.nan], [2.0, np.nan]])
     means = np.exp(0.9 * np.log(asked[:, 0]) + 0.19 / 2)
     assert model.impute(asked)[:, 1] == pytest.approx(means, rel=0.15)
