@@ -125,12 +125,12 @@ class Supervised(Estimator):
         name, rival = self._solvers(task, takes_products)
         self._prepare(table, task)
         most = _MAX_ALS_SWEEPS if name == "als" and self.max_sweeps is None else settings.max_sweeps
-        steps = self._start(name, task)
+        steps = self._start(name, task, table)
         if rival is not None:
             # Both are judged on held-out rows, or neither.
             stops = settings.early_stopping is not False and len(rows) >= FEW_ROWS
             task = task._replace(settings=settings._replace(early_stopping=stops))
-            steps = better_of(steps, partial(self._start, rival, task, is_rival=True), most)
+            steps = better_of(steps, partial(self._start, rival, task, table, is_rival=True), most)
         self._keep(next(steps))
         with tg.Iterations(type(self).__name__, most, self.callback) as run:
             run.result = lambda: self._record(run)
@@ -224,13 +224,13 @@ class Supervised(Estimator):
                 return "als", other
         return other, None
 
-    def _start(self, name: str, task: Task, is_rival: bool = False) -> Solver:
+    def _start(self, name: str, task: Task, table: tg.Array, is_rival: bool = False) -> Solver:
         """A rival shares its features with the first solver, so it may not change them."""
         if name == "products":
             start = self._model if self._warm and not is_rival else None
             if isinstance(start, tg.Tree):
                 raise ValueError("a warm start of solver='products' needs a model of that solver")
-            return products.solve(task, start)
+            return products.solve(task, table, start)
         is_warm, shape = self._warm and not is_rival, partial(self._shape, task.random)
         if name == "als":
             first = self.tree_ if is_warm else shape(self.n_features_in_)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import block_diag, helmert
 from scipy.special import softmax
 
+import tngraph as tg
 from tngraph.algorithms.supervised.ensemble import Ensemble, terms_of
 from tngraph.algorithms.supervised.folds import Folds
 from tngraph.algorithms.supervised.hats import Tabular
@@ -57,7 +58,7 @@ def sums_needed(objective: Objective) -> int:
     return len(objective.targets) - max(len(objective.heads) - 1, 0)
 
 
-def solve(task: Task, start: Ensemble | None) -> Solver:
+def solve(task: Task, table: tg.Array, start: Ensemble | None) -> Solver:
     """Only the stage with products counts its sweeps: the others are its start."""
     products = _product_counts(task, len(start.tables) if start else None)
     fit = _Fit(task, len(products))
