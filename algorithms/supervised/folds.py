@@ -16,16 +16,21 @@ _FEWEST_FOLDS, _MOST_FOLDS, _ENOUGH_HELD_OUT = 4, 40, 5000
 _MISLABELLED = 0.5  # rows, which keep a table without errors from asking for certainty
 
 
+def merged(task: Task) -> Task:
+    """With equal rows as one observation, so that weights and repeats give the same model."""
+    keys = np.hstack([task.rows, task.objective.targets.T.astype(np.float32)])
+    return task._replace(observations=task.observations.merged(keys).without_copies(keys))
+
+
 class Folds:
     def __init__(self, task: Task, members: int) -> None:
+        """The task's equal rows must be merged."""
         targets = task.objective.targets.T.astype(np.float32, order="C")
         self.samples = lookups.Samples(task.rows, targets, np.array(task.objective.heads, np.int64))
-        keys = np.hstack([task.rows, targets])
-        merged = task.observations.merged(keys).without_copies(keys)
-        self.task = task = task._replace(observations=merged)
-        self.everyone = task.objective_of(merged)
+        self.task = task
+        self.everyone = task.objective_of(task.observations)
         self.base = _best_constant(self.everyone)
-        total = int(merged.counts.sum())
+        total = int(task.observations.counts.sum())
         self.holds_out = task.settings.early_stopping is not False and total >= _FEWEST_ROWS
         if task.settings.early_stopping and not self.holds_out:
             raise ValueError(f"early stopping needs {_FEWEST_ROWS} rows, but got {total} samples")

@@ -42,7 +42,9 @@ class Tabular(Features):
         rows = len(table) if weights is None else float(weights.sum())
         most_knots = self._most_knots(rows)
         self.n_features_in_, self.schema_ = table.shape[1], self._schema(table, weights)
-        self.axes_ = [Axis.learn(column, rows, most_knots) for column in self.schema_.columns]
+        self.axes_ = [
+            Axis.learn(column, rows, most_knots, self.is_fine) for column in self.schema_.columns
+        ]
         return self.read(table)
 
     def read(self, table: tg.Array) -> np.ndarray:
@@ -61,6 +63,11 @@ class Tabular(Features):
 
     def with_spread(self, spread: float, rows: np.ndarray) -> Self:
         return copy(self).set_params(spread=spread)  # type: ignore[no-any-return]
+
+    @property
+    def is_fine(self) -> bool:
+        """Whether the data choose how many states a column has."""
+        return False
 
     @property
     def shares(self) -> np.ndarray:
@@ -96,11 +103,16 @@ class Hats(Tabular):
 
     Args:
         knots: how many lie at a column's quantiles; by default from 4 to 64, by the number of
-            rows. Spikes get more, and the line goes on for half the range on each side.
+            rows, and more where the solver of products finds that the targets need them. Spikes
+            get more, and the line goes on for half the range on each side.
     """
 
     knots: int | None = None
     spread: float = 2.0
+
+    @property
+    def is_fine(self) -> bool:
+        return self.knots is None
 
     def _most_knots(self, rows: float) -> int:
         if self.knots is None:

@@ -15,8 +15,9 @@ from scipy.linalg import block_diag, helmert
 from scipy.special import softmax
 
 import tngraph as tg
+from tngraph.algorithms.supervised import resolution
 from tngraph.algorithms.supervised.ensemble import Ensemble, terms_of
-from tngraph.algorithms.supervised.folds import Folds
+from tngraph.algorithms.supervised.folds import Folds, merged
 from tngraph.algorithms.supervised.hats import Tabular
 from tngraph.algorithms.supervised.losses import Calibration, Objective
 from tngraph.algorithms.supervised.ridge import ridge_tables
@@ -61,6 +62,9 @@ def sums_needed(objective: Objective) -> int:
 def solve(task: Task, table: tg.Array, start: Ensemble | None) -> Solver:
     """Only the stage with products counts its sweeps: the others are its start."""
     products = _product_counts(task, len(start.tables) if start else None)
+    task = merged(task)
+    if start is None:
+        task = resolution.refined(task, table)
     fit = _Fit(task, len(products))
     if start is None:
         fit.begin(fit.ridge())

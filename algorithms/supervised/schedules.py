@@ -22,6 +22,7 @@ _SUMS_RATE, _LATER_SUMS_RATE, _PRODUCTS_RATE, _READOUT_RATE = 0.02, 0.01, 0.065,
 _BIAS_RATE = 0.02
 _FIRST_PRODUCTS, _FIRST_READOUT = 0.6, 0.5  # their sizes at the start
 _ROUGHNESS = 4.0  # the weight of the prior's walk beside its line, once there are products
+_DETAIL = 2.0  # the weight of the states' own values, for each state, if they explain everything
 # The least relevance of a column: to the sums, to new products, to all products, and to one.
 _SUMS_FLOOR, _FIRST_FLOOR, _PRODUCTS_FLOOR, _OWN_FLOOR = 0.05, 0.15, 0.1, 0.05
 _FEW_COLUMNS = 15  # past which the floors fall, or many columns of noise would outweigh the rest
@@ -42,6 +43,9 @@ class Scheduler:
         self.sums, self.products = slice(contrasts.shape[1]), slice(contrasts.shape[1], None)
         self.unit = _LOGIT if everyone.heads else 1.0
         self.floor_scale = min(math.sqrt(_FEW_COLUMNS / len(axes)), 1)
+        details = np.array([axis.detail * axis.unknown for axis in axes])
+        self.own_weights = np.maximum(_DETAIL * details, 1, dtype=np.float32)[:, None]
+        """Among many states, each one's own value would be learned too late."""
         self.ranking: np.ndarray | None = None
 
     def rank_columns(
@@ -111,6 +115,7 @@ class Scheduler:
             walk[:] = own[:, self.sums] = _ROUGHNESS
         elif not has_curves:
             walk[:] = own[self.prior.knots > 0] = 0
+        own[:, self.sums] *= self.own_weights
         decays = (1 / (1 + penalty * rates[:-1].astype(float))).astype(np.float32)
         return lookups.Schedule(line, walk, own, rates, decays, _BIAS_RATE * self.unit)
 
