@@ -37,7 +37,7 @@ class Axis(Saved):
     @classmethod
     def learn(cls, column: Column, rows: float, most_knots: int, is_fine: bool) -> Self:
         """`rows` is the weight of all the training rows. If it `is_fine`, each category that
-        repeats gets a state, and each of a few numbers that repeat gets a knot: they may be codes."""
+        repeats gets a state, and each of a few numbers that repeat a knot: they may be codes."""
         knots, states = np.zeros(0), np.zeros(0, int)
         if isinstance(column, Numbers):
             are_few = column.size <= min(_MOST_CODES, rows / _LEAST_REPEATS)

@@ -16,7 +16,8 @@ from tngraph.algorithms.supervised.hats import Hats
 from tngraph.algorithms.supervised.training import Task
 from tngraph.algorithms.tables.numeric import Numbers
 
-_FEWEST_ROWS, _MOST_ROWS, _MOST_ENTRIES = 50, 20_000, 2**20
+_FEWEST_ROWS = 50
+_SAMPLED_ROWS, _MOST_ENTRIES = (2000, 20_000), 2**20  # the second is of rows, columns and outputs
 _BINS = 16, 32, 64, 128, 256
 _STATES_PER_COARSE_KNOT = 3
 _SIGNIFICANT = 5.0  # a z-score
@@ -45,12 +46,11 @@ def refined(task: Task, table: tg.Array) -> Task:
     features = task.features
     if not isinstance(features, Hats) or task.observations.counts.sum() < _FEWEST_ROWS:
         return task
-    most = min(_MOST_ROWS, max(_MOST_ENTRIES // task.rows.shape[1], 1000))
-    rows, sample = _sample(task, most)
+    rows, sample = _sample(task)
     places = np.ascontiguousarray(task.rows[rows].T, float)
     for axis, own in zip(features.axes_, places, strict=True):
         _smooth(axis, own, sample)
-    columns, everyone, sites = list(features.schema_.split(table)), task.observations, []
+    columns, everyone, has_new_knots = list(features.schema_.split(table)), task.observations, False
     for site, (axis, own) in enumerate(zip(features.axes_, places, strict=True)):
         detail = _finest(axis, own, _smooth(axis, own, sample), features.is_fine)
         if detail is None:
@@ -61,13 +61,15 @@ def refined(task: Task, table: tg.Array) -> Task:
             values = column.numbers(columns[site])
             knots = _least_of(values[rows], detail.bins)
             features.axes_[site] = axis.with_knots(knots, values[everyone.rows], everyone.weights)
-            sites.append(site)
+            has_new_knots = True
         features.axes_[site].detail = float(np.float32(detail.variance))
-    return task._replace(rows=features.read(table)) if sites else task
+    return task._replace(rows=features.read(table)) if has_new_knots else task
 
 
-def _sample(task: Task, most: int) -> tuple[np.ndarray, _Sample]:
+def _sample(task: Task) -> tuple[np.ndarray, _Sample]:
     """Evenly chosen observations: their rows, and their standardised targets."""
+    entries = task.rows.shape[1] * len(task.objective.targets)
+    most = int(np.clip(_MOST_ENTRIES // entries, *_SAMPLED_ROWS))
     step = len(task.observations.rows) // most + 1
     rows, weights, counts = (part[::step] for part in task.observations)
     targets = task.objective.targets[:, rows].T.astype(float)
