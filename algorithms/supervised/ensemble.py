@@ -42,20 +42,22 @@ class Ensemble(Saved):
 
     @classmethod
     def blend(cls, models: Sequence["Ensemble"], shares: np.ndarray, base: np.ndarray) -> Self:
-        """Whose scores are `base`, plus these shares of the models' distances from it.
+        """Whose scores are `base`, plus these shares of the models' distances from it. The shares
+        are of (models, outputs), and alike for outputs that have a sum in common.
 
         There is room for the products of only one, so the others with products give it their share.
         """
-        pairs = [(model, float(share)) for model, share in zip(models, shares, strict=True)]
+        pairs = list(zip(models, shares, strict=True))
         with_products = [pair for pair in pairs if pair[0].products]
         pairs = [pair for pair in pairs if not pair[0].products]
         if with_products:
-            best, _ = max(with_products, key=lambda pair: pair[1])
+            best, _ = max(with_products, key=lambda pair: pair[1].sum())
             pairs.append((best, sum(share for _, share in with_products)))
         last, share = pairs[-1]
         tables, readouts, sums = last.tables.copy(), last.readouts.copy(), last.sums
-        tables[..., :sums] = sum(share * model.tables[..., :sums] for model, share in pairs)
-        readouts[..., sums:] *= share if share > _LEAST_SHARE else 0
+        outputs = readers(readouts[0, :, :sums])
+        tables[..., :sums] = sum(own[outputs] * model.tables[..., :sums] for model, own in pairs)
+        readouts[..., sums:] *= np.where(share > _LEAST_SHARE, share, 0)[:, None]
         biases = base + sum(share * (model.biases - base) for model, share in pairs)
         return cls(tables, readouts, biases, last.starts, sums)
 
@@ -118,6 +120,11 @@ class Ensemble(Saved):
     def __getstate__(self) -> dict[str, Any]:
         """A pickle's arrays may come back read-only, which the loops do not take."""
         return self._fields()
+
+
+def readers(contrasts: np.ndarray) -> np.ndarray:
+    """For each sum, an output that reads it."""
+    return abs(contrasts).argmax(0)  # type: ignore[no-any-return]
 
 
 def terms_of(

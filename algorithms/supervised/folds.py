@@ -1,12 +1,12 @@
 """The rows of each member of an ensemble, and how members are judged on those that they lack."""
 
-import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tngraph.algorithms.observations import Observations, Split
-from tngraph.algorithms.supervised.losses import Calibration, Objective, runs
+from tngraph.algorithms.supervised.losses import Objective, runs
 from tngraph.algorithms.supervised.training import Task
 from tngraph.linalg import lookups
 
@@ -14,6 +14,18 @@ _FEWEST_ROWS = 8  # of which some are held out
 _MANY_ROWS, _FOLDS_OF_MANY = 3000, 8
 _FEWEST_FOLDS, _MOST_FOLDS, _ENOUGH_HELD_OUT = 4, 40, 5000
 _MISLABELLED = 0.5  # rows, which keep a table without errors from asking for certainty
+
+
+class Verdict(NamedTuple):
+    """For each column of the targets: one that cannot be predicted must not shrink the others."""
+
+    losses: np.ndarray
+    """The means, at these scales."""
+    scales: np.ndarray
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.sum())
 
 
 def merged(task: Task) -> Task:
@@ -38,10 +50,13 @@ class Folds:
         held_out = [split.held_out for split in self.splits]
         joined = Observations._make(map(np.concatenate, zip(*held_out, strict=True)))
         self.evidence = float(joined.weights.sum())
-        self._judged = _smoothed(task.objective_of(joined), _MISLABELLED / total)
+        self._judged = _smoothed(task.objective_of(joined), _MISLABELLED / total).columns()
+        sizes = [len(own.targets) for _, own in self._judged]
+        self.column_of = np.arange(len(sizes)).repeat(sizes)
+        """For each output, its column of the targets."""
         self._places = [task.rows[own.rows] for own in held_out]
-        self.base_loss = self._loss(self.base[:, None].repeat(len(joined.rows), 1))
-        """That of the best constant."""
+        self.base_losses = self._as_given(self.base[:, None].repeat(len(joined.rows), 1)).losses
+        """Those of the best constant."""
 
     def _splits(self, members: int, total: int) -> list[Split]:
         everyone, random = self.task.observations, self.task.random
@@ -63,19 +78,21 @@ class Folds:
         scores = np.mean([lookups.evaluate(terms, places) for terms in members], 0, float)
         return places, self.task.objective_of(some).loss(scores.T).gradient
 
-    def judge(self, members: Sequence[lookups.Terms]) -> Calibration:
+    def judge(self, members: Sequence[lookups.Terms]) -> Verdict:
         """Each on its own held-out rows. Without those, on all the rows, and as it is."""
         parts = map(lookups.evaluate, members, self._places)
         scores = np.concatenate(list(parts)).T.astype(float, order="C")
         if not np.isfinite(scores).all():
-            return Calibration(math.inf, 1.0)
-        if self.holds_out:
-            return self._judged.calibrated(scores, self.base[:, None])
-        return Calibration(self._loss(scores), 1.0)
+            return Verdict(np.full(len(self._judged), np.inf), np.ones(len(self._judged)))
+        if not self.holds_out:
+            return self._as_given(scores)
+        found = [own.calibrated(scores[part], self.base[part, None]) for part, own in self._judged]
+        return Verdict(*np.transpose(found))
 
-    def log_likelihood(self, loss: float) -> float:
-        """Of all the held-out rows, from their mean loss, up to a constant."""
-        return -self.evidence * (loss if self._judged.heads else math.log(loss + 1e-30) / 2)
+    def log_likelihoods(self, losses: np.ndarray) -> np.ndarray:
+        """Of all the held-out rows, from their mean losses, up to a constant."""
+        surprises = losses if self.everyone.heads else np.log(losses + 1e-30) / 2
+        return np.asarray(-self.evidence * surprises)
 
     def drawn(self, member: int, count: int) -> np.ndarray:
         """Its training rows, each as often as its weight says: a few large weights on the rows of
@@ -85,8 +102,9 @@ class Folds:
         ticks = (ends * (count / (ends[-1] or 1.0)) + random.random()).astype(int)
         return random.permutation(training.rows.repeat(np.diff(ticks, prepend=0)))
 
-    def _loss(self, scores: np.ndarray) -> float:
-        return self._judged.loss(scores).value() / self._judged.total
+    def _as_given(self, scores: np.ndarray) -> Verdict:
+        losses = [own.loss(scores[part]).value() / own.total for part, own in self._judged]
+        return Verdict(np.array(losses), np.ones(len(losses)))
 
 
 def _best_constant(objective: Objective) -> np.ndarray:

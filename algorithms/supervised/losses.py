@@ -97,6 +97,13 @@ class Objective(NamedTuple):
             weights = self.weights[rows]
         return Objective(self.targets.take(rows, 1).astype(float, copy=False), weights, self.heads)
 
+    def columns(self) -> list[tuple[slice, "Objective"]]:
+        """For each column of the user's targets, its outputs and its own objective."""
+        parts = runs(self.heads or range(len(self.targets) + 1))
+        heads = [(0, part.stop - part.start) if self.heads else () for part in parts]
+        pairs = zip(parts, heads, strict=True)
+        return [(part, Objective(self.targets[part], self.weights, own)) for part, own in pairs]
+
     def to(self, backend: tg.Backend, dtype: DTypeLike) -> "Objective":
         weights = None if self.weights is None else backend.from_host(self.weights.astype(dtype))
         targets = backend.from_host(self.targets.astype(dtype, order="C"))

@@ -16,10 +16,10 @@ from scipy.special import softmax
 
 import tngraph as tg
 from tngraph.algorithms.supervised import resolution
-from tngraph.algorithms.supervised.ensemble import Ensemble, terms_of
-from tngraph.algorithms.supervised.folds import Folds, merged
+from tngraph.algorithms.supervised.ensemble import Ensemble, readers, terms_of
+from tngraph.algorithms.supervised.folds import Folds, Verdict, merged
 from tngraph.algorithms.supervised.hats import Tabular
-from tngraph.algorithms.supervised.losses import Calibration, Objective
+from tngraph.algorithms.supervised.losses import Objective
 from tngraph.algorithms.supervised.ridge import ridge_tables
 from tngraph.algorithms.supervised.schedules import Members, Scheduler
 from tngraph.algorithms.supervised.training import Progress, Solver, Task
@@ -35,6 +35,8 @@ _DROPOUT = 0.2  # for pure noise; it falls with the loss, so that an exact fit h
 _TRUST = 0.1  # the power of a stage's held-out likelihood, which chose the stage's best too
 _LEAST_LOSS = 1e-3  # beside a constant's: less counts as that much, so that an exact fit ends too
 _MASKS = 4096
+_WELL_EXPLAINED = 0.3  # a share of a target's loss, from which it has full emphasis
+_LEAST_EMPHASIS = 0.6  # over the root of the number of targets, since their noise adds up
 
 
 class _Stage(NamedTuple):
@@ -51,7 +53,7 @@ _MULTIPLICATIVE = _Stage(has_curves=True, has_products=True, most_sweeps=None, p
 
 class _Candidate(NamedTuple):
     model: Ensemble
-    calibration: Calibration
+    verdict: Verdict
 
 
 def sums_needed(objective: Objective) -> int:
@@ -75,7 +77,9 @@ def solve(task: Task, table: tg.Array, start: Ensemble | None) -> Solver:
     yield Progress("products", fit.model(), {})
     members = fit.best.model.members()
     if not fit.best.model.products:
-        fit.scheduler.rank_columns(members, fit.unexplained, *fit.folds.errors(members))
+        places, errors = fit.folds.errors(members)
+        errors *= fit.emphasis[fit.folds.column_of, None]
+        fit.scheduler.rank_columns(members, fit.unexplained, places, errors)
         members = fit.scheduler.with_products(members, products)
     for figures, converged in fit.sweeps(members, _MULTIPLICATIVE):
         model = fit.model()
@@ -100,6 +104,7 @@ class _Fit:
         self.axes, self.settings, self.random = task.features.axes_, task.settings, task.random
         self.folds = Folds(task, members)
         self.contrasts = _contrasts(task.objective)
+        self.column_of_sum = self.folds.column_of[readers(self.contrasts)]
         self.penalty = (self.settings.alpha or 0.0) / self.folds.everyone.total
         observations = self.folds.task.observations
         rows = int(min(observations.counts.sum(), 4 * len(observations.rows)))
@@ -111,22 +116,37 @@ class _Fit:
 
     @property
     def best(self) -> _Candidate:
-        return min(self.candidates, key=lambda candidate: candidate.calibration.loss)
+        return min(self.candidates, key=lambda candidate: candidate.verdict.loss)
 
     @property
     def loss(self) -> float:
-        return self.best.calibration.loss
+        return self.best.verdict.loss
+
+    @property
+    def emphasis(self) -> np.ndarray:
+        """On each column of the targets, up to 1. They share the products, which must not be spent
+        on one that is noise."""
+        explained = (1 - self._unexplained_shares) / _WELL_EXPLAINED
+        # One that only products can explain looks like noise at first, so each keeps some.
+        emphasis = explained.clip(_LEAST_EMPHASIS / math.sqrt(len(explained)), 1)
+        return emphasis / emphasis.max()  # type: ignore[no-any-return]
 
     @property
     def unexplained(self) -> float:
         """The best loss, as a share of a constant's."""
-        return min(self.loss / max(self.folds.base_loss, 1e-30), 1.0)
+        return float(np.average(self._unexplained_shares, weights=self.emphasis**2))
+
+    @property
+    def _unexplained_shares(self) -> np.ndarray:
+        # A constant target has nothing to teach the products either.
+        shares = (self.best.verdict.losses + 1e-12) / (self.folds.base_losses + 1e-12)
+        return shares.clip(0, 1)  # type: ignore[no-any-return]
 
     def model(self) -> Ensemble:
-        models, calibrations = zip(*self.candidates, strict=True)
-        logs = np.array([self.folds.log_likelihood(found.loss) for found in calibrations])
-        shares = softmax(_TRUST * logs) * [found.scale for found in calibrations]
-        return Ensemble.blend(models, shares, self.folds.base)
+        models, verdicts = zip(*self.candidates, strict=True)
+        logs = self.folds.log_likelihoods(np.array([found.losses for found in verdicts]))
+        shares = softmax(_TRUST * logs, 0) * [found.scales for found in verdicts]
+        return Ensemble.blend(models, shares[:, self.folds.column_of], self.folds.base)
 
     def begin(self, members: Members) -> None:
         self.candidates.append(_Candidate(Ensemble.of(members), self.folds.judge(members)))
@@ -137,9 +157,9 @@ class _Fit:
         # Near the best constant, a logit changes by about this much for a change of its chance.
         slope = max(np.diff(folds.everyone.heads), default=2) / 2
         members = [terms_of(slope * t, self.contrasts, folds.base, sums, starts) for t in tables]
-        scale = folds.judge(members).scale
+        scales = folds.judge(members).scales[self.column_of_sum]
         for terms in members:
-            terms.table[:] *= scale
+            terms.table[:, :sums] *= scales
         return members
 
     def sweeps(self, members: Members, stage: _Stage) -> Iterator[tuple[dict[str, float], bool]]:
@@ -155,22 +175,25 @@ class _Fit:
                 rates = self.scheduler.of_products(means, not number)
             else:
                 rates = self.scheduler.of_sums(means, stage.has_curves, not number)
-            trained = 0.0
+            trained, emphasis = 0.0, self.emphasis
             for at, terms in enumerate(members):
                 schedule = self.scheduler.schedule(
                     cooling * rates[at], stage.has_curves, stage.has_products, self.penalty
                 )
                 draws = self._draws(at, steps, stage)
                 given = self.folds.samples, draws, self.scheduler.prior, schedule
-                trained += lookups.descend(terms, means[at], momenta[at], *given, 2 / steps)
+                trained += lookups.descend(
+                    terms, means[at], momenta[at], *given, 2 / steps, emphasis[self.folds.column_of]
+                )
             found = self.folds.judge(means)
-            needed = tol * max(found.loss, _LEAST_LOSS * self.folds.base_loss, 1e-30)
+            losses = np.maximum(found.losses, _LEAST_LOSS * self.folds.base_losses)
+            needed = tol * max(emphasis @ losses, 1e-30)
             stalls = 0 if found.loss <= least - needed else stalls + 1
             cooling *= _COOLING if stalls else 1
             if found.loss < least:
                 least = found.loss
                 self.candidates = [*earlier, _Candidate(Ensemble.of(means), found)]
-            self._shrink([*members, *means], found.scale)
+            self._shrink([*members, *means], found.scales)
             figures = {"loss": trained / (steps * len(members))}
             if self.folds.holds_out:
                 figures["validation_loss"] = found.loss
@@ -178,12 +201,14 @@ class _Fit:
             if stalls >= stage.patience:
                 return
 
-    def _shrink(self, members: Members, scale: float) -> None:
+    def _shrink(self, members: Members, scales: np.ndarray) -> None:
         """Held-out rows ask for a scale under 1 if the members fit noise: so decay the weights."""
-        factor = math.sqrt(min(max(scale, _MOST_SHRINKAGE), 1))
+        factors, sums = np.sqrt(scales.clip(_MOST_SHRINKAGE, 1)), self.contrasts.shape[1]
+        shared = float(np.average(factors, weights=self.emphasis**2))
         for terms in members:
-            terms.table[:] *= factor
-            terms.readout[:, self.contrasts.shape[1] :] *= factor
+            terms.table[:, :sums] *= factors[self.column_of_sum]
+            terms.table[:, sums:] *= shared
+            terms.readout[:, sums:] *= factors[self.folds.column_of, None]
 
     def _draws(self, member: int, steps: int, stage: _Stage) -> lookups.Draws:
         rows = self.folds.drawn(member, steps * self.batch)

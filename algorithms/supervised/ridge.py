@@ -53,10 +53,12 @@ def ridge_tables(
         paths.append(_path(*problem(training, most), least))
         columns, targets = problem(held_out, _ENOUGH_ROWS // 2)
         found = np.tensordot(columns, paths[-1], (1, 1))
-        errors.append(((found - targets[:, None]) ** 2).sum((0, 2)))
-    best = np.sum(errors, 0).argmin()
+        errors.append(((found - targets[:, None]) ** 2).sum(0))
+    # The contrasts of one column of the targets choose together.
+    together = np.array([contrasts[part].any(0) for part, _ in everyone.columns()], float)
+    best = (np.sum(errors, 0) @ together.T @ together).argmin(0)
     slopes = np.zeros((len(splits), len(axes), contrasts.shape[1]))
-    slopes[:, numeric] = [path[best] for path in paths]
+    slopes[:, numeric] = [path[best, :, np.arange(len(best))].T for path in paths]
     return list(slopes.repeat(sizes, 1) * line[:, None])
 
 

@@ -33,6 +33,7 @@ def example(name: str) -> tuple[Any, ...]:
         Prior(whole, vector, vector, vector, vector, vector),
         Schedule(matrix, matrix, matrix, matrix, matrix, 0.0),
         np.float32(0),
+        vector,
         (matrix, matrix, matrix),
     )
 
@@ -81,6 +82,7 @@ def descend(
     prior: Prior,
     schedule: Schedule,
     averaging: float,
+    emphasis: np.ndarray,
     scratch: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> float:
     sites, width = samples.places.shape[1], terms.table.shape[1]
@@ -111,8 +113,8 @@ def descend(
                 continue
             loss += weight * _to_errors(errors, samples.targets, row, samples.heads)
             for output in range(len(errors)):
-                errors[output] *= weight
-                momenta.bias[output] += errors[output]
+                momenta.bias[output] += weight * errors[output]
+                errors[output] *= weight * emphasis[output]
             for block in range(width // LANES):
                 after = splat(0)
                 for output in range(len(errors)):

@@ -146,15 +146,18 @@ def descend(
     prior: Prior,
     schedule: Schedule,
     averaging: float,
+    emphasis: np.ndarray | None = None,
 ) -> float:
     """A step for each batch of the draws, which changes the terms, their mean and the momenta.
 
-    `averaging` is each step's share of that running mean.
+    `averaging` is each step's share of that running mean. `emphasis` has a factor on each output's
+    gradient, which must be the same within a softmax.
     Returns the sum of the batches' mean losses on the way.
     """
     shapes = schedule.line.shape, schedule.line.shape, (len(terms.table), LANES)
     scratch = tuple(aligned(np.empty(shape, np.float32)) for shape in shapes)
-    given = samples, draws, prior, schedule, np.float32(averaging), scratch
+    emphasis = np.ones_like(terms.bias) if emphasis is None else emphasis.astype(np.float32)
+    given = samples, draws, prior, schedule, np.float32(averaging), emphasis, scratch
     return float(_loop("descend")(terms, mean, momenta, *given))
 
 
