@@ -14,6 +14,7 @@ from tngraph.algorithms.estimator import checked_weights
 
 _MOST_COUNT, _MOST_DRAWN = 2**40, 2**20
 _BY_CHANCE = 0.01  # the expected occurrences from which a row may well repeat
+_COMMON_ROWS, _COMMON_SHARE = 100, 0.02
 _RARE = 5  # observations of a row
 FEW_ROWS = 100
 """So many distinct rows may be all that there are."""
@@ -66,7 +67,9 @@ class Observations(NamedTuple):
     def without_copies(self, keys: np.ndarray) -> "Observations":
         """With one observation for each row that chance would not have repeated. Such a row was
         weighted or resampled, and its copies must not both train a model and vouch for it."""
-        doubtful = np.flatnonzero(self.counts > 1)
+        # Columns that depend on each other can make one row far commoner than chance would.
+        is_common = self.counts > max(_COMMON_ROWS, _COMMON_SHARE * self.counts.sum())
+        doubtful = np.flatnonzero((self.counts > 1) & ~is_common)
         if not len(doubtful) or len(doubtful) == len(self.rows) <= FEW_ROWS:
             return self
         # How often each would occur among the distinct rows, if the columns were independent.

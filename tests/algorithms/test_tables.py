@@ -238,6 +238,13 @@ def test_weights_are_counts_or_shares():
         assert shares.weights.sum() == pytest.approx(3, rel=1e-3)
 
 
+def test_copies_count_once_unless_the_row_is_common_or_likely():
+    keys = np.random.default_rng(0).normal(size=(500, 4))
+    observed = Observations.of([300, 9, *[1] * 498], 500)
+    assert observed.without_copies(keys).counts[:3].tolist() == [300, 1, 1]
+    assert observed.without_copies(keys > 0).counts[:3].tolist() == [300, 9, 1]
+
+
 @given(st.lists(st.integers(1, 5), min_size=4, max_size=9), st.integers(2, 4))
 def test_folds_hold_each_observation_out_once(counts, folds):
     observed = Observations.of([*counts, 10], len(counts) + 1)
