@@ -31,7 +31,6 @@ SUITES = {
     "small_tables": "density_tables.small_tables",
     "continuous": "density_tables.continuous",
     "gaps": "density_tables.gaps",
-    "queries": "density_tables.queries",
     "length": "ground_states.length",
     "cross": "cross.interpolation",
     "hard_cross": "hard_cross.cross",

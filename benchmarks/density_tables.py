@@ -143,15 +143,3 @@ def gaps(options):
         whole, partly = (-model.score(test) for _, model in fits)
         worse = f"{(partly - whole) / abs(whole):.1%}"
         table.row(name, f"{whole:.2f}", f"{partly:.2f}", worse, *(taken for taken, _ in fits))
-
-
-def queries(options):
-    table = Table(
-        "A default AdaptiveTree on 50,000 rows, of which a tenth of the cells are to be imputed",
-        *("data", "score_samples", "sample", "impute"),
-    )
-    for name, train, _ in _whole_tables(options):
-        model, rows = AdaptiveTree().fit(train), train.sample(50_000, replace=True, random_state=0)
-        holed = rows.mask(np.random.default_rng(SEED).random(rows.shape) < 0.1)
-        calls = (model.score_samples, rows), (model.sample, len(rows)), (model.impute, holed)
-        table.row(name, *(min(once(partial(*call))[0] for _ in range(2)) for call in calls))
