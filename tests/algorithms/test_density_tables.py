@@ -179,7 +179,6 @@ def test_half_a_memorised_pattern_gives_a_whole_one():
         ({"grade": pd.Interval(1, 3)}, lambda t: t.grade > 1),
         ({"deck": slice("mid", None)}, lambda t: t.deck >= "mid"),
     ],
-    ids=str,
 )
 def test_sets_and_ranges_are_what_rejection_gives(given, meets):
     model = model_of_people()
@@ -222,7 +221,6 @@ def test_conditions_differ_by_row():
         ({"who": ["man", "child"]}, "a set names values for all"),
         ({"who": ["man"], "age": [1, 2]}, "one length"),
     ],
-    ids=str,
 )
 def test_bad_conditions_are_named(given, message):
     with pytest.raises(ValueError, match=message):
