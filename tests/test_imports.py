@@ -4,7 +4,7 @@ import ast
 
 import networkx as nx
 
-from tests.processes import ROOT
+from tests.processes import ROOT, python
 
 
 def test_no_circle():
@@ -24,3 +24,8 @@ def test_no_circle():
                     whole = f"{node.module}.{alias.name}"
                     imports.add_edge(name, whole if whole in modules else node.module)
     assert len(imports) > 100 and next(nx.simple_cycles(imports), None) is None
+
+
+def test_only_the_estimators_import_scikit_learn():
+    done = python("import sys, tngraph.algorithms; print('sklearn' in sys.modules)")
+    assert done.stdout.strip() == "False"

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator
 from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.supervised.feature_map import Features
+
+if TYPE_CHECKING:  # `learn_rnn` needs this module, and must not wait for scikit-learn
+    from tngraph.algorithms.supervised.feature_map import Features
 
 LABEL = "label"
 """The site whose values are the classes or outputs."""
@@ -68,7 +70,7 @@ def chunks(tree: tg.Tree, rows: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
-def scores(tree: tg.Tree, features: Features, rows: np.ndarray) -> np.ndarray:
+def scores(tree: tg.Tree, features: "Features", rows: np.ndarray) -> np.ndarray:
     """Of (outputs, samples), from the rows as the features have read them."""
     tree = tree.rooted(tree.above[LABEL])
     parts = (features.vectors(rows[part], tree.dtype) for part in chunks(tree, len(rows)))
