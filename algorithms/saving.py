@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import fields as dataclass_fields
+from dataclasses import is_dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -39,6 +41,9 @@ class Saved:
         return model
 
     def _fields(self) -> dict[str, Any]:
+        """Of a dataclass, only those that it declares: not what it has cached."""
+        if is_dataclass(self):
+            return {each.name: getattr(self, each.name) for each in dataclass_fields(self)}
         return vars(self)
 
     @classmethod

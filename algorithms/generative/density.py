@@ -195,7 +195,7 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
             weights = observed.dense(len(table))
         if schema is None:
             self._schema = Schema.learn(table, weights, self.categories)
-            self._mix_with_independent(LEAST_SHARE)
+            self._mix_with_independent()
         else:
             schema.require_alike(table)
             self._schema = schema
@@ -212,8 +212,8 @@ class Density(DensityMixin, OneToOneFeatureMixin, TransformerMixin, Estimator): 
     def _independent(self) -> tg.HiddenTree:
         return tg.HiddenTree.independent(list(map(training_rows.chances, self._schema.columns)))
 
-    def _mix_with_independent(self, share: float) -> None:
-        self._set(hidden_=self._independent(), smoothing_=share)
+    def _mix_with_independent(self) -> None:
+        self._set(hidden_=self._independent(), smoothing_=LEAST_SHARE)
 
     def _shape_of(
         self, topology: object, rows: training_rows.Rows, random: np.random.Generator

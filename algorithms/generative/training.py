@@ -125,7 +125,7 @@ class _Training:
     def _fit_hidden(self, shape: tg.Topology) -> None:
         """The closest fit of whole rows of categories is the tree's alone."""
         model, self.trainer = self.model, None
-        model._mix_with_independent(LEAST_SHARE)
+        model._mix_with_independent()
         self.independent_logs = model.hidden_.log_probabilities(self.check.codes)
         if self.cautious or self.training.has_gaps or self.grouping.is_coarse:
             self.trainer = HiddenTrainer(self.columns)

@@ -135,8 +135,7 @@ class Entries:
             squares, axes = np.linalg.eigh(unfolded @ unfolded.T)
             costs = residual * unfolded.shape[1] / (squares.clip(0) + residual * self.volume)
             before, after = np.eye(math.prod(sizes[:at])), np.eye(math.prod(sizes[at + 1 :]))
-            spread = np.einsum("ab,cd,ef->acebdf", before, axes * costs @ axes.T, after)
-            penalty += spread.reshape(penalty.shape)
+            penalty += np.kron(np.kron(before, axes * costs @ axes.T), after)
         return penalty
 
     def _equilibrate(self) -> dict[Hashable, np.ndarray]:

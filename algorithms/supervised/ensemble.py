@@ -1,7 +1,7 @@
 """The model that the solver of products fits: a mean of sums of products, one for each fold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -112,10 +112,6 @@ class Ensemble(Saved):
             else:
                 tensors.append(tg.Tensor(core[:, 0].copy(), (site, legs[1])))
         return tg.Tree(tensors, (*range(len(tensors)), LABEL), len(tensors) - 1)
-
-    def _fields(self) -> dict[str, Any]:
-        """Without what is cached."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle's arrays may come back read-only, which the loops do not take."""

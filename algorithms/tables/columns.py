@@ -5,8 +5,8 @@ to values that training never had. Samples do not draw from it.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -93,10 +93,6 @@ class Column(Saved):
     def groups(self, most: int) -> np.ndarray:
         """For each cell, one of about `most` coarser ones, for what is too costly on them all."""
         raise NotImplementedError
-
-    def _fields(self) -> dict[str, Any]:
-        """Without what is cached."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 def novelty(counts: np.ndarray) -> np.ndarray:
