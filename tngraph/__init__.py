@@ -24,6 +24,7 @@ from tngraph.runtime.history import repeatable, tier
 from tngraph.runtime.memory import TooLargeError
 from tngraph.runtime.plan import Plan, plan
 from tngraph.runtime.program import Program
+from tngraph.sectors.space import Space
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import topologies
 from tngraph.trees.blocks import Block
@@ -48,7 +49,7 @@ __all__ = [
     "Array", "Backend", "Block", "Bond", "Callback", "Cell", "Dag", "Distribution", "Environments",
     "Expansion", "Factoriser", "HiddenTree", "Iterations", "Messages", "Network", "OpSum",
     "Optimizer", "Overlaps", "Plan", "Plateau", "Program", "RandomisedSVD", "Rewrite", "SAMPLE",
-    "Split",
+    "Space", "Split",
     "States", "Sweep", "Tensor", "TooLargeError", "Topology", "Trace", "Tracer", "Tree",
     "Truncation", "Vectors", "backend_of", "bind", "builders", "contract", "einsum", "entropy",
     "factor", "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load",

@@ -1,0 +1,1 @@
+"""The compiled loops over sectors. Importing any of them imports Numba."""
