@@ -7,15 +7,16 @@ from tngraph import drawing, io, linalg  # noqa: F401  (it registers the picture
 from tngraph.backends import Array, Backend, backend_of, get_backend, register_backend
 from tngraph.graph import builders, rules
 from tngraph.graph.cells import Cell, States
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.dag import Dag
 from tngraph.graph.direct import bind, contract
 from tngraph.graph.einsum import einsum
-from tngraph.graph.factoring import Factoriser, Split, Truncation, factor
+from tngraph.graph.factoring import Factoriser, Split, Truncation, factor, singular_values
 from tngraph.graph.graph import Rewrite
 from tngraph.graph.inverses import RandomisedSVD, inverse_factors
 from tngraph.graph.network import Network
 from tngraph.graph.rewrite import fuse, rewrite, split
-from tngraph.graph.tensor import Bond, Tensor, primed
+from tngraph.graph.tensor import Bond, ChargeError, Tensor, primed
 from tngraph.graph.trace import Trace, Tracer, tracing
 from tngraph.io import load, save
 from tngraph.operators import models
@@ -49,7 +50,7 @@ __all__ = [
     "Array", "Backend", "Block", "Bond", "Callback", "Cell", "Dag", "Distribution", "Environments",
     "Expansion", "Factoriser", "HiddenTree", "Iterations", "Messages", "Network", "OpSum",
     "Optimizer", "Overlaps", "Plan", "Plateau", "Program", "RandomisedSVD", "Rewrite", "SAMPLE",
-    "Space", "Split",
+    "ChargeError", "ChargedTensor", "singular_values", "Space", "Split",
     "States", "Sweep", "Tensor", "TooLargeError", "Topology", "Trace", "Tracer", "Tree",
     "Truncation", "Vectors", "backend_of", "bind", "builders", "contract", "einsum", "entropy",
     "factor", "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load",

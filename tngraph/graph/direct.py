@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from tngraph.backends import Array, Backend, DType, backend_of
 from tngraph.compiler.template import Picker, picker
+from tngraph.graph import charged_products
 from tngraph.graph.graph import Graph
-from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, trusted
+from tngraph.graph.tensor import ChargeError, Index, Indices, Tensor, as_indices, trusted
 from tngraph.planner.problem import Problem
 from tngraph.runtime.cache import cached
 from tngraph.runtime.direct import DirectProgram
@@ -20,14 +21,23 @@ def contract(*tensors: Tensor, output: Indices | None = None) -> Tensor:
     This is `einsum` by names: plain arithmetic, with programs cached by structure, so that new
     names and new sizes cost little. The default output is the indices that occur once.
     """
-    program, arrays, kept = _program(tensors, output)
+    try:
+        program, arrays, kept = _program(tensors, output)
+    except ChargeError:
+        program = None
+    if program is None:
+        return charged_products.contract(tensors, output)
     return trusted(program.run(arrays), kept)
 
 
 def bind(
     variable: Tensor, *fixed: Tensor, output: Indices | None = None
 ) -> Callable[[Array], Array]:
-    """The same contraction as a function of a bare array like `variable`, for a solver's loop."""
+    """The same contraction as a function of a bare array like `variable`, for a solver's loop.
+
+    With charges, that array and the result are tensors' `vector`s."""
+    if any(getattr(tensor, "is_charged", False) for tensor in (variable, *fixed)):
+        return charged_products.bind((variable, *fixed), output)
     program, (like, *given), kept = _program((variable, *fixed), output)
     arrays = [program.backend.cast(array, program.dtype) for array in given]
     kind, shape, dtype = type(like), like.shape, like.dtype

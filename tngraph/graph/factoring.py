@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tngraph.backends import Array
-from tngraph.graph.tensor import Bond, Index, Indices, Tensor, as_indices, trusted
-from tngraph.linalg import Factors, check_limits, truncated_svd, widened
+from tngraph.graph.charged import ChargedTensor, charged
+from tngraph.graph.tensor import Bond, ChargeError, Index, Indices, Tensor, as_indices, trusted
+from tngraph.linalg import Factors, check_limits, qr, svd, truncated_svd, widened
+from tngraph.sectors import factors as sector_factors
+from tngraph.sectors.arithmetic import Blocks
 
 MatrixFactoriser = Callable[[Array], Factors]
 
@@ -32,10 +35,21 @@ class Split(NamedTuple):
         """The bond's size."""
         return self.left.size(self.bond)
 
-    def widened(self, more: Tensor) -> "Split":
+    def widened(self, more: Tensor, count: int | None = None) -> "Split":
         """The same product, with a `left` that also spans `more`, a tensor with the same legs
-        but for the bond. The new directions have weight zero."""
+        but for the bond. The new directions have weight zero.
+
+        With charges, it takes those `count` of them, from any sectors, that add most."""
         rows = self.left.indices[:-1]
+        if isinstance(self.right, ChargedTensor):
+            (column,) = set(more.indices).difference(rows)
+            count = more.size(column) if count is None else count
+            blocks = [_blocks(tensor) for tensor in (self.left, self.right)]
+            added = _blocks(more.arranged(rows, [column]))
+            wider = sector_factors.widened(
+                sector_factors.Factors(*blocks, *self[2:4]), added, count
+            )
+            return _named(wider, self.left.indices, self.right)
         found = Factors(self.left.matrix(rows), self.right.matrix([self.bond]), *self[2:])
         found = widened(found, more.matrix(rows))
         left = trusted(found.left.reshape(*self.left.shape[:-1], -1), self.left.indices)
@@ -70,6 +84,11 @@ class Truncation(Factoriser):
         check_limits(self.max_bond, self.tol, self.floor, self.spare)
 
     def split(self, tensor: Tensor, left: Indices, bond: Index = None) -> Split:
+        if isinstance(tensor, ChargedTensor):
+            limits = self.max_bond, self.tol, self.floor, self.spare
+            return _by_sectors(
+                tensor, left, bond, lambda m: sector_factors.truncated_svd(m, *limits)
+            )
         return factor(tensor, left, self.of_matrix, bond)
 
     def of_matrix(self, matrix: Array) -> Factors:
@@ -88,6 +107,15 @@ def factor(
     """
     if isinstance(factoriser, Factoriser):
         return factoriser.split(tensor, left, bond)
+    if isinstance(tensor, ChargedTensor):
+        if factoriser is truncated_svd:
+            return Truncation().split(tensor, left, bond)
+        if factoriser is qr:
+            return _by_sectors(tensor, left, bond, sector_factors.qr)
+        raise ChargeError(
+            "a tensor with charges is split by a Truncation or by linalg.qr, and not by a function "
+            "of a dense matrix"
+        )
     rows, indices, array = as_indices(left), tensor.indices, tensor.data
     columns = indices[len(rows) :]
     if rows != indices[: len(rows)]:
@@ -108,3 +136,38 @@ def factor(
         found.values,
         found.isometric,
     )
+
+
+def singular_values(tensor: Tensor, left: Indices) -> np.ndarray:
+    """Between the indices `left` and the rest, on the host, largest first."""
+    if isinstance(tensor, ChargedTensor):
+        return sector_factors.singular_values(_as_matrix(tensor, left).blocks)
+    return svd(tensor.matrix(left))[1]
+
+
+def _as_matrix(tensor: ChargedTensor, left: Indices) -> ChargedTensor:
+    rows = as_indices(left)
+    return tensor.arranged(rows, [index for index in tensor.indices if index not in rows])
+
+
+def _by_sectors(
+    tensor: ChargedTensor,
+    left: Indices,
+    bond: Index,
+    factoriser: Callable[[Blocks], sector_factors.Factors],
+) -> Split:
+    matrix = _as_matrix(tensor, left)
+    rows = matrix.indices[: matrix.layout.split]
+    return _named(factoriser(matrix.blocks), (*rows, Bond() if bond is None else bond), matrix)
+
+
+def _named(found: sector_factors.Factors, left: tuple[Index, ...], like: ChargedTensor) -> Split:
+    """The right factor has the columns and the labels of `like`."""
+    right = charged(*found.right, (left[-1], *like.indices[like.layout.split :]), like.labels)
+    return Split(charged(*found.left, left), right, found.error, found.values)
+
+
+def _blocks(tensor: Tensor) -> Blocks:
+    if not isinstance(tensor, ChargedTensor):
+        raise ChargeError("one tensor has charges, and the other has none: use to_dense()")
+    return tensor.blocks

@@ -5,14 +5,16 @@ the bond's other side has absorbed it, the bond has its old name, and perhaps a 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
 from tngraph.backends import Array, backend_of, ranges
-from tngraph.graph.factoring import Truncation
+from tngraph.graph.charged import ChargedTensor
+from tngraph.graph.charged_products import contract
+from tngraph.graph.factoring import Factoriser, MatrixFactoriser, Truncation, factor
 from tngraph.graph.tensor import Index, Tensor, primed, trusted
-from tngraph.linalg import dot, scaling
+from tngraph.linalg import dot, qr, scaling
 from tngraph.linalg.bases import Bases
 from tngraph.linalg.tracking import detached
 
@@ -22,6 +24,8 @@ LEAST_SQUARE, MOST_SQUARE = 2.0**-24, 2.0**24
 
 def isometry(tensor: Tensor, leg: Index, bases: Bases) -> tuple[Tensor, Tensor]:
     """Of a tensor in range: an isometry towards the leg, and the matrix that it lacks."""
+    if tensor.is_charged:
+        return _by_split(tensor, leg, qr)[:2]
     axis = tensor.indices.index(leg)
     basis, rest = bases.qr(_unfolded(tensor.data, axis))
     array = _folded(basis, tensor.data.shape, axis)
@@ -30,6 +34,8 @@ def isometry(tensor: Tensor, leg: Index, bases: Bases) -> tuple[Tensor, Tensor]:
 
 def environment(tensor: Tensor, leg: Index, bases: Bases) -> Tensor:
     """That matrix alone, at half the cost. It is all that a norm or a cut needs to know."""
+    if tensor.is_charged:
+        return isometry(tensor, leg, bases)[1]
     matrix = _unfolded(tensor.data, tensor.indices.index(leg))
     return trusted(bases.triangle(matrix), (primed(leg), leg))
 
@@ -42,6 +48,8 @@ def truncated(
     The tensor's other legs must be isometries. `outside` is the `environment` of all that lies
     beyond this one, or None for an isometry.
     """
+    if tensor.is_charged:
+        return _truncated_by_sectors(tensor, leg, outside, truncation)
     axis = tensor.indices.index(leg)
     matrix = _unfolded(tensor.data, axis)
     cut = truncation.of_matrix(matrix if outside is None else _dot(matrix, outside.data.T))
@@ -52,6 +60,10 @@ def truncated(
 
 def absorbed(tensor: Tensor, matrix: Tensor) -> Tensor:
     """The tensor with a matrix of its dtype on the leg that the matrix names."""
+    if isinstance(tensor, ChargedTensor):
+        new, leg = matrix.indices
+        output = [new if index == leg else index for index in tensor.indices]
+        return contract([tensor, matrix], output, tensor.layout.split).rename({new: leg})
     array, axis = tensor.data, tensor.indices.index(matrix.indices[1])
     shape = array.shape
     if axis == 0:
@@ -68,6 +80,15 @@ def overlap(bra: Tensor, ket: Tensor, leg: Index) -> Tensor:
     axis = ket.indices.index(leg)
     matrix = _dot(_unfolded(bra.data, axis).T.conj(), _unfolded(ket.data, axis))
     return trusted(matrix, (primed(leg), leg))
+
+
+def bra_of(tensor: Tensor, apart: Container[Index]) -> Tensor:
+    """The adjoint, with these legs `primed`, whose product with the tensor over all the others is
+    positive. For that, the odd states of the bras among those need a sign."""
+    if isinstance(tensor, ChargedTensor):
+        spaces = tensor.spaces.items()
+        tensor = tensor.twisted([i for i, space in spaces if space.is_dual and i not in apart])
+    return tensor.adjoint(apart)
 
 
 def with_vectors(tensor: Tensor, vectors: Mapping[Index, Array], steps: list[Array]) -> Array:
@@ -96,7 +117,7 @@ def in_range(tensor: Tensor) -> tuple[Tensor, int]:
 
     It raises FloatingPointError for NaN or infinity.
     """
-    plain = tensor.data
+    plain = tensor.buffer
     if type(plain) is np.ndarray:  # spelled out, since it is asked at every step
         plain = plain.ravel("K")
         square = float(np.vdot(plain, plain).real)
@@ -107,7 +128,7 @@ def in_range(tensor: Tensor) -> tuple[Tensor, int]:
         return tensor, 0
     if LEAST_SQUARE**4 < square < MOST_SQUARE**4:
         shift = math.frexp(square)[1] // 2
-        return trusted(tensor.data * 2.0**-shift, tensor.indices), shift
+        return tensor.with_buffer(tensor.buffer * 2.0**-shift), shift
     if not (most := ranges.extremes(plain, tensor.backend)[1]) < math.inf:
         raise FloatingPointError("the tensor holds NaN or infinity")
     shift = math.frexp(most)[1]
@@ -116,7 +137,24 @@ def in_range(tensor: Tensor) -> tuple[Tensor, int]:
 
 def shifted(tensor: Tensor, exponent: int) -> Tensor:
     """Times 2**exponent."""
-    return trusted(scaling.shifted(tensor.data, exponent), tensor.indices)
+    return tensor.with_buffer(scaling.shifted(tensor.buffer, exponent))
+
+
+def _by_split(
+    tensor: Tensor, leg: Index, factoriser: Factoriser | MatrixFactoriser
+) -> tuple[Tensor, Tensor, float]:
+    """Of a tensor with charges, which go into the matrix. The isometry's leg is a bra's."""
+    split = factor(tensor, [i for i in tensor.indices if i != leg], factoriser, primed(leg))
+    return split.left.rename({primed(leg): leg}).arranged_as(tensor), split.right, split.error
+
+
+def _truncated_by_sectors(
+    tensor: Tensor, leg: Index, outside: Tensor | None, truncation: Truncation
+) -> tuple[Tensor, Tensor, float]:
+    if outside is None:
+        return _by_split(tensor, leg, truncation)
+    kept, _, error = _by_split(absorbed(tensor, outside), leg, truncation)
+    return kept, contract([bra_of(kept, [leg]), tensor], (primed(leg), leg), 1), error
 
 
 def _dot(a: Array, b: Array) -> Array:

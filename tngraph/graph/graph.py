@@ -129,7 +129,7 @@ class Graph(Mapping[Name, Tensor]):
     @cached_property
     def arrays(self) -> tuple[Array, ...]:
         """The tensors' arrays, in the order that this network's plans take them."""
-        return tuple(tensor.data for tensor in self._tensors.values())
+        return tuple(tensor.buffer for tensor in self._tensors.values())
 
     @cached_property
     def backend(self) -> Backend:
@@ -138,6 +138,11 @@ class Graph(Mapping[Name, Tensor]):
     @cached_property
     def dtype(self) -> DType:
         return np.result_type(*set(map(self.backend.dtype, self.arrays)) or [float])
+
+    @cached_property
+    def is_charged(self) -> bool:
+        """Whether any of its tensors has charges."""
+        return any(tensor.is_charged for tensor in self._tensors.values())
 
     @cached_property
     def is_whole(self) -> bool:
@@ -174,7 +179,7 @@ class Graph(Mapping[Name, Tensor]):
 
     def _frozen(self) -> Self:
         """An edited copy, which forgets the dtypes of the tensors that went."""
-        for known in ("dtype", "is_whole", "backend"):
+        for known in ("dtype", "is_whole", "backend", "is_charged"):
             vars(self).pop(known, None)
         self.backend  # noqa: B018  (it refuses mixed devices)
         return self
@@ -279,7 +284,7 @@ def _checked_sizes(tensors: Mapping[Name, Tensor]) -> dict[Index, int]:
     for name, tensor in tensors.items():
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{name!r} is of type {type(tensor).__name__}, not a Tensor")
-        for index, size in zip(tensor.indices, tensor.data.shape):  # noqa: B905  (it is slow)
+        for index, size in zip(tensor.indices, tensor.shape):  # noqa: B905  (it is slow)
             if sizes.setdefault(index, size) != size:
                 first = next(other for other in tensors if index in tensors[other].indices)
                 raise ValueError(

@@ -23,6 +23,10 @@ Indices = str | Iterable[Index]
 _serials = count()
 
 
+class ChargeError(TypeError, ValueError):
+    """Charges that do not fit, or an operation that tensors with charges lack."""
+
+
 class Bond:
     """A new name, which equals no other."""
 
@@ -80,6 +84,9 @@ class Tensor:
     __array_priority__ = 100  # so that a NumPy number leaves `*` to the tensor
     data: Array
     indices: tuple[Index, ...]
+    buffer: Array
+    """The array that is stored: `data`, or a charged tensor's blocks, one after another."""
+    is_charged = False
 
     def __init__(self, data: Any, indices: Indices = ()) -> None:
         array, names = as_array(data), as_indices(indices)
@@ -105,8 +112,8 @@ class Tensor:
                 raise ValueError(
                     f"index {index!r} is repeated with sizes {sizes[index]} and {size}"
                 )
-        _set_data(self, array if dtype.isnative else array.astype(dtype.newbyteorder("=")))
-        _set_indices(self, names)
+        set_buffer(self, array if dtype.isnative else array.astype(dtype.newbyteorder("=")))
+        set_indices(self, names)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a Tensor is immutable")
@@ -136,6 +143,11 @@ class Tensor:
         size: int = self.data.shape[self._axis(index)]
         return size
 
+    @property
+    def entries(self) -> int:
+        """How many are stored."""
+        return math.prod(self.buffer.shape)
+
     def _axis(self, index: Index) -> int:
         try:
             return self.indices.index(index)
@@ -144,11 +156,11 @@ class Tensor:
 
     @property
     def backend(self) -> Backend:
-        return backend_of(self.data)
+        return backend_of(self.buffer)
 
     @property
     def dtype(self) -> DType:
-        data = self.data
+        data = self.buffer
         return data.dtype if type(data) is np.ndarray else self.backend.dtype(data)
 
     def item(self) -> Any:
@@ -188,6 +200,16 @@ class Tensor:
             raise ValueError(f"{order} is not an order of the distinct indices {self.indices}")
         axes = [self.indices.index(index) for index in order]
         return trusted(self.backend.transpose(self.data, axes), order)
+
+    def arranged(self, rows: Iterable[Index], columns: Iterable[Index]) -> "Tensor":
+        """In this order, and stored as a matrix of these rows and columns."""
+        return self.transpose((*rows, *columns))
+
+    def arranged_as(self, other: "Tensor") -> "Tensor":
+        """Stored as another tensor on the same legs is, so that their `vector`s match."""
+        if other.is_charged:
+            raise ChargeError("one tensor has charges, and the other has none: use to_dense()")
+        return self.transpose(other.indices)
 
     def select(self, values: Mapping[Any, int]) -> "Tensor":
         """A view with these indices fixed. Those that the tensor lacks are ignored."""
@@ -255,15 +277,22 @@ class Tensor:
 
     def vector(self) -> Array:
         """The entries as one flat array, for a solver."""
-        return self.data.reshape(-1)
+        return self.buffer.reshape(-1)
 
     def with_vector(self, vector: Array) -> "Tensor":
         """The inverse: a tensor on the same legs, with these entries."""
         return Tensor(vector.reshape(self.data.shape), self.indices)
 
+    def with_buffer(self, buffer: Array) -> "Tensor":
+        """The same of an array like `buffer`, which is not checked."""
+        return trusted(buffer, self.indices)
+
+    def to_dense(self) -> "Tensor":
+        return self
+
     def norm(self) -> Any:
         """The Frobenius norm: a float, or an array of no axes if gradients are tracked."""
-        return scaling.norm(self.data)
+        return scaling.norm(self.buffer)
 
     def conj(self) -> "Tensor":
         if self.dtype.kind != "c":
@@ -287,7 +316,7 @@ class Tensor:
 
     def __add__(self, other: "Tensor") -> "Tensor":
         """Axes are matched by name."""
-        other = other.transpose(self.indices)
+        other = other.arranged_as(self)
         if other.shape != self.shape:
             raise ValueError(f"cannot add {self!r} and {other!r}: their sizes differ")
         whole = self.dtype.kind in "biu" and other.dtype.kind in "biu"
@@ -305,7 +334,8 @@ class Tensor:
         return scaling.floating(self.data)
 
 
-_set_data, _set_indices = (vars(Tensor)[name].__set__ for name in Tensor.__slots__)
+set_buffer, set_indices = (vars(Tensor)[name].__set__ for name in Tensor.__slots__)
+Tensor.buffer = Tensor.data  # the same slot, which a subclass's `data` does not hide
 
 
 def fused_in_order(tensor: Tensor, counts: Iterable[int], names: tuple[Index, ...]) -> Tensor:
@@ -318,6 +348,6 @@ def fused_in_order(tensor: Tensor, counts: Iterable[int], names: tuple[Index, ..
 def trusted(data: Array, indices: tuple[Index, ...]) -> Tensor:
     """A tensor of the engine's own making, which needs no checks."""
     tensor = object.__new__(Tensor)
-    _set_data(tensor, data)
-    _set_indices(tensor, indices)
+    set_buffer(tensor, data)
+    set_indices(tensor, indices)
     return tensor

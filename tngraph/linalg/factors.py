@@ -134,12 +134,12 @@ def truncated_svd(
     if tracked(matrix):
         return _tracked_svd(floating(matrix), max_bond, tol, floor, spare)
     side, length = sorted(matrix.shape)
-    coarse = tol >= _GRAM_TOLERANCE or (max_bond or side) < side
+    coarse = is_coarse(max_bond, tol, side)
     worth_trying = (coarse and side >= _GRAM_SIDE) or length >= max(8 * side, 128)
     if worth_trying and (found := _by_gram(matrix, max_bond, tol, floor, spare)):
         return found
     u, values, vh = svd(matrix)
-    rank, error = truncate(values, max_bond, max(tol, _noise(values.dtype, side)), floor, spare)
+    rank, error = truncate(values, max_bond, max(tol, noise(values.dtype, side)), floor, spare)
     backend = backend_of(u)
     with backend.active():
         right = backend.from_host(values[:rank, None]) * vh[:rank]
@@ -151,7 +151,7 @@ def _tracked_svd(
 ) -> Factors:
     u, values, vh = svd(detached(matrix))
     side = len(values)
-    if floor or tol >= max(_EXACT_TOLERANCE, _noise(values.dtype, side)):
+    if floor or tol >= max(_EXACT_TOLERANCE, noise(values.dtype, side)):
         rank, error = truncate(values, max_bond, tol, floor, spare)
     else:  # a direction of weight zero still has a gradient
         rank, error = min(side, max_bond or side), truncate(values, max_bond, 0.0)[1]
@@ -160,8 +160,19 @@ def _tracked_svd(
 
 
 @lru_cache(256)
-def _noise(dtype: DType, side: int) -> float:
+def noise(dtype: DType, side: int) -> float:
     return _ROUNDING * float(np.finfo(dtype).eps) * math.sqrt(side)
+
+
+def is_coarse(max_bond: int | None, tol: float, side: int) -> bool:
+    """Whether a cut of so many values may not need the small ones."""
+    return tol >= _GRAM_TOLERANCE or (max_bond or side) < side
+
+
+def suits_gram(values: np.ndarray, tol: float, error: float) -> bool:
+    """Whether a cut owes nothing to values that are lost when they are squared."""
+    clear = 100 * _GRAM_TOLERANCE
+    return bool(tol >= _GRAM_TOLERANCE or error >= clear or values[-1] >= clear * values[0])
 
 
 def _by_gram(
@@ -180,9 +191,9 @@ def _by_gram(
         if not 1e-200 < dot(double, double) < 1e200:
             return None
         squares, leading = _gram_eigh(double, backend)
-        values, tol = np.sqrt(np.maximum(squares[::-1], 0)), max(tol, _noise(dtype, len(squares)))
+        values, tol = np.sqrt(np.maximum(squares[::-1], 0)), max(tol, noise(dtype, len(squares)))
         rank, error = rank_and_error(values, max_bond, tol, floor, spare)
-        if tol < _GRAM_TOLERANCE and max(error, values[-1] / values[0]) < 100 * _GRAM_TOLERANCE:
+        if not suits_gram(values, tol, error):
             return None
         left = backend.copy(leading(rank), dtype)
         left = left if wide else qr(backend.dot(matrix, left)).left
@@ -211,8 +222,10 @@ def leading_svd(matrix: Array, rank: int) -> tuple[Array, np.ndarray, Array]:
     require_untracked("leading_svd(), whose values are on the host", matrix)
     backend, matrix, width = backend_of(matrix), floating(matrix), rank + 10
     if 3 * width < min(matrix.shape):
-        noise = np.random.default_rng(0).standard_normal((matrix.shape[1], width))
-        image = matrix @ backend.from_host(noise.astype(np.result_type(backend.dtype(matrix), "f")))
+        probes = np.random.default_rng(0).standard_normal((matrix.shape[1], width))
+        image = matrix @ backend.from_host(
+            probes.astype(np.result_type(backend.dtype(matrix), "f"))
+        )
         for _ in range(2):
             image = matrix @ qr(matrix.conj().T @ qr(image).left).left
         basis = qr(image).left

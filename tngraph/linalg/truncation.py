@@ -8,6 +8,8 @@ import numpy as np
 
 from tngraph.linalg.tracking import require_untracked
 
+_DEGENERATE = 1e-8  # relative difference, under which two values are equal
+
 
 def check_limits(max_bond: int | None, tol: float, floor: float = 0.0, spare: int = 0) -> None:
     if max_bond is not None and not (hasattr(max_bond, "__index__") and max_bond >= 1):
@@ -44,3 +46,11 @@ def rank_and_error(
         rank = min(rank, int(np.count_nonzero(values > floor)))
     rank = min(max(rank, 1) + spare, len(tails), max_bond or len(tails))
     return rank, math.sqrt(tails[-rank - 1] / tails[-1]) if rank < len(tails) else 0.0
+
+
+def without_split_multiplet(values: np.ndarray, rank: int, max_bond: int | None) -> int:
+    """The rank, raised as far as `max_bond` allows past all values that equal the last one kept."""
+    least, most = values[rank - 1] * (1 - _DEGENERATE), min(max_bond or len(values), len(values))
+    while rank < most and values[rank] > least:
+        rank += 1
+    return rank

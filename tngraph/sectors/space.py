@@ -1,5 +1,6 @@
 """What a leg carries: the charge of each of its states, and a direction."""
 
+import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
@@ -12,6 +13,7 @@ from tngraph.support.lazy import cached_property
 
 _known: "WeakValueDictionary[tuple[Symmetry, bytes, bytes], Space]" = WeakValueDictionary()
 _lock = forks.lock()
+_HEAD = struct.Struct("2q")
 
 
 class Space:
@@ -94,6 +96,11 @@ class Space:
     def is_plain(self) -> bool:
         """Whether all its states are neutral and even, as those of a dense tensor's leg are."""
         return self._partner is self
+
+    @cached_property
+    def packed(self) -> bytes:
+        """As the builder of tables reads it."""
+        return _HEAD.pack(len(self.sectors), not self.is_dual) + self.sectors.tobytes()
 
     @cached_property
     def ranks(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from importlib import import_module
 from importlib.util import find_spec
@@ -35,11 +35,14 @@ class Compiled:
     """One function of a module, for one list of argument types, which `title` tells apart.
 
     The module gives `example(*options)`, arguments of those types. The function may call only
-    what lies in its module's folder.
+    what lies in its module's folder, and in the modules of `uses`.
     """
 
-    def __init__(self, title: str, module: str, function: str, *options: Any) -> None:
+    def __init__(
+        self, title: str, module: str, function: str, *options: Any, uses: Sequence[str] = ()
+    ) -> None:
         self.title, self.module, self.name, self.options = title, module, function, options
+        self.uses = uses
         self._function: Callable[..., Any] | None = None
 
     @cached_property
@@ -47,6 +50,7 @@ class Compiled:
         """Named after all the source, so that no other release's code is ever found in it."""
         sources = [
             *sorted(_source(self.module).parent.glob("*.py")),
+            *map(_source, self.uses),
             Path(__file__).with_name("jit.py"),
         ]
         sources += [_source(library).with_name("_version.py") for library in ("numba", "llvmlite")]

@@ -43,6 +43,18 @@ def helper(function: F) -> F:
     return cast(F, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
 
 
+def general_helper(function: F) -> F:
+    """`helper`, compiled once. Numba would compile it again for each constant argument."""
+    compiled: Any = helper(function)
+
+    def for_any_value(arguments: Any, options: Any) -> Any:
+        general = tuple(map(numba.types.unliteral, arguments))
+        return type(compiled).get_call_template(compiled, general, options)
+
+    compiled.get_call_template = for_any_value
+    return cast(F, compiled)
+
+
 def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     """Define an operation for compiled code by the LLVM instructions that it emits."""
     return cast(Callable[..., Any], numba.extending.intrinsic(definition))

@@ -6,8 +6,8 @@ Each walker is the top of a linked stack of messages that never change, so it is
 import math
 from typing import Any
 
+from tngraph.support.jit import general_helper as helper
 from tngraph.trees.kernels.densities import IDENTITY, Message, put
-from tngraph.trees.kernels.helpers import helper
 from tngraph.trees.kernels.layout import record
 
 Array = Any

@@ -8,7 +8,7 @@ every message is a vector: a row of the identity, or a factor of rank one.
 import math
 from typing import Any
 
-from tngraph.trees.kernels.helpers import helper
+from tngraph.support.jit import general_helper as helper
 from tngraph.trees.kernels.layout import WIDTH, record
 from tngraph.trees.kernels.products import multiply, padded
 from tngraph.trees.kernels.vectors import Memory, filled, load, store, total

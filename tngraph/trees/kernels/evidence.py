@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from tngraph.support.jit import general_helper as helper
 from tngraph.trees.kernels.densities import FACTOR, IDENTITY, SUBSET, Space, put, send
-from tngraph.trees.kernels.helpers import helper
 from tngraph.trees.kernels.layout import Layout, record
 from tngraph.trees.kernels.products import padded
 from tngraph.trees.kernels.vectors import Memory

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.trees.kernels.helpers import helper
+from tngraph.support.jit import general_helper as helper
 from tngraph.trees.kernels.layout import (
     CONDITION,
     DRAW,

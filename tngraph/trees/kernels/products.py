@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tngraph.trees.kernels.helpers import helper
+from tngraph.support.jit import general_helper as helper
 from tngraph.trees.kernels.layout import WIDTH
 from tngraph.trees.kernels.vectors import Memory, filled, load, store
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tngraph.support.jit import general_helper as helper
 from tngraph.trees.kernels import beams
 from tngraph.trees.kernels.beams import BEAM, WALKER, push, push_copy
 from tngraph.trees.kernels.densities import (
@@ -22,7 +23,6 @@ from tngraph.trees.kernels.densities import (
     weigh,
 )
 from tngraph.trees.kernels.evidence import STATUS, is_unknown, mark, send_up
-from tngraph.trees.kernels.helpers import helper
 from tngraph.trees.kernels.layout import (
     CONDITION,
     DRAW,

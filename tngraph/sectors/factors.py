@@ -1,0 +1,176 @@
+"""Factors a block-diagonal matrix sector by sector, and cuts it once, on the merged spectrum.
+
+That is done on the host and in double precision, whatever the buffer.
+"""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tngraph.backends import Array, backend_of
+from tngraph.linalg import factors, scaling
+from tngraph.linalg.tracking import require_untracked
+from tngraph.linalg.truncation import rank_and_error, without_split_multiplet
+from tngraph.sectors.arithmetic import Blocks
+from tngraph.sectors.layout import Layout, bond, layout_of
+from tngraph.sectors.loading import board, kernel, routines
+from tngraph.sectors.records import GRAM, QR, SVD
+from tngraph.sectors.space import Space
+from tngraph.support.blas_threads import serial_blas
+
+_LEAST_SQUARE, _MOST_SQUARE = 1e-100, 1e100
+
+
+class Factors(NamedTuple):
+    """As `linalg.Factors`. The left one is neutral, and its last leg is a bra's."""
+
+    left: Blocks
+    right: Blocks
+    error: float = 0.0
+    values: np.ndarray | None = None
+
+
+class _Vectors:
+    """The first pass over a matrix: for each of its sectors, vectors with a value each."""
+
+    def __init__(self, matrix: Blocks, method: int) -> None:
+        if not matrix.layout.size:
+            raise ValueError("cannot factor a tensor whose charges allow no entry")
+        self.layout, self._model = matrix.layout, matrix.buffer
+        self._buffer, self._exponent = _in_range(on_host(matrix.buffer))
+        self._method, dtype = method, self._buffer.dtype
+        conjugate = self._buffer.conj() if dtype.kind == "c" and method == GRAM else self._buffer
+        self._given = routines(dtype), method, self.layout.matrices, self._buffer, conjugate
+        find = kernel("factors", "find_vectors", dtype)
+        with _serial():
+            self._vectors, self.values, self.owners = find(board(self.layout.size), *self._given)
+        if self._exponent:
+            self.values = np.ldexp(self.values, self._exponent)
+
+    def factors(self, owners: np.ndarray) -> Factors:
+        """With a vector for each of these numbers of matrices."""
+        layout, dtype = self.layout, self._buffer.dtype
+        ranks = np.bincount(owners, minlength=len(layout.matrices))
+        space = bond(layout.symmetry, layout.matrices["code"], ranks)
+        first, second = left_layout(layout, space), right_layout(layout, space)
+        left, right = np.empty(first.size, dtype), np.empty(second.size, dtype)
+        write = kernel("factors", "write_factors", dtype)
+        with _serial():
+            write(board(layout.size), *self._given, self._vectors, ranks, left, right)
+        right = scaling.shifted(right, self._exponent) if self._exponent else right
+        left, right = (_like(self._model, buffer) for buffer in (left, right))
+        return Factors(Blocks(first, left), Blocks(second, right))
+
+
+def left_layout(whole: Layout, space: Space) -> Layout:
+    return layout_of(whole.symmetry, (*whole.spaces[: whole.split], space.dual), whole.split, 0)
+
+
+def right_layout(whole: Layout, space: Space) -> Layout:
+    return layout_of(whole.symmetry, (space, *whole.spaces[whole.split :]), 1, whole.flux)
+
+
+def qr(matrix: Blocks) -> Factors:
+    found = _Vectors(matrix, QR)
+    return found.factors(found.owners)
+
+
+def singular_values(matrix: Blocks) -> np.ndarray:
+    """Of all sectors, largest first."""
+    return np.sort(_Vectors(matrix, SVD).values)[::-1]
+
+
+def truncated_svd(
+    matrix: Blocks, max_bond: int | None, tol: float, floor: float, spare: int
+) -> Factors:
+    """As `linalg.truncated_svd`, and it parts equal values only if `max_bond` forces that."""
+    sizes = matrix.layout.matrices
+    side = int(np.minimum(sizes["rows"], sizes["columns"]).sum())
+    tol = max(tol, factors.noise(backend_of(matrix.buffer).dtype(matrix.buffer), side))
+    for method in (GRAM, SVD) if factors.is_coarse(max_bond, tol, side) else (SVD,):
+        found = _Vectors(matrix, method)
+        order = np.argsort(-found.values, kind="stable")
+        values = found.values[order]
+        if math.isnan(values[-1]):
+            continue
+        rank, error = rank_and_error(values, max_bond, tol, floor, spare)
+        if (whole := without_split_multiplet(values, rank, max_bond)) > rank:
+            rank, error = rank_and_error(values, whole, 0.0, 0.0, 0)
+        if method == SVD or factors.suits_gram(values, tol, error):
+            return found.factors(found.owners[order[:rank]])._replace(error=error, values=values)
+    raise np.linalg.LinAlgError("the singular value decomposition did not converge")
+
+
+def widened(found: Factors, more: Blocks, count: int) -> Factors:
+    """The same product, with a left factor that also spans so many of the columns of `more`: those
+    that add most. In no sector may the two have more columns than rows."""
+    old, right, symmetry = found.left.layout, found.right, more.layout.symmetry
+    known, added = old.matrices, more.layout.matrices
+    codes = np.union1d(known["code"], added["code"])
+    kept, extra = np.zeros((2, len(codes)), np.int64)
+    kept[codes.searchsorted(known["code"])] = known["columns"]
+    extra[codes.searchsorted(added["code"])] = added["columns"]
+    both = left_layout(old, bond(symmetry, codes, kept + extra))
+    joined = _pasted(both, found.left, more)
+    basis = _Vectors(Blocks(both, joined), QR)
+
+    # A sector's first vectors span the old basis, and stay. The others compete.
+    starts = (kept + extra).cumsum() - extra
+    is_new = np.arange(len(basis.owners)) >= starts[basis.owners]
+    order = np.argsort(np.where(is_new, -basis.values, -np.inf), kind="stable")
+    left = basis.factors(basis.owners[order[: kept.sum() + count]]).left
+    # The old vectors themselves are put back, since QR may have turned their signs.
+    _paste(found.left, left.layout, left.buffer, at_end=False)
+    wider = layout_of(
+        symmetry, (left.layout.spaces[-1].dual, *right.layout.spaces[1:]), 1, right.layout.flux
+    )
+    padded = _like(right.buffer, _pasted(wider, right))
+    left = Blocks(left.layout, _like(right.buffer, left.buffer))
+    return found._replace(left=left, right=Blocks(wider, padded))
+
+
+def _pasted(layout: Layout, first: Blocks, second: Blocks | None = None) -> np.ndarray:
+    """Zeros, with the first's matrices at the top left, and the second's at the top right."""
+    buffer = np.zeros(layout.size, on_host(first.buffer[:0]).dtype)
+    _paste(first, layout, buffer, at_end=False)
+    if second is not None:
+        _paste(second, layout, buffer, at_end=True)
+    return buffer
+
+
+def _paste(source: Blocks, layout: Layout, buffer: np.ndarray, at_end: bool) -> None:
+    old = on_host(source.buffer).astype(buffer.dtype, copy=False)
+    kernel("stacks", "paste", buffer.dtype)(
+        source.layout.matrices, old, layout.matrices, buffer, at_end
+    )
+
+
+def on_host(buffer: Array) -> np.ndarray:
+    """In double precision."""
+    if type(buffer) is not np.ndarray:
+        require_untracked("a factorisation of a tensor with charges", buffer)
+        buffer = backend_of(buffer).to_host(buffer)
+    return buffer if buffer.dtype.char in "dD" else buffer.astype(np.result_type(buffer, float))  # type: ignore[no-any-return]
+
+
+def _like(model: Array, buffer: np.ndarray) -> Array:
+    """On the model's back end, and in its dtype."""
+    backend = backend_of(model)
+    return backend.from_host(buffer.astype(backend.dtype(model), copy=False))
+
+
+def _in_range(buffer: np.ndarray) -> tuple[np.ndarray, int]:
+    """With squares that neither overflow nor vanish, and the power of two taken out."""
+    if _LEAST_SQUARE < np.vdot(buffer, buffer).real < _MOST_SQUARE:
+        return buffer, 0
+    if not math.isfinite(largest := abs(buffer).max()):
+        raise FloatingPointError("the matrix holds NaN or infinity")
+    exponent = math.frexp(largest)[1]
+    return scaling.shifted(buffer, -exponent), exponent
+
+
+def _serial() -> AbstractContextManager[Any]:
+    """Our threads take a sector each, so LAPACK must not start its own."""
+    return nullcontext() if serial_blas.held else serial_blas
