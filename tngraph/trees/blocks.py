@@ -1,14 +1,15 @@
 """The part of a tree that a sweep offers at one stop, and the rewrite that puts it back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
-from tngraph.graph import gauging
+from tngraph.graph import charged_products, gauging
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.direct import contract
 from tngraph.graph.factoring import Factoriser, MatrixFactoriser, Split, factor
 from tngraph.graph.graph import Rewrite
-from tngraph.graph.tensor import Bond, Index, Tensor
+from tngraph.graph.tensor import Bond, ChargeError, Index, Tensor
 from tngraph.linalg import qr
 from tngraph.support.lazy import cached_property
 from tngraph.trees.passes import Pass
@@ -50,9 +51,20 @@ class Block:
             [i for i in self.tensors[0].indices if i is not inner and i is not ahead]
         )
         """The legs of the node that will be left behind."""
+        if (
+            self.tensors[0].is_charged and nodes
+        ):  # its tensor is the matrix that a commit will split
+            others = [leg for leg in self.legs if leg not in self.behind]
+            self.behind = _sites_first(tree, self.behind)
+            self.legs = self.behind + _sites_first(tree, others)
 
     @cached_property
     def tensor(self) -> Tensor:
+        if self.tensors[0].is_charged and self.nodes:
+            rows = len(self.behind)
+            if self.nodes[1:]:
+                return charged_products.contract(self.tensors, self.legs, rows)
+            return self.tensors[0].arranged(self.legs[:rows], self.legs[rows:])
         return contract(*self.tensors, output=self.legs) if self.nodes[1:] else self.tensors[0]
 
     @property
@@ -119,10 +131,12 @@ class Block:
         if tree._edits != self._edits:
             raise RuntimeError("the tree has changed since this block was made")
         given = new if isinstance(new, Tensor) else new.right
-        if not tree.backend.owns(given.data):
+        if not tree.backend.owns(given.buffer):
             raise ValueError(
                 f"mixed devices: the tree is on {tree.backend}, the new tensor on {given.backend}"
             )
+        if given.is_charged != tree.is_charged:
+            raise ChargeError("of the tree and the new tensor, only one has charges")
 
     def _require_legs(self, legs: Sequence[Index]) -> None:
         if len(legs) != len(self.legs) or {*legs} != {*self.legs}:
@@ -148,6 +162,10 @@ class Block:
         if self.ahead is None:
             raise ValueError("the block has no leg ahead, so it takes a Tensor and not a Split")
         neighbour = self.tree[node := self.tree.below[self.ahead]]
+        if isinstance(rest, ChargedTensor):  # in whatever order spares a move
+            others = [i for i in neighbour.indices if i is not self.ahead]
+            legs = [*[i for i in rest.indices if i is not self.ahead], *others]
+            return node, charged_products.contract([rest, neighbour], legs)
         is_small = math.prod(neighbour.shape) <= _SMALL and rest.dtype == neighbour.dtype
         if is_small and rest.indices == (bond, self.ahead):  # one product, which needs no program
             return node, gauging.absorbed(neighbour, rest).rename({self.ahead: bond})
@@ -168,6 +186,10 @@ class Block:
         if work.exponent:  # a sweep leaves the tree's exponent alone
             work.tensors[there] = gauging.shifted(work.tensors[there], work.exponent)
         commit(tree, Rewrite("shift", (here, there), work.tensors), {here: new, there: None}, True)
+
+
+def _sites_first(tree: Skeleton, legs: Iterable[Index]) -> tuple[Index, ...]:
+    return tuple(sorted(legs, key=tree.below.__contains__))
 
 
 class BeforeBond(Block):

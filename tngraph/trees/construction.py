@@ -8,16 +8,23 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import Array, DType, as_array, backend_of, common_backend
-from tngraph.graph.randomness import Seed
+from tngraph.graph.charged import charged
+from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.truncation import check_limits
+from tngraph.sectors import dummies
+from tngraph.sectors.layout import layout_of
+from tngraph.sectors.space import Space, plain
+from tngraph.sectors.symmetry import merged
 from tngraph.trees import topologies, wide
+from tngraph.trees.fillings import Fillings
 from tngraph.trees.passes import shared, taken_apart
 from tngraph.trees.skeleton import Skeleton, in_one_precision
 from tngraph.trees.topology import Topology
 
 Dims = Sequence[int] | Mapping[Any, int]
 """The size of each site. In a sequence, the sites are 0, 1, 2 and so on."""
+Spaces = Sequence[Space] | Mapping[Any, Space]
 
 
 def by_site(values: Iterable[Any]) -> dict[Index, Any]:
@@ -32,6 +39,16 @@ def as_dims(dims: Dims) -> dict[Index, int]:
     return {site: int(size) for site, size in sizes.items()}
 
 
+def as_spaces(given: Mapping[Index, Any]) -> dict[Index, Space]:
+    """Under one symmetry. A size stands for a site with no charge."""
+    symmetry = merged(own.symmetry for own in given.values() if isinstance(own, Space))
+    sizes = as_dims({site: own for site, own in given.items() if not isinstance(own, Space)})
+    distinct = {own: own.under(symmetry) for own in set(given.values()) if isinstance(own, Space)}
+    return {
+        s: plain(symmetry, sizes[s]) if s in sizes else distinct[own] for s, own in given.items()
+    }
+
+
 def floating(data: Any) -> Array:
     array = as_array(data)
     backend = backend_of(array)
@@ -39,14 +56,40 @@ def floating(data: Any) -> Array:
 
 
 def random(
-    dims: Dims, bond: int, topology: Any, dtype: DType, seed: Seed
+    dims: Dims | Spaces,
+    bond: int,
+    topology: Any,
+    dtype: DType,
+    seed: Seed,
+    sector: Mapping[str, float] | None,
 ) -> tuple[list[Tensor], Topology]:
     check_limits(bond, 0.0)
-    sizes, generator = as_dims(dims), np.random.default_rng(seed)
+    given, generator = by_site(dims), np.random.default_rng(seed)
+    if sector is not None or any(isinstance(size, Space) for size in given.values()):
+        shape = topologies.resolve(topology, list(given), generator)
+        fillings = Fillings(as_spaces(given), shape, sector or {})
+        return random_in_sector(fillings, fillings.fluxes()[0], bond, dtype, generator), shape
+    sizes = as_dims(given)
     shape = topologies.resolve(topology, list(sizes), generator)
     sizes = shape.bond_limits(sizes, bond)
     nodes = ({leg: sizes[leg] for leg in legs} for legs in shape.nodes)
     return [Tensor.random(legs, dtype, generator) for legs in nodes], shape
+
+
+def random_in_sector(
+    fillings: Fillings, flux: int, bond: int, dtype: DType, generator: "np.random.Generator"
+) -> list[Tensor]:
+    """Node 0 has the whole charge, and every bond is a ket's on the side of that node."""
+    topology, symmetry = fillings.topology, fillings.symmetry
+    spaces = {**fillings.spaces, **fillings.bonds(flux, bond, generator)}
+    tensors: dict[int, Tensor] = {}
+    for node, up in topology.downwards(0):
+        legs, own = topology.nodes[node], flux if up is None else 0
+        directed = tuple([spaces[leg].dual if leg is up else spaces[leg] for leg in legs])
+        layout = layout_of(symmetry, directed, (len(legs) + 1) // 2, own)
+        buffer = random_array([layout.size], dtype, generator)
+        tensors[node] = charged(layout, buffer, legs, (dummies.STATE,) * (own & 1))
+    return [tensors[node] for node in range(len(tensors))]
 
 
 def product(vectors: Iterable[Any], topology: Any) -> tuple[list[Tensor], Topology, int]:

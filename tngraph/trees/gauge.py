@@ -28,7 +28,7 @@ def _run(tree: Skeleton, root: int, job: Callable[[Pass], R]) -> tuple[Pass, R]:
     with serial_blas, tree.backend.active():
         work = _whole(tree, root)
         result = job(work)
-        if tree.is_canonical or tree.tracks_gradient:
+        if tree.is_canonical or tree.tracks_gradient or tree.is_charged:
             return work, result
         if may_have_lost(tree.values(), work.matrices, tree.backend, tree.dtype):
             tensors, exponent = equilibrated(tree, work.branches, tree.dtype)

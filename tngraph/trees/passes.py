@@ -25,7 +25,7 @@ def in_range(tensor: Tensor, node: int) -> tuple[Tensor, int]:
 def all_in_range(tensors: Mapping[Any, Tensor]) -> tuple[dict[int, Tensor], int]:
     """The same of many nodes, which are measured together."""
     found, exponent = dict(tensors.items()), 0
-    arrays = [tensor.data for tensor in found.values()]
+    arrays = [tensor.buffer for tensor in found.values()]
     with np.errstate(all="ignore"):
         squares = ranges.squared_norms(arrays, backend_of(arrays[0]))
     for node, square in zip(tensors, squares, strict=True):
@@ -65,7 +65,7 @@ class Pass:
         tensors, bases = self.tensors, self.bases
         for node, up, parent in self.branches[:0:-1]:
             tensors[node], rest = gauging.isometry(tensors[node], up, bases)
-            self.matrices.append(rest.data)
+            self.matrices.append(rest.buffer)
             tensors[parent], shift = gauging.in_range(gauging.absorbed(tensors[parent], rest))
             self.exponent += shift
 
@@ -89,7 +89,7 @@ class Pass:
 
     def _environment(self, tensor: Tensor, leg: Index) -> Tensor:
         found = gauging.environment(tensor, leg, self.bases)
-        self.matrices.append(found.data)
+        self.matrices.append(found.buffer)
         return found
 
     def compress(self, truncation: Truncation, to_centre: Container[int] = ()) -> float:
@@ -119,7 +119,7 @@ class Pass:
                 continue
             cut = gauging.truncated(tensors[node], up, around.pop(up, None), truncation)
             tensors[node], rest, error = cut
-            self.matrices.append(rest.data)
+            self.matrices.append(rest.buffer)
             tensors[parent], shift = gauging.in_range(gauging.absorbed(tensors[parent], rest))
             self.exponent += shift
             errors.append(error)

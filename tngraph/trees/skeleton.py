@@ -1,7 +1,7 @@
 """An acyclic graph whose nodes all point at a centre, and what keeps it so under rewrites."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from functools import partial
+from functools import partial, reduce
 from numbers import Integral
 from operator import index as as_integer
 from typing import Any, NamedTuple, Self, TypeVar
@@ -10,10 +10,12 @@ from weakref import WeakMethod
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, common_backend
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.graph import Graph, Rewrite
-from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.graph.tensor import Bond, ChargeError, Index, Tensor
 from tngraph.linalg.scaling import working_dtype
 from tngraph.linalg.tracking import detached
+from tngraph.sectors.space import Space
 from tngraph.support.lazy import cached_property
 from tngraph.trees.topology import Topology, Visit
 from tngraph.trees.views import READ_ONLY, Above, Below, ByNode
@@ -50,13 +52,13 @@ def _as_nodes(tensors: Mapping[Any, Any]) -> dict[Any, Tensor]:
                 f"node {node} must be a Tensor, not a {type(tensor).__name__}: "
                 "for a chain's bare arrays use Tree.from_cores"
             )
-        if 0 in tensor.data.shape:
+        if not tensor.entries:
             raise ValueError(f"node {node} is empty: {tensor!r}")
-    nodes, arrays = list(tensors), [tensor.data for tensor in tensors.values()]
+    nodes, arrays = list(tensors), [tensor.buffer for tensor in tensors.values()]
     promoted = in_one_precision(arrays, common_backend(arrays, lambda at: f"node {nodes[at]}"))
     if promoted is arrays:
         return dict(tensors)
-    return {n: trusted(array, tensors[n].indices) for n, array in zip(nodes, promoted, strict=True)}
+    return {n: tensors[n].with_buffer(array) for n, array in zip(nodes, promoted, strict=True)}
 
 
 class Skeleton(Graph):
@@ -108,7 +110,7 @@ class Skeleton(Graph):
     def with_arrays(self, arrays: Iterable[Array], exponent: int) -> Self:
         """A tree with the same legs on every node, and these arrays, which are not checked."""
         pairs = zip(arrays, self._tensors.values(), strict=True)
-        tensors = [trusted(array, tensor.indices) for array, tensor in pairs]
+        tensors = [tensor.with_buffer(array) for array, tensor in pairs]
         return rebuilt(self, "with_arrays", tensors, exponent - self._exponent)
 
     def detached(self) -> Self:
@@ -202,6 +204,31 @@ class Skeleton(Graph):
         return dict(zip(self._output, map(self._sizes.__getitem__, self._output), strict=True))
 
     @property
+    def is_charged(self) -> bool:
+        return self._tensors[self._centre].is_charged
+
+    @property
+    def spaces(self) -> dict[Index, Space]:
+        """That of each site, if the tree has charges."""
+        return {site: self.space(site) for site in self._output}
+
+    def space(self, leg: Index) -> Space:
+        """Of a site; or of a bond, as the node towards the centre has it."""
+        self.size(leg)
+        return as_charged(self._tensors[self.above[leg]]).space(leg)
+
+    @property
+    def flux(self) -> int:
+        """The code of the whole charge."""
+        layouts = [as_charged(tensor).layout for tensor in self._tensors.values()]
+        return int(reduce(layouts[0].symmetry.add, [own.flux for own in layouts if own.flux], 0))
+
+    @property
+    def sector(self) -> dict[str, float] | None:
+        """The charges of the whole tree, or None if it is dense."""
+        return self.space(self._output[0]).symmetry.named(self.flux) if self.is_charged else None
+
+    @property
     def max_bond(self) -> int:
         return max(map(self._sizes.__getitem__, self.below), default=1)
 
@@ -271,6 +298,12 @@ class Skeleton(Graph):
                     forget(bond)
 
 
+def as_charged(tensor: Tensor) -> ChargedTensor:
+    if not isinstance(tensor, ChargedTensor):
+        raise ChargeError("the tree is dense: it has no charges")
+    return tensor
+
+
 def in_precision_of(tree: Skeleton, tensor: Tensor) -> Tensor:
     """Real or complex as it is."""
     real = np.finfo(tree.dtype).dtype
@@ -316,10 +349,10 @@ def as_canonical(tree: T) -> T:
 def _protect(tree: Skeleton, isometries: list[tuple[Any, Tensor]]) -> None:
     """A write to an isometry's array would falsify the norm. NumPy can refuse it; PyTorch tells."""
     for node, tensor in isometries:
-        if type(tensor.data) is np.ndarray:
-            tensor.data.setflags(False)  # type: ignore[call-arg]
+        if type(tensor.buffer) is np.ndarray:
+            tensor.buffer.setflags(False)  # type: ignore[call-arg]
         else:
-            tree._writes[node] = tensor.backend.writes(tensor.data)
+            tree._writes[node] = tensor.backend.writes(tensor.buffer)
 
 
 def branches(tree: Skeleton, root: int, within: Container[int] | None = None) -> list[Branch]:

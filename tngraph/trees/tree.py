@@ -10,7 +10,7 @@ import numpy as np
 from tngraph.backends import Array, Backend
 from tngraph.graph.network import Network
 from tngraph.graph.randomness import Seed
-from tngraph.graph.tensor import Index, is_scalar, trusted
+from tngraph.graph.tensor import Index, is_scalar
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.operators.opsum import OpSum
@@ -28,7 +28,7 @@ from tngraph.trees import (
     sampling,
     summation,
 )
-from tngraph.trees.construction import Dims
+from tngraph.trees.construction import Dims, Spaces
 from tngraph.trees.partners import input_of
 from tngraph.trees.skeleton import as_canonical, in_one_precision, rebuilt
 from tngraph.trees.state import State
@@ -55,10 +55,18 @@ class Tree(State):
 
     @classmethod
     def random(
-        cls, dims: Dims, bond: int, topology: Any = None, dtype: "DTypeLike" = float, seed: Seed = 0
+        cls,
+        dims: "Dims | Spaces",
+        bond: int,
+        topology: Any = None,
+        dtype: "DTypeLike" = float,
+        seed: Seed = 0,
+        sector: Mapping[str, float] | None = None,
     ) -> "Tree":
-        """Of norm 1. `dims` lists the sites' sizes, or maps sites to them."""
-        tensors, shape = construction.random(dims, bond, topology, np.dtype(dtype), seed)
+        """Of norm 1. `dims` lists the sites' sizes, or maps sites to them.
+
+        With a `Space` for each site, the tree has charges, and `sector` gives their sums."""
+        tensors, shape = construction.random(dims, bond, topology, np.dtype(dtype), seed, sector)
         return cls(tensors, shape.sites).normalised()
 
     @classmethod
@@ -106,8 +114,8 @@ class Tree(State):
     def to(self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None) -> "Tree":
         """On another back end, or in another dtype."""
         moved = [tensor.to(backend, dtype) for tensor in self.tensors]
-        arrays = in_one_precision([tensor.data for tensor in moved], moved[0].backend)
-        tensors = list(map(trusted, arrays, [tensor.indices for tensor in moved]))
+        arrays = in_one_precision([tensor.buffer for tensor in moved], moved[0].backend)
+        tensors = [tensor.with_buffer(array) for tensor, array in zip(moved, arrays, strict=True)]
         # Isometries of single precision are not isometries to double, nor are rounded ones.
         unrounded = moved[0].dtype == tensors[0].dtype
         coarser = np.finfo(tensors[0].dtype).eps >= np.finfo(self.dtype).eps
@@ -130,7 +138,7 @@ class Tree(State):
 
     @property
     def parameters(self) -> int:
-        return sum(math.prod(tensor.shape) for tensor in self.tensors)
+        return sum(tensor.entries for tensor in self.tensors)
 
     def __repr__(self) -> str:
         return (
