@@ -17,7 +17,7 @@ _USES = tuple(
     f"tngraph.{name}"
     for name in (
         *("backends.cpu.pointers", "backends.cpu.registers"),
-        *("sectors.records", "sectors.symmetry"),
+        *("sectors.records", "sectors.sandwich_records", "sectors.symmetry"),
     )
 )
 _WORTH_WAKING = 2**10  # entries of a tensor

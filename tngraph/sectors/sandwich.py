@@ -1,0 +1,140 @@
+"""The operator on a block of a chain, as a sum over channels of A X B'.
+
+X is the block as a matrix. Its rows are a site, a bond, or both, and so are its columns. On such a
+`Side` each channel's operator is mostly zeros and identities, beside blocks of the message on the
+bond. Plain contraction would multiply all of those, and hold X once for each channel.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from tngraph.backends import DType
+from tngraph.sectors.arithmetic import Blocks
+from tngraph.sectors.layout import Layout, layout_of
+from tngraph.sectors.loading import board, gemm, kernel
+from tngraph.sectors.sandwich_records import CHANNEL, HOP, SOURCE, Operators, Terms
+from tngraph.sectors.space import Space, plain
+from tngraph.sectors.sparse import Sparse
+from tngraph.sectors.symmetry import Symmetry
+from tngraph.support import threads
+
+_ROUNDING = 64  # units of precision, within which a channel is the identity
+
+
+def terms_of(core: Sparse, dtype: DType) -> Terms:
+    """Its legs are the outgoing channel, the site's ket and bra, and any incoming channel."""
+    outgoing, site, _, *rest = core.spaces
+    channel, bra, ket = core.states[:, 0], site.ranks[core.states[:, 1]], site.ranks[core.states[:, 2]]
+    sources, values = np.zeros(len(channel), SOURCE), core.values
+    for incoming in rest:
+        state, (codes, sizes) = core.states[:, 3], incoming.sectors.T
+        sources["sector"] = sector = incoming.sector_of[state]
+        sources["place"] = state - (sizes.cumsum() - sizes)[sector]
+        if incoming.is_fermionic:  # the site's bra passes the message, and a ket meets a bra
+            odd = codes[sector] & 1 & (site.odd[core.states[:, 2]] ^ (not incoming.is_dual))
+            values = values * (1 - 2 * odd)
+    keys = (channel * site.size + bra) * site.size + ket
+    order = np.argsort(keys, kind="stable")
+    distinct, firsts = np.unique(keys[order], return_index=True)
+    hops = np.empty(len(distinct), HOP)
+    hops["bra"], hops["ket"] = distinct // site.size % site.size, distinct % site.size
+    hops["first"], hops["stop"] = firsts, np.append(firsts[1:], len(keys))
+    starts = np.searchsorted(distinct, np.arange(outgoing.size + 1) * site.size**2)
+    return Terms(_channels(outgoing, starts), hops, sources[order], values[order].astype(dtype))
+
+
+@lru_cache(256)
+def _passing(space: Space, dtype: DType) -> Terms:
+    """For a side with no site: each channel of the message goes on as it is."""
+    numbers, sizes = np.arange(space.size + 1), space.sectors[:, 1]
+    hops, sources = np.zeros(space.size, HOP), np.empty(space.size, SOURCE)
+    hops["first"], hops["stop"] = numbers[:-1], numbers[1:]
+    sources["sector"] = space.sector_of
+    sources["place"] = numbers[:-1] - (sizes.cumsum() - sizes)[space.sector_of]
+    return Terms(_channels(space, numbers), hops, sources, np.ones(space.size, dtype))
+
+
+def _channels(space: Space, starts: np.ndarray) -> np.ndarray:
+    channels = np.empty(space.size, CHANNEL)
+    channels["sector"], channels["first"], channels["stop"] = space.sector_of, starts[:-1], starts[1:]
+    return channels
+
+
+def _nothing_behind(symmetry: Symmetry, dtype: DType) -> Blocks:
+    return Blocks(layout_of(symmetry, (plain(symmetry, 1),) * 3, 1, 0), np.ones(1, dtype))
+
+
+class Side:
+    """The operators of the channels of this space, on a site and a bond.
+
+    Args:
+        message: with its channel on the rows, and the ket's bond and the bra's on the columns.
+        terms: of the core that joins the site to that, if there is a site.
+    """
+
+    def __init__(
+        self, space: Space, message: Blocks | None, terms: Terms | None, dtype: DType
+    ) -> None:
+        self.space, self.dtype, self.has_site = space, dtype, terms is not None
+        layout, buffer = message or _nothing_behind(space.symmetry, dtype)
+        terms = _passing(space, dtype) if terms is None else terms
+        is_square = layout.spaces[1] is layout.spaces[2].dual
+        rounding = _ROUNDING * _precision(dtype) if is_square else -1.0
+        buffer = buffer.astype(dtype, copy=False)
+        *fields, sums = kernel("sides", "operators", dtype)(terms, layout.table, buffer, rounding)
+        self.operators = Operators(terms.channels, terms.hops, *fields)
+        self._held = buffer, sums  # which the operators point into
+
+    def strips(self, layout: Layout, of_columns: bool) -> np.ndarray:
+        return kernel("sides", "strips")(layout.table, of_columns, self.has_site)  # type: ignore[no-any-return]
+
+    def projected(self, basis: Blocks) -> Blocks:
+        """The next message: through a neutral tensor with these rows, and one bra as its column."""
+        layout, bond = basis.layout, basis.layout.spaces[-1]
+        message = layout_of(layout.symmetry, (self.space, bond, bond.dual), 1, 0)
+        vectors = basis.buffer.astype(self.dtype, copy=False)
+        conjugate = vectors.conj() if self.dtype.kind == "c" else vectors
+        given = self.operators, self.strips(layout, False), _plan(self, layout, layout)[0]
+        project = kernel("sandwich", "project", self.dtype)
+        team = board(message.size)
+        return Blocks(message, project(team, gemm(self.dtype), *given, layout.table, vectors, conjugate, message.table))
+
+
+class Sandwich:
+    """From buffers of one layout to those of another, with the same rows. All legs are kets."""
+
+    def __init__(self, left: Side, right: Side, source: Layout, target: Layout) -> None:
+        self.dtype, self._held, self._layout = left.dtype, (left, right), source
+        kets = left.strips(source, False), right.strips(source, True)
+        bras = kets if target is source else (left.strips(target, False), right.strips(target, True))
+        origins, *tasks = _plan(left, source, target)
+        self._sides = left.operators, kets[0], bras[0], right.operators, kets[1], bras[1]
+        self._sectors, self._entries = left.space.sectors, source.size * left.space.size
+        operator = self._sides, origins, self._sectors, left.space.is_dual
+        self._given = gemm(self.dtype), operator, (source.matrices, target.matrices, target.size, *tasks)
+        self._apply = kernel("sandwich", "apply", self.dtype)
+
+    def __call__(self, buffers: np.ndarray) -> np.ndarray:
+        """Of one buffer, or of a stack of them."""
+        if buffers.dtype.kind == "c" and self.dtype.kind != "c":
+            return np.asarray(self(buffers.real) + 1j * self(buffers.imag))
+        if buffers.shape[-1] != self._layout.size:
+            raise ValueError(f"the block holds {self._layout.size} entries, not {buffers.shape[-1]}")
+        rows = np.ascontiguousarray(buffers, self.dtype).reshape(-1, self._layout.size)
+        images: np.ndarray = self._apply(board(self._entries), *self._given, rows)
+        return images.reshape(*buffers.shape[:-1], -1)
+
+    def diagonal(self) -> np.ndarray:
+        layout, diagonal = self._layout, kernel("sandwich", "diagonal", self.dtype)
+        return diagonal(self._sides, self._sectors, layout.matrices, layout.size)  # type: ignore[no-any-return]
+
+
+def _plan(left: Side, source: Layout, target: Layout) -> tuple[np.ndarray, np.ndarray, int, float]:
+    given = source.symmetry.rules, left.space.sectors, source.matrices, target.matrices
+    return kernel("sandwich", "plan")(*given, threads.count(), len(left.operators.hops))  # type: ignore[no-any-return]
+
+
+@lru_cache(4)
+def _precision(dtype: DType) -> float:
+    return float(np.finfo(dtype).eps)
