@@ -25,7 +25,11 @@ _ROUNDING = 64  # units of precision, within which a channel is the identity
 def terms_of(core: Sparse, dtype: DType) -> Terms:
     """Its legs are the outgoing channel, the site's ket and bra, and any incoming channel."""
     outgoing, site, _, *rest = core.spaces
-    channel, bra, ket = core.states[:, 0], site.ranks[core.states[:, 1]], site.ranks[core.states[:, 2]]
+    channel, bra, ket = (
+        core.states[:, 0],
+        site.ranks[core.states[:, 1]],
+        site.ranks[core.states[:, 2]],
+    )
     sources, values = np.zeros(len(channel), SOURCE), core.values
     for incoming in rest:
         state, (codes, sizes) = core.states[:, 3], incoming.sectors.T
@@ -57,7 +61,11 @@ def _passing(space: Space, dtype: DType) -> Terms:
 
 def _channels(space: Space, starts: np.ndarray) -> np.ndarray:
     channels = np.empty(space.size, CHANNEL)
-    channels["sector"], channels["first"], channels["stop"] = space.sector_of, starts[:-1], starts[1:]
+    channels["sector"], channels["first"], channels["stop"] = (
+        space.sector_of,
+        starts[:-1],
+        starts[1:],
+    )
     return channels
 
 
@@ -98,7 +106,12 @@ class Side:
         given = self.operators, self.strips(layout, False), _plan(self, layout, layout)[0]
         project = kernel("sandwich", "project", self.dtype)
         team = board(message.size)
-        return Blocks(message, project(team, gemm(self.dtype), *given, layout.table, vectors, conjugate, message.table))
+        return Blocks(
+            message,
+            project(
+                team, gemm(self.dtype), *given, layout.table, vectors, conjugate, message.table
+            ),
+        )
 
 
 class Sandwich:
@@ -107,12 +120,18 @@ class Sandwich:
     def __init__(self, left: Side, right: Side, source: Layout, target: Layout) -> None:
         self.dtype, self._held, self._layout = left.dtype, (left, right), source
         kets = left.strips(source, False), right.strips(source, True)
-        bras = kets if target is source else (left.strips(target, False), right.strips(target, True))
+        bras = (
+            kets if target is source else (left.strips(target, False), right.strips(target, True))
+        )
         origins, *tasks = _plan(left, source, target)
         self._sides = left.operators, kets[0], bras[0], right.operators, kets[1], bras[1]
         self._sectors, self._entries = left.space.sectors, source.size * left.space.size
         operator = self._sides, origins, self._sectors, left.space.is_dual
-        self._given = gemm(self.dtype), operator, (source.matrices, target.matrices, target.size, *tasks)
+        self._given = (
+            gemm(self.dtype),
+            operator,
+            (source.matrices, target.matrices, target.size, *tasks),
+        )
         self._apply = kernel("sandwich", "apply", self.dtype)
 
     def __call__(self, buffers: np.ndarray) -> np.ndarray:
@@ -120,7 +139,9 @@ class Sandwich:
         if buffers.dtype.kind == "c" and self.dtype.kind != "c":
             return np.asarray(self(buffers.real) + 1j * self(buffers.imag))
         if buffers.shape[-1] != self._layout.size:
-            raise ValueError(f"the block holds {self._layout.size} entries, not {buffers.shape[-1]}")
+            raise ValueError(
+                f"the block holds {self._layout.size} entries, not {buffers.shape[-1]}"
+            )
         rows = np.ascontiguousarray(buffers, self.dtype).reshape(-1, self._layout.size)
         images: np.ndarray = self._apply(board(self._entries), *self._given, rows)
         return images.reshape(*buffers.shape[:-1], -1)

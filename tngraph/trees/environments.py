@@ -6,17 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST, Array
+from tngraph.backends import HOST, Array, DType
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.direct import bind, contract
-from tngraph.graph.tensor import Index, Tensor, primed, trusted
+from tngraph.graph.tensor import ChargeError, Index, Tensor, primed, trusted
 from tngraph.linalg.scaling import rounded
-from tngraph.operators.channels import Cut, channels_of
+from tngraph.operators.channels import Channels, channels_of
 from tngraph.operators.opsum import OpSum
+from tngraph.sectors.sandwich import Sandwich
+from tngraph.sectors.space import Space
 from tngraph.trees import operators
 from tngraph.trees.blocks import Block
+from tngraph.trees.charged_operators import ChargedChannels, in_plain_order
 from tngraph.trees.messages import Messages
 from tngraph.trees.partners import Layer, layer, require_alike, require_tree
 from tngraph.trees.samples import SAMPLE
+from tngraph.trees.sandwiches import Behind, Sandwiches
 from tngraph.trees.skeleton import Skeleton
 
 _SINGLE = {"d": np.float32, "D": np.complex64}
@@ -27,7 +32,7 @@ _NONE = Layer({}, {})
 class _Side(NamedTuple):
     """What lies behind a leg."""
 
-    cut: Cut | None  # the channels of an OpSum
+    cut: Any  # the channels of an OpSum: a Cut, a ChargedCut or None
     tensors: tuple[Tensor, ...] = ()  # the bra, operator and ket behind a bond, contracted
 
 
@@ -37,6 +42,9 @@ class Environments:
     The tree is both the bra and the ket, unless a fixed tree of its topology is given for one.
     The operator is an `OpSum`, a tree as `Tree.operator` makes, or None for the identity.
     All results leave out the exponent of `tree`, and take in those of the others.
+
+    With charges, a block's arrays are like `block.tensor.vector()`, and only those terms of an
+    `OpSum` count that lead from the ket's sector to the bra's.
     """
 
     def __init__(
@@ -50,8 +58,14 @@ class Environments:
         _check_types(tree, operator, bra, ket)
         self.tree, self._is_bra, self._is_ket = tree, bra is None, ket is None
         fixed = ket if bra is None else bra
-        self._channels, self._operator, self._fixed = None, _NONE, _NONE
-        if isinstance(operator, OpSum):
+        self._channels: Channels | ChargedChannels | None = None
+        self._operator = self._fixed = _NONE
+        self._sandwiches: Sandwiches | None = None
+        if isinstance(operator, OpSum) and tree.is_charged:
+            self._channels = ChargedChannels(operator, tree, _flux(bra or tree, ket or tree))
+            if fixed is None and tree.backend is HOST:
+                self._sandwiches = Sandwiches(self._channels)
+        elif isinstance(operator, OpSum):
             self._channels = channels_of(operator, tree.dims, tree.backend, tree.dtype)
         elif operator is not None:
             self._operator = operators.of_tree(tree, operator, None if ket is None else ket.dims)
@@ -85,7 +99,12 @@ class Environments:
         return [tensor for own in layers if own for node in nodes for tensor in own.get(node, ())]
 
     def _combine(self, node: int, incoming: list[_Side], bond: Any) -> _Side:
-        own, (cut, around) = self.tree[node], self._gathered(incoming, closing=bond is None)
+        own = self.tree[node]
+        if self._sandwiches and bond is not None:
+            legs = [leg for leg in own.indices if leg is not bond]
+            if found := self._sandwiches.message(own, _behind(legs, incoming), bond):
+                return _Side(found[0], found[1:])
+        cut, around = self._gathered(incoming, closing=bond is None)
         kets = [own] if self._is_ket else []
         bras = [own.adjoint(self._primed)] if self._is_bra else []
         return _Side(cut, (contract(*kets, *around, *self._layers([node]), *bras),))
@@ -108,17 +127,24 @@ class Environments:
         (value,) = self._combine(
             centre, self.messages.into(self.tree[centre].indices), None
         ).tensors
-        return trusted(self._scaled(value.data), ())
+        return trusted(self._scaled(in_plain_order(value).to_dense().data), ())
 
     def effective(self, block: Block) -> Callable[[Array], Array]:
         """The operator on the block, as a function of arrays with the axes of `block.legs`."""
         self._require_operator()
+        if sandwich := self._sandwich(block):
+            return sandwich
         apply = bind(block.tensor, *self._around(block), output=self._bra_legs(block.legs))
         return (lambda array: self._scaled(apply(array))) if self._exponent else apply
 
     def effective_on_many(self, block: Block) -> Callable[[Array], Array]:
         """`effective`, of any number of such arrays, stacked along a first axis."""
         self._require_operator()
+        if sandwich := self._sandwich(block):
+            return sandwich
+        if self.tree.is_charged:
+            on_one, stack = self.effective(block), self.tree.backend.xp.stack
+            return lambda arrays: stack([on_one(arrays[at]) for at in range(len(arrays))])
         around, legs = self._around(block), (SAMPLE, *block.legs)
         output = SAMPLE, *self._bra_legs(block.legs)
 
@@ -127,6 +153,12 @@ class Environments:
             return self._scaled(images) if self._exponent else images
 
         return apply
+
+    def _sandwich(self, block: Block, dtype: DType | None = None) -> Sandwich | None:
+        if self._sandwiches is None or not block.nodes:
+            return None
+        parts = _behind(block.legs, self.messages.into(block.legs))
+        return self._sandwiches.operator(block.tensor, parts, dtype)
 
     def _require_operator(self) -> None:
         if not (self._is_bra and self._is_ket):
@@ -140,15 +172,19 @@ class Environments:
             found = contract(*kets, *around, output=self._bra_legs(block.legs))
         else:
             found = contract(*around, output=block.legs).conj()
-        return trusted(self._scaled(found.data), block.legs)
+        found = in_plain_order(found.rename(dict(zip(found.indices, block.legs, strict=True))))
+        found = found.arranged_as(block.tensor)
+        return found.with_buffer(self._scaled(found.buffer))
 
     def rough(self, block: Block) -> Callable[[Array], Array] | None:
         """`effective` in single precision, if that would be faster, and is in range."""
         tensor, single = block.tensor, _SINGLE.get(block.tensor.dtype.char)
-        if single is None or tensor.backend is not HOST or tensor.data.size < _WORTH_CASTING:
+        if single is None or tensor.backend is not HOST or tensor.entries < _WORTH_CASTING:
             return None
         if self._fixed.tensors or not (self._channels and 1e-12 < self._channels.unit < 1e12):
             return None
+        if sandwich := self._sandwich(block, np.dtype(single)):
+            return sandwich
         fixed = (part.to(dtype=single) for part in self._around(block))
         apply = bind(tensor.to(dtype=single), *fixed, output=map(primed, block.legs))
         return lambda array: apply(array.astype(single))
@@ -162,9 +198,14 @@ class Environments:
         cut, tensors = self._gathered(self.messages.into(legs))
         if cut is None or self._channels is None or self._fixed.tensors:
             raise ValueError("a subsystem needs an OpSum, with no fixed bra or ket")
-        fields = Tensor(self._channels.random_fields(cut, count, random), (SAMPLE, cut.index))
+        if isinstance(self._channels, ChargedChannels):
+            fields = self._channels.random_fields(cut, count, random)
+        else:
+            fields = Tensor(self._channels.random_fields(cut, count, random), (SAMPLE, cut.index))
         fields = fields.to(self.tree.backend, self._channels.dtype)
-        found = contract(*tensors, fields, output=(SAMPLE, *self._bra_legs(legs), *legs))
+        # A fermionic operator's bras stand in the reverse of its kets' order.
+        found = contract(*tensors, fields, output=(SAMPLE, *self._bra_legs(legs), *legs[::-1]))
+        found = found.to_dense().transpose((SAMPLE, *self._bra_legs(legs), *legs))
         side = math.prod(found.shape[1 : len(legs) + 1])
         matrices = found.data.reshape(count, side, side)
         return (matrices + self.tree.backend.transpose(matrices, (0, 2, 1)).conj()) / 2
@@ -184,6 +225,10 @@ class Environments:
         random: "np.random.Generator",
     ) -> Tensor:
         """The same, on the legs `behind` and `SAMPLE`."""
+        if tensor.is_charged:
+            raise ChargeError(
+                "with charges, new directions come only from an Expansion by an OpSum"
+            )
         nodes = list(dict.fromkeys(map(self.tree.above.__getitem__, behind)))
         parts = [*self._gathered(self.messages.into(behind)).tensors, *self._layers(nodes)]
         parts += [tensor] if self._is_bra and self._is_ket else []
@@ -199,6 +244,38 @@ class Environments:
         found = contract(*reversed(parts), *mixing, output=(*rows, SAMPLE))
         return trusted((found if self._is_bra else found.conj()).data, (*behind, SAMPLE))
 
+    def _charged_directions(
+        self, tensor: ChargedTensor, sample: Space, random: "np.random.Generator"
+    ) -> Tensor:
+        """The same of a matrix with one leg on its columns, with so many in each sector."""
+        if not isinstance(self._channels, ChargedChannels) or self._fixed.tensors:
+            raise ChargeError("with charges, an Expansion needs an OpSum, and no fixed bra or ket")
+        *behind, column = tensor.indices
+        sides = self.messages.into(behind)
+        cut = self._channels.join([side.cut for side in sides])
+        mixing = self._channels.random_mixing(
+            cut, {column: tensor.space(column).dual, SAMPLE: sample}, random
+        )
+        if self._sandwiches and (
+            found := self._sandwiches.mixed(tensor, _behind(behind, sides), mixing)
+        ):
+            return found
+        parts = tensor, *self._gathered(sides).tensors, mixing.to(tensor.backend)
+        found = contract(*parts, output=(*map(primed, behind), SAMPLE))
+        return found.rename({primed(leg): leg for leg in behind})
+
+
+def _behind(legs: Sequence[Index], sides: Sequence[_Side]) -> list[Behind]:
+    return [Behind(leg, *side) for leg, side in zip(legs, sides, strict=True)]
+
+
+def _flux(bra: Skeleton, ket: Skeleton) -> int:
+    """The code of the charge that an operator between them must have."""
+    if bra is ket:
+        return 0
+    symmetry = ket.space(ket.sites[0]).symmetry
+    return int(symmetry.add(bra.flux, symmetry.negated(ket.flux)))
+
 
 def _check_types(tree: object, operator: object, bra: object, ket: object) -> None:
     require_tree(tree, "the first argument")
@@ -211,6 +288,9 @@ def _check_types(tree: object, operator: object, bra: object, ket: object) -> No
     for what, fixed in (("bra", bra), ("ket", ket)):
         if fixed is not None:
             require_tree(fixed, what)
+    others = [other for other in (operator, bra, ket) if isinstance(other, Skeleton)]
+    if isinstance(tree, Skeleton) and any(other.is_charged != tree.is_charged for other in others):
+        raise ChargeError("one tree has charges and another has none: convert one of them")
 
 
 class Overlaps(Environments):

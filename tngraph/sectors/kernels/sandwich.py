@@ -26,7 +26,11 @@ _PRODUCT_WORK = 300  # multiplications that take as long as starting a product
 
 
 def example(function: str, dtype: np.dtype[Any]) -> tuple[Any, ...]:
-    numbers, matrices, table = np.empty(1, np.int64), np.empty(1, MATRIX), np.empty((1, 1), np.int64)
+    numbers, matrices, table = (
+        np.empty(1, np.int64),
+        np.empty(1, MATRIX),
+        np.empty((1, 1), np.int64),
+    )
     side, strips, buffer = empty_operators(dtype), np.empty((1, 1), STRIP), np.empty(1, dtype)
     if function == "plan":
         return numbers, table, matrices, matrices, 0, 0
@@ -47,7 +51,9 @@ def plan(
     origins = np.empty((len(target), len(channels)), np.int64)
     for sector in range(len(channels)):
         for number in range(len(target)):  # an operator's charge is the opposite of its leg's
-            origins[number, sector] = find(source, reduced(rules, target[number].code + channels[sector, 0]))
+            origins[number, sector] = find(
+                source, reduced(rules, target[number].code + channels[sector, 0])
+            )
     widest, cubes, most = 1, 1.0, 0
     for matrix in source:
         widest = max(widest, matrix.columns)
@@ -64,14 +70,23 @@ def plan(
         pieces = max(min(shared, rows // _LEAST_ROWS), cached)
         for piece in range(pieces):
             part = parts[count]
-            part.matrix, part.first, part.stop = number, rows * piece // pieces, rows * (piece + 1) // pieces
+            part.matrix, part.first, part.stop = (
+                number,
+                rows * piece // pieces,
+                rows * (piece + 1) // pieces,
+            )
             costs[count], order[count] = (part.first - part.stop) * row_cost, count
             tallest, count = max(tallest, part.stop - part.first), count + 1
     sort_by(costs[:count], order[:count])
     tasks = np.empty(count, _TASK)
     for place in range(count):
         tasks[place] = parts[order[place]]
-    return origins, tasks, tallest * (widest + 16), hops * (cubes / 16 + _PRODUCT_WORK * len(target))
+    return (
+        origins,
+        tasks,
+        tallest * (widest + 16),
+        hops * (cubes / 16 + _PRODUCT_WORK * len(target)),
+    )
 
 
 def apply(board: Array, gemm: int, operator: Any, layout: Any, vectors: Array) -> Array:
@@ -91,7 +106,11 @@ def _apply_to_rows(job: Any, number: int, worker: int) -> None:
     gemm, operator, source, target, tasks, vectors, images, spaces = job
     sides, origins, channel_sectors, is_bra = operator
     left, ket_rows, bra_rows, right, ket_columns, bra_columns = sides
-    task, x, y = tasks[number // len(vectors)], vectors[number % len(vectors)], images[number % len(vectors)]
+    task, x, y = (
+        tasks[number // len(vectors)],
+        vectors[number % len(vectors)],
+        images[number % len(vectors)],
+    )
     out, item = target[task.matrix], item_bytes(x)
     own = y[out.offset + task.first * out.columns : out.offset + task.stop * out.columns]
     for place in range(len(own)):
@@ -107,7 +126,10 @@ def _apply_to_rows(job: Any, number: int, worker: int) -> None:
         low, high = given.columns, 0  # the columns that B reads
         for hop in range(first_hop, hop_stop):
             ket = read[right.hops[hop].ket]
-            if min(ket.sector, columns[right.hops[hop].bra].sector) >= 0 and right.factors[hop] != 0:
+            if (
+                min(ket.sector, columns[right.hops[hop].bra].sector) >= 0
+                and right.factors[hop] != 0
+            ):
                 low, high = min(low, ket.offset), max(high, ket.offset + ket.size)
         if low >= high:
             continue
@@ -118,17 +140,36 @@ def _apply_to_rows(job: Any, number: int, worker: int) -> None:
         next_hop = left.channels[channel].first
         while next_hop < left.channels[channel].stop:
             next_hop, first, stop = _left_run(
-                gemm, x, left, channel, next_hop, rows, ket_rows[origin], task.first, task.stop, block, high - low, half
+                gemm,
+                x,
+                left,
+                channel,
+                next_hop,
+                rows,
+                ket_rows[origin],
+                task.first,
+                task.stop,
+                block,
+                high - low,
+                half,
             )
             for hop in range(first_hop, hop_stop if stop > first else 0):
-                bra, ket, factor = columns[right.hops[hop].bra], read[right.hops[hop].ket], right.factors[hop]
+                bra, ket, factor = (
+                    columns[right.hops[hop].bra],
+                    read[right.hops[hop].ket],
+                    right.factors[hop],
+                )
                 if min(bra.sector, ket.sector) < 0 or factor == 0:
                     continue
                 a = half[0] + (ket.offset - low) * item, half[1], 1
                 result = at(y, out.offset + first * out.columns + bra.offset, out.columns, 1)
                 shape, signs = (stop - first, bra.size, ket.size), sign * bra.sign * ket.sign
                 if right.addresses[hop]:
-                    b = right.addresses[hop] + item * right.offsets[ket.sector, bra.sector], bra.size, 1
+                    b = (
+                        right.addresses[hop] + item * right.offsets[ket.sector, bra.sector],
+                        bra.size,
+                        1,
+                    )
                     multiply(gemm, x, shape, a, b, result, factor * (signs * bra.twist), True)
                 else:
                     multiply(gemm, x, shape, (0, 0, 0), a, result, factor * signs, True)
@@ -173,7 +214,11 @@ def _left_run(
         result = half[0] + (low - first) * half[1] * item, half[1], 1
         shape, skipped = (high - low, width, ket.size), low - bra.offset
         if left.addresses[hop]:
-            a = left.addresses[hop] + item * (left.offsets[ket.sector, bra.sector] + skipped), 1, bra.size
+            a = (
+                left.addresses[hop] + item * (left.offsets[ket.sector, bra.sector] + skipped),
+                1,
+                bra.size,
+            )
             b = block[0] + ket.offset * block[1] * item, block[1], 1
             multiply(gemm, like, shape, a, b, result, factor * bra.twist, low < stop)
         else:
@@ -195,7 +240,11 @@ def project(
     message: Table,
 ) -> Array:
     """U' A U for each channel, as the buffer of a message on the basis's one column leg."""
-    out, matrices, channels = np.zeros(message.size, vectors.dtype), basis.matrices, len(side.channels)
+    out, matrices, channels = (
+        np.zeros(message.size, vectors.dtype),
+        basis.matrices,
+        len(side.channels),
+    )
     cubes, tallest, widest = 1.0, 1, 1
     for matrix in matrices:
         cubes += float(matrix.rows) * matrix.columns * (matrix.rows + matrix.columns)
@@ -207,7 +256,20 @@ def project(
         costs[number], order[number] = -matrices[number].rows * matrices[number].columns, number
     sort_by(costs, order)
     spaces = np.empty((board[WORKERS], (tallest + 1) * (widest + 16)), vectors.dtype)
-    job = gemm, side, strips, origins, basis, vectors, conjugate, message, out, order, shares, spaces
+    job = (
+        gemm,
+        side,
+        strips,
+        origins,
+        basis,
+        vectors,
+        conjugate,
+        message,
+        out,
+        order,
+        shares,
+        spaces,
+    )
     work = len(side.hops) * (cubes / 8 + _PRODUCT_WORK * len(matrices))
     share(board, entry_of(_project_matrix, job), address_of(job), shares * len(matrices), work)
     keep(job)
@@ -216,7 +278,9 @@ def project(
 
 @helper
 def _project_matrix(job: Any, task: int, worker: int) -> None:
-    gemm, side, strips, origins, basis, vectors, conjugate, message, out, order, shares, spaces = job
+    gemm, side, strips, origins, basis, vectors, conjugate, message, out, order, shares, spaces = (
+        job
+    )
     number = order[task // shares]
     bra = basis.matrices[number]
     bra_sector, place = basis.listed[bra.first_column] - basis.row_groups, -1
@@ -235,7 +299,18 @@ def _project_matrix(job: Any, task: int, worker: int) -> None:
         hop, twist = side.channels[channel].first, 1 - 2 * (bra.code & 1)
         while hop < side.channels[channel].stop:
             hop, first, stop = _left_run(
-                gemm, out, side, channel, hop, strips[number], strips[origin], 0, bra.rows, block, ket.columns, half
+                gemm,
+                out,
+                side,
+                channel,
+                hop,
+                strips[number],
+                strips[origin],
+                0,
+                bra.rows,
+                block,
+                ket.columns,
+                half,
             )
             if stop > first:
                 rows = at(conjugate, bra.offset + first * bra.columns, bra.columns, 1)
@@ -274,4 +349,6 @@ def _own_diagonal(side: Operators, channel: int, strips: Array, out: Array) -> N
             continue
         for place in range(strip.size):
             entry = side.offsets[strip.sector, strip.sector] + place * (strip.size + 1)
-            out[strip.offset + place] = factor * strip.twist * peek(out, address, entry) if address else factor
+            out[strip.offset + place] = (
+                factor * strip.twist * peek(out, address, entry) if address else factor
+            )

@@ -1,0 +1,124 @@
+"""Lowers the blocks and messages of a charged chain to `sectors.sandwich`.
+
+That serves any node, of any tree, whose legs on each side are at most one site and one bond.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tngraph.backends import DType
+from tngraph.graph.charged import ChargedTensor, charged
+from tngraph.graph.tensor import Index, Tensor, primed
+from tngraph.operators.cores import Core
+from tngraph.sectors.layout import layout_of
+from tngraph.sectors.sandwich import Sandwich, Side, terms_of
+from tngraph.sectors.sandwich_records import Terms
+from tngraph.sectors.sparse import Sparse
+from tngraph.support.cache import Cache
+from tngraph.trees.charged_operators import ChargedChannels, ChargedCut
+
+_KEPT_SIDES = 4  # those of a block serve again for its expansion and its message
+
+
+class Behind(NamedTuple):
+    """What lies behind a leg."""
+
+    leg: Index
+    cut: ChargedCut
+    tensors: Sequence[Tensor]
+
+
+class Joined(NamedTuple):
+    side: Side
+    cut: ChargedCut
+    message: Tensor | None
+    """Held, so that its address can be a key."""
+
+
+class Sandwiches:
+    def __init__(self, channels: ChargedChannels) -> None:
+        self.channels = channels
+        self._terms: dict[tuple[Sparse, tuple[int, ...], DType], Terms] = {}
+        self._sides: Cache[Joined] = Cache(_KEPT_SIDES)
+
+    def side(self, parts: Sequence[Behind], dtype: DType) -> Joined | None:
+        """Of a site, a bond, or both in that order; None for any other legs."""
+        site = parts[0] if parts and not parts[0].tensors else None
+        bonds = parts[1:] if site else parts
+        if len(bonds) > 1 or not parts or (bonds and len(bonds[0].tensors) != 1):
+            return None
+        message = bonds[0].tensors[0] if bonds else None
+        key = site and site.cut, id(message), dtype
+        if (found := self._sides.get(key)) is None:
+            found = self._new_side(site, bonds[0] if bonds else None, dtype)
+            found = found and self._sides.put(key, found)
+        return found
+
+    def _new_side(self, site: Behind | None, bond: Behind | None, dtype: DType) -> Joined | None:
+        message = blocks = None
+        if bond is not None:
+            (message,) = bond.tensors
+            assert isinstance(message, ChargedTensor)
+            blocks = message.arranged([bond.cut.index], [bond.leg, primed(bond.leg)]).blocks
+            if blocks.layout.flux or blocks.layout.spaces[2].is_dual:
+                return None
+            if site is None:
+                return Joined(Side(blocks.layout.spaces[0], blocks, None, dtype), bond.cut, message)
+        assert site is not None
+        cut = self.channels.join([site.cut, bond.cut] if bond else [site.cut])
+        if len(cut.cut.cores) != 1 or cut.index not in (core := cut.cut.cores[0]).legs:
+            return None
+        legs = cut.index, primed(site.leg), site.leg, *([bond.cut.index] if bond else [])
+        space = core.sparse.spaces[core.legs.index(cut.index)]
+        return Joined(Side(space, blocks, self._core_terms(core, legs, dtype), dtype), cut, message)
+
+    def _core_terms(self, core: Core, legs: Sequence[Index], dtype: DType) -> Terms:
+        axes = tuple(map(core.legs.index, legs))
+        if (key := (core.sparse, axes, dtype)) not in self._terms:
+            self._terms[key] = terms_of(core.sparse.transposed(axes), dtype)
+        return self._terms[key]
+
+    def operator(
+        self, tensor: Tensor, parts: Sequence[Behind], dtype: DType | None
+    ) -> Sandwich | None:
+        """On a block with these legs."""
+        assert isinstance(tensor, ChargedTensor)
+        layout, dtype = tensor.layout, dtype or np.promote_types(tensor.dtype, self.channels.dtype)
+        if not 0 < layout.split < len(parts):
+            return None
+        left = self.side(parts[: layout.split], dtype)
+        right = left and self.side(parts[layout.split :], dtype)
+        if not (left and right and left.cut.index is right.cut.index):
+            return None
+        return Sandwich(left.side, right.side, layout, layout)
+
+    def mixed(
+        self, tensor: ChargedTensor, parts: Sequence[Behind], mixing: ChargedTensor
+    ) -> ChargedTensor | None:
+        """The operators on a matrix's rows, and on its column a tensor that is like a message."""
+        layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
+        if (left := self.side(parts, dtype)) is None:
+            return None
+        channels, _, sample = mixing.layout.spaces
+        target = layout_of(
+            layout.symmetry, (*layout.spaces[:-1], sample), layout.split, layout.flux
+        )
+        sandwich = Sandwich(left.side, Side(channels, mixing.blocks, None, dtype), layout, target)
+        return charged(target, sandwich(tensor.buffer), (*tensor.indices[:-1], mixing.indices[-1]))
+
+    def message(
+        self, tensor: Tensor, parts: Sequence[Behind], bond: Index
+    ) -> tuple[ChargedCut, Tensor] | None:
+        """Through a node that points at this bond, as an isometry does."""
+        assert isinstance(tensor, ChargedTensor)
+        if tensor.layout.flux or tensor.space(bond).dual.is_dual:
+            return None
+        parts = sorted(parts, key=lambda part: len(part.tensors))
+        joined = self.side(parts, np.promote_types(tensor.dtype, self.channels.dtype))
+        if joined is None:
+            return None
+        basis = tensor.arranged([part.leg for part in parts], [bond])
+        found = joined.side.projected(basis.blocks)
+        return joined.cut, charged(*found, (joined.cut.index, bond, primed(bond)))
