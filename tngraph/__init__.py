@@ -18,7 +18,7 @@ from tngraph.graph.rewrite import fuse, rewrite, split
 from tngraph.graph.tensor import Bond, Tensor, primed
 from tngraph.graph.trace import Trace, Tracer, tracing
 from tngraph.io import load, save
-from tngraph.operators import models
+from tngraph.operators import models, sites
 from tngraph.operators.opsum import OpSum
 from tngraph.runtime.history import repeatable, tier
 from tngraph.runtime.memory import TooLargeError
@@ -54,8 +54,8 @@ __all__ = [
     "Truncation", "Vectors", "backend_of", "bind", "builders", "contract", "einsum", "entropy",
     "factor", "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load",
     "models", "one_hot", "plan", "primed", "register_backend", "repeatable", "rewrite", "rules",
-    "sample_messages", "save", "serial_blas", "split", "sweep", "tier", "topologies", "tracing",
-    "walk",
+    "sample_messages", "save", "serial_blas", "sites", "split", "sweep", "tier", "topologies",
+    "tracing", "walk",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

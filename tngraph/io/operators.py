@@ -1,12 +1,13 @@
 """An `OpSum` as a few arrays, from which it is restored bit for bit."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tngraph.graph.tensor import Index
 from tngraph.operators.opsum import OpSum, from_table
-from tngraph.operators.table import Table
+from tngraph.operators.site import Site
+from tngraph.operators.table import Table, parity_changes
 
 
 class Packed(NamedTuple):
@@ -17,11 +18,23 @@ class Packed(NamedTuple):
     """A row for each: the positions of its term, its site and its matrix."""
 
 
-def pack(operator: OpSum) -> Packed:
-    rows = [(at, *pair) for at, product in enumerate(operator.terms) for pair in sorted(product)]
-    coefficients = np.array(list(operator.terms.values()), complex)
-    factors = np.array(rows, np.int64).reshape(-1, 3)
-    return Packed(operator.dims, operator.matrices, coefficients, factors)
+class Declared(NamedTuple):
+    """What follows those, if the operator declares sites."""
+
+    kinds: list[Site]
+    kind_of: dict[Index, int]
+    sector: dict[str, float] | None
+
+
+def pack(operator: OpSum) -> tuple[object, ...]:
+    flat = operator.flat
+    factors = np.column_stack([flat.term, flat.site, flat.matrix])
+    packed = Packed(operator.dims, operator.matrices, flat.weights, factors)
+    if not operator.declared:
+        return packed
+    kinds: dict[Site, int] = {}
+    kind_of = {site: kinds.setdefault(kind, len(kinds)) for site, kind in operator.declared.items()}
+    return *packed, *Declared(list(kinds), kind_of, operator.sector)
 
 
 def unpack(
@@ -29,6 +42,7 @@ def unpack(
     matrices: list[np.ndarray],
     coefficients: np.ndarray,
     factors: np.ndarray,
+    *declared: Any,
 ) -> OpSum:
     table = Table()
     for site, size in dims.items():
@@ -52,10 +66,28 @@ def unpack(
             raise ValueError("an operator's term needs one matrix on a site, of the site's size")
         products[term][number] = at
     keys = [frozenset(product.items()) for product in products]
-    table.terms = dict(zip(keys, weights.tolist(), strict=True))
+    table = table.with_terms(zip(keys, weights.tolist(), strict=True))
     if len(table.terms) < len(keys):
         raise ValueError("an operator has a product twice")
-    return from_table(table)
+    return _with_sites(table, Declared(*declared)) if declared else from_table(table)
+
+
+def _with_sites(table: Table, declared: Declared) -> OpSum:
+    kinds = dict(enumerate(declared.kinds))
+    for site, at in declared.kind_of.items():
+        if not isinstance(kinds[at], Site) or kinds[at].size != table.dims[site]:
+            raise ValueError(f"an operator's site {site!r} needs a kind of its own size")
+        table.declare({site: kinds[at]})
+    factors = frozenset().union(*table.terms)
+    for odd, matrix in {
+        (table.parities[n], matrix) for n, matrix in factors if n in table.parities
+    }:
+        if len(set(parity_changes(odd)[table.matrices[matrix] != 0])) > 1:
+            raise ValueError("an operator's matrix on a fermionic site must be odd or even")
+    for name, value in () if declared.sector is None else declared.sector.items():
+        if not (isinstance(name, str) and isinstance(value, int | float)):
+            raise ValueError("an operator's sector must map names to numbers")
+    return from_table(table, declared.sector)
 
 
 def _native(

@@ -16,6 +16,7 @@ from tngraph.graph.tensor import Bond, Tensor
 from tngraph.graph.trace import Trace
 from tngraph.io import operators
 from tngraph.operators.opsum import OpSum
+from tngraph.operators.site import Site
 from tngraph.planner.cost import measure
 from tngraph.planner.paths import from_path
 from tngraph.planner.problem import number_indices
@@ -34,7 +35,7 @@ _MOST_DEPTH = 500  # half the recursion limit, which the JSON parser shares with
 _MOST_DIGITS = 4300  # of an integer: Python parses no more by default
 _INTEGER_BOUND = 10**_MOST_DIGITS
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
-_VERSIONS = dict.fromkeys(["opsum", "result", "rewrite", "trace"], 2)
+_VERSIONS = dict.fromkeys(["opsum", "result", "rewrite", "trace"], 2) | {"site": 3}
 """Of the kinds that version 1 lacks. A file has the least version that holds all of its kinds."""
 
 
@@ -142,6 +143,8 @@ def _parts(value: object) -> tuple[str, Iterable[object]]:
             return "trace", (value.start, list(_trace(value.start, list(value))))
         case OpSum():
             return "opsum", operators.pack(value)
+        case Site():
+            return "site", (dict(value.operators), value.charges, value.moduli, value.odd)
         case tuple():
             return "tuple", _as_builtin(value, tuple)
         case list():
@@ -294,6 +297,7 @@ _MAKERS: dict[str, Callable[..., object]] = {
     "tree": _tree,
     "topology": Topology,
     "opsum": operators.unpack,
+    "site": Site,
     "result": results.restored,
     "rewrite": _rewrite,
     "trace": _trace,

@@ -14,7 +14,8 @@ import numpy as np
 
 from tngraph.backends import Backend, DType
 from tngraph.graph.tensor import Bond, Index, Tensor, primed
-from tngraph.operators.opsum import OpSum
+from tngraph.operators.opsum import OpSum, with_strings
+from tngraph.operators.table import require_sites
 from tngraph.support.cache import Cache
 
 _RANK_TOLERANCE = 1e-14
@@ -64,6 +65,7 @@ def channels_of(
     operator: OpSum, dims: dict[Index, int], backend: Backend, dtype: DType
 ) -> "Channels":
     """Those of the operator's last use, with all that they have compiled, if they still fit."""
+    operator = with_strings(operator, dims)
     # Lists, since the order of the terms and the sites decides the rounding.
     terms = list(operator.terms), list(operator.terms.values()), len(operator.dims)
     key = terms, list(dims), list(dims.values()), backend, dtype
@@ -76,10 +78,8 @@ class Channels:
     def __init__(
         self, operator: OpSum, dims: dict[Index, int], backend: Backend, dtype: DType
     ) -> None:
-        for site, size in operator.dims.items():
-            if dims.get(site) != size:
-                found = f"has size {dims[site]} in" if site in dims else "is not in"
-                raise ValueError(f"site {site!r} has matrices of size {size}, but {found} the tree")
+        require_sites(operator.dims, dims)
+        operator = with_strings(operator, dims)
         self.operator, self.dims, self.backend = operator, dims, backend
         self.exact = operator.dtype
         self.dtype = np.promote_types(dtype, np.complex64) if self.exact.kind == "c" else dtype

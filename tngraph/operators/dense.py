@@ -99,10 +99,10 @@ def _decomposed(entries: bytes, sizes: tuple[int, ...]) -> Table:
     axes = [axis for site in order for axis in (site, site + len(sizes))]
     array = np.frombuffer(entries, complex).reshape(sizes + sizes).transpose(axes)
     if not sizes:
-        table.add(complex(array), {})
+        table.add(complex(array), [])
     else:
         for matrices in _products(array):
-            table.add(1 + 0j, dict(zip(order, matrices, strict=True)))
+            table.add(1 + 0j, zip(order, matrices, strict=True))
     return table
 
 

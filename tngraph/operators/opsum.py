@@ -6,19 +6,33 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from tngraph.backends import DType
-from tngraph.graph.tensor import Index, Tensor, is_scalar
-from tngraph.linalg.tracking import refusal, require_untracked, tracked
-from tngraph.operators import dense, ordering, products
+from tngraph.graph.tensor import Index, is_scalar
+from tngraph.linalg.tracking import require_untracked
+from tngraph.operators import (
+    charges,
+    dense,
+    hermitian,
+    inputs,
+    molecules,
+    ordering,
+    products,
+    strings,
+)
+from tngraph.operators.charges import Charge
+from tngraph.operators.flat import Factors, Flat, by_runs
+from tngraph.operators.inputs import Product
+from tngraph.operators.site import Site
 from tngraph.operators.sums import PartialSum, added
-from tngraph.operators.table import Factors, Table
+from tngraph.operators.table import Table
+from tngraph.sectors.space import Space
 
-Term = tuple[complex, Mapping[Any, Any]]
-_PROBES, _ASYMMETRY = 12, 1e-10
+Term = tuple[complex, Product]
 _MOST_BITS = 60  # of the scale of coefficients that single precision takes as they are
 _lock = threading.RLock()
 
@@ -26,19 +40,25 @@ _lock = threading.RLock()
 class OpSum:
     """`H.add(1.0, {0: Sz, 1: Sz})` adds a term. Sites are any hashable names, of any sizes.
 
+    With `sites`, a mapping from sites to their kinds from `tngraph.sites`, operators go by name,
+    as in `H.add(-1.0, [("cdag", 0), ("c", 5)])`, and those of fermions anticommute.
+
     `+`, `-`, `@` (or `*`), `/` and `**` give new operators. A number is a multiple of the identity.
     """
 
     __array_ufunc__ = None  # so that NumPy leaves arithmetic to the operator
 
-    def __init__(self, terms: Iterable[Term] = ()) -> None:
+    def __init__(self, terms: Iterable[Term] = (), sites: Mapping[Any, Site] | None = None) -> None:
         self._content: Table | PartialSum = Table()
         self._compiled: Any = None
+        self._sector: dict[str, float] | None = None
+        if sites is not None:
+            self._table.declare(inputs.checked_sites(sites))
         for coefficient, matrices in terms:
             self.add(coefficient, matrices)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"_content": self._table.copy(), "_compiled": None}
+        return {"_content": self._table.copy(), "_compiled": None, "_sector": self._sector}
 
     # Its terms
 
@@ -72,40 +92,57 @@ class OpSum:
         """The coefficient of each product: a set of pairs of a site's number and a matrix's."""
         return self._table.terms
 
-    def __iter__(self) -> Iterator[Term]:
-        """The terms, as `add` takes them."""
-        sites, matrices = list(self.numbers), self.matrices
-        yield from ((0.0, {site: np.eye(size)}) for site, size in self.dims.items())
-        for product, weight in self.terms.items():
-            yield weight, {sites[site]: matrices[matrix] for site, matrix in sorted(product)}
+    @property
+    def flat(self) -> Flat:
+        """The terms as arrays. Each is the graded product of its factors, in their order there."""
+        return self._table.flat
 
-    def add(self, coefficient: complex, matrices: Mapping[Any, Any]) -> "OpSum":
-        """Add the coefficient times each matrix on its site. With no matrices, it is a constant."""
-        if not isinstance(matrices, Mapping):
-            raise TypeError(
-                "a term is a coefficient, and a mapping from sites to matrices; "
-                "for one matrix on several sites, use add_matrix"
-            )
-        _refuse_gradients(coefficient, *matrices.values())
-        if not cmath.isfinite(weight := complex(coefficient)):
-            raise ValueError(f"the coefficient on the sites {list(matrices)} is {coefficient}")
-        arrays = {site: np.asarray(matrix) for site, matrix in matrices.items()}
-        table, dims = self._open_table()
-        for site, array in arrays.items():
-            if (
-                array.ndim != 2
-                or not array.size
-                or array.shape != (dims.get(site, len(array)),) * 2
-            ):
-                wanted = f"of the site's size, {dims[site]}" if site in dims else "square"
-                found = f"has shape {array.shape}"
-                if array.dtype == object:
-                    found, wanted = f"is a {type(matrices[site]).__name__}", "a dense array"
-                raise ValueError(f"the matrix on site {site!r} {found}; it must be {wanted}")
-            if not table.knows(array):
-                _require_finite(array, f"site {site!r}")
-        table.add(weight, arrays)
+    @property
+    def declared(self) -> Mapping[Index, Site]:
+        """The kind of each site that was given one."""
+        return MappingProxyType(self._table.declared)
+
+    @property
+    def constant(self) -> complex:
+        """The coefficient of the term that has no factor."""
+        return complex(self.flat.weights[self.flat.lengths() == 0].sum())
+
+    @property
+    def sector(self) -> dict[str, float] | None:
+        """The charges that a molecule's file states for its ground state; else None."""
+        return None if self._sector is None else dict(self._sector)
+
+    def __iter__(self) -> Iterator[tuple[complex, dict[Index, np.ndarray]]]:
+        """The terms, as `add` takes them."""
+        sites, matrices, declared = list(self.numbers), self.matrices, self._table.declared
+        for site, size in self.dims.items():
+            yield 0.0, inputs.declaring({site: np.eye(size)}, declared)
+        for product, weight in self.terms.items():
+            factors = {sites[site]: matrices[matrix] for site, matrix in sorted(product)}
+            yield weight, inputs.declaring(factors, declared)
+
+    def add(self, coefficient: complex, matrices: Product) -> "OpSum":
+        """Add the coefficient times a product, whose last factor acts first.
+
+        The product is a list of pairs of an operator and its site, in which sites may repeat, or
+        a mapping from sites to operators. An operator is a matrix, or a name on a declared site.
+        With no factors, the term is a constant.
+        """
+        if isinstance(matrices, inputs.Declaring):
+            self._declare(matrices.declared)
+        table, known = self._open_table()
+        factors = inputs.checked_factors(matrices, known.dims, known.declared, table)
+        weight = inputs.checked_weight(coefficient, factors)
+        if table is not known:
+            table.declare(inputs.among([site for site, _ in factors], known.declared))
+        table.add(weight, factors)
         return self._including(table)
+
+    def _declare(self, sites: Mapping[Index, Site]) -> None:
+        if any(self._content.declared.get(site) is not kind for site, kind in sites.items()):
+            table = Table()
+            table.declare(sites)
+            self._including(table)
 
     def add_matrix(
         self,
@@ -116,26 +153,32 @@ class OpSum:
         """Add a matrix on several sites, in `numpy.kron`'s order of them.
 
         `dims` gives their sizes. Without it, those that are new here are taken to be of one size.
+        For fermions it is the Jordan-Wigner matrix of these sites alone, in this order.
         """
-        _refuse_gradients(matrix)
+        inputs.refuse_gradients(matrix)
         array, order = np.asarray(matrix), dense.ordered_sites(sites)
         if array.ndim != 2 or not array.size or array.shape[0] != array.shape[1]:
             raise ValueError(
                 f"the matrix on the sites {order} has shape {array.shape}; it must be square"
             )
-        _require_finite(array, f"the sites {order}")
+        inputs.require_finite(array, f"the sites {order}")
         table, known = self._open_table()
-        sizes = dense.sizes_for_matrix(len(array), order, dims, known)
-        table.extend(dense.decomposed(array, sizes), order)
+        terms = dense.decomposed(array, dense.sizes_for_matrix(len(array), order, dims, known.dims))
+        declared = inputs.among(order, known.declared)
+        if any(kind.is_fermionic for kind in declared.values()):
+            table.declare(declared)
+            strings.add_without_strings(table, terms, order)
+        else:
+            table.extend(terms, order)
         return self._including(table)
 
-    def _open_table(self) -> tuple[Table, Mapping[Index, int]]:
-        """A table to write new terms in, which `_including` then takes, and the sites' sizes."""
+    def _open_table(self) -> tuple[Table, Table | PartialSum]:
+        """A table for new terms, which `_including` then takes, and what knows the sites."""
         content = self._content
         if isinstance(content, PartialSum) and content.is_latest:
-            return Table(), content.dims
+            return Table(), content
         table = self._table
-        return table, table.dims
+        return table, table
 
     def _including(self, table: Table) -> "OpSum":
         if table is not self._content:
@@ -155,8 +198,10 @@ class OpSum:
         return self * -1
 
     def __sub__(self, other: "OpSum | complex") -> "OpSum":
-        operand = _as_operator(other)
-        return NotImplemented if operand is None else self + -operand
+        if isinstance(other, OpSum):
+            return self + -other
+        number = _as_number(other)
+        return NotImplemented if number is None else self + (0j - number)
 
     def __rsub__(self, other: complex) -> "OpSum":
         return _sum(other, -self)
@@ -166,7 +211,7 @@ class OpSum:
             return self @ other
         if (number := _as_number(other)) is None:
             return NotImplemented
-        return from_table(self._table.with_terms((p, w * number) for p, w in self.terms.items()))
+        return from_table(self._table.with_weights(lambda weight: weight * number), self._sector)
 
     __rmul__ = __mul__
 
@@ -175,7 +220,7 @@ class OpSum:
             return NotImplemented
         if not number:
             raise ZeroDivisionError("an OpSum cannot be divided by zero")
-        return from_table(self._table.with_terms((p, w / number) for p, w in self.terms.items()))
+        return from_table(self._table.with_weights(lambda weight: weight / number), self._sector)
 
     def __matmul__(self, other: "OpSum") -> "OpSum":
         """The other acts first."""
@@ -202,14 +247,15 @@ class OpSum:
         """The matrix, in `numpy.kron`'s order of these sites, or of its own.
 
         A mapping from sites to sizes, such as a tree's `dims`, may hold sites that have no term.
+        Fermions get their Jordan-Wigner strings in that order.
         """
         dims = dense.sizes_for_operator(self.sites if sites is None else sites, self.dims)
-        return dense.matrix_of(self._table, dims, self.dtype)
+        return dense.matrix_of(with_strings(self, dims)._table, dims, self.dtype)
 
     # What it is like
 
     def __repr__(self) -> str:
-        return f"OpSum of {len(self.terms)} terms on {len(self.dims)} sites"
+        return f"OpSum of {len(self._table)} terms on {len(self.dims)} sites"
 
     @property
     def sites(self) -> list[Index]:
@@ -221,77 +267,78 @@ class OpSum:
 
     @property
     def dtype(self) -> DType:
-        used = {matrix for product in self.terms for _, matrix in product}
-        real = all(self.matrices[matrix].dtype.kind == "f" for matrix in used)
-        return np.dtype(float if real and not any(w.imag for w in self.terms.values()) else complex)
+        flat, is_complex = self.flat, [matrix.dtype.kind == "c" for matrix in self.matrices]
+        has_complex_matrix = any(is_complex) and np.array(is_complex)[flat.matrix].any()
+        return np.dtype(complex if has_complex_matrix or flat.weights.imag.any() else float)
 
     def chain_order(self) -> list[Index]:
-        """An order in which few terms cross each bond; `sites`, if none is clearly better."""
+        """An order in which few terms cross each bond; `sites`, if none is clearly better.
+
+        A molecule's orbitals are put close to those with which they have a large exchange integral.
+        """
         orders = [sites := self.sites]
         if all(isinstance(site, tuple) for site in sites):  # a lattice, the other way round
             with suppress(TypeError):
                 orders.append(sorted(sites, key=lambda site: site[::-1]))  # type: ignore[index]
         numbers, names = self.numbers, list(self.numbers)
         natural = [[numbers[site] for site in order] for order in orders]
+        if (exchange := molecules.exchange_matrix(self._table)) is not None:
+            return [names[site] for site in ordering.closest(natural[0], exchange)]
         supports = [[site for site, _ in product] for product in self.terms if len(product) > 1]
         return [names[site] for site in ordering.shortest(natural, supports)]
 
     def spread(self) -> float:
         """A bound on half the width of the spectrum."""
-        norms = [float(np.linalg.norm(matrix, 2)) for matrix in self.matrices]
-        terms = ((sorted(product), weight) for product, weight in self.terms.items() if product)
-        return float(sum(abs(w) * np.prod([norms[m] for _, m in p]) for p, w in terms))
+        flat, lengths = self.flat, self.flat.lengths()
+        norms = np.array([np.linalg.svd(matrix, compute_uv=False)[0] for matrix in self.matrices])
+        sizes = abs(flat.weights) * by_runs(np.multiply, norms[flat.matrix], lengths)
+        return float(sizes[lengths > 0].sum())
 
     def require_hermitian(self) -> None:
-        """An operator is Hermitian just if tr(H rho) is real for all Hermitian products rho."""
-        random, probes = np.random.default_rng(0), []
-        for size in self.dims.values():
-            probe = (
-                random.standard_normal((_PROBES, size, 2 * size)).view(complex) / (2 * size) ** 0.5
-            )
-            probe = probe + probe.conj().mT
-            probes.append(
-                probe + np.eye(size) * (1 - np.trace(probe, 0, 1, 2))[:, None, None] / size
-            )
-        traces = {
-            pair: probes[pair[0]].reshape(_PROBES, -1) @ self.matrices[pair[1]].T.ravel()
-            for pair in frozenset().union(*self.terms)
-        }
-        # A real constant is Hermitian, and its size must not hide the rest.
-        terms = dict(self.terms)
-        if abs(constant := self.terms.get(frozenset(), 0j)) * _ASYMMETRY > abs(constant.imag):
-            terms.pop(frozenset())
-        values = np.ones((len(terms), _PROBES), complex)
-        groups: dict[frozenset[int], Any] = {}
-        for row, (product, weight) in zip(values, terms.items(), strict=True):
-            row *= weight
-            for pair in product:
-                row *= traces[pair]
-            support = frozenset(site for site, _ in product)
-            groups[support] = groups.get(support, 0) + row.imag
-        if (abs(values.imag.sum(axis=0)) > _ASYMMETRY * abs(values).sum(axis=0)).any():
-            worst, sites = max(groups, key=lambda s: abs(groups[s]).max()), list(self.numbers)
-            where = f"terms on the sites {[sites[site] for site in sorted(worst)]}"
-            raise ValueError(
-                f"the operator is not Hermitian: look at its {where if worst else 'constant'}"
-            )
+        """Raise a `ValueError`, which names some sites, unless it is Hermitian."""
+        hermitian.require_hermitian(self._table)
+
+    # Its charges
+
+    @property
+    def is_even(self) -> bool:
+        """Whether it conserves the fermionic parity."""
+        return self._table.derived(charges.is_even)
+
+    def conserved(self) -> list[Charge]:
+        """The declared charges that it conserves, and all further ones that its terms allow.
+
+        Those are the U(1) and Z_n charges that are diagonal in the sites' states, and add up over
+        the sites. On sites that are not declared, "Sz" is s, s - 1, ..., -s, and "N" is 0, 1, ....
+        """
+        return list(self._table.derived(charges.conserved))
+
+    def spaces(self, names: Iterable[str]) -> dict[Index, Space]:
+        """Each site's space under these charges and the fermionic parity.
+
+        A `ValueError` names a term that breaks one of them.
+        """
+        if isinstance(names, str):
+            raise TypeError(f"spaces takes a list of names, such as [{names!r}]")
+        return dict(self._table.derived(charges.spaces, tuple(names)))
 
 
-def from_table(content: Table | PartialSum) -> OpSum:
+def from_table(content: Table | PartialSum, sector: dict[str, float] | None = None) -> OpSum:
     operator = OpSum()
-    operator._content = content
+    operator._content, operator._sector = content, sector
     return operator
 
 
-def _refuse_gradients(*values: object) -> None:
-    for value in values:
-        if tracked(value.data if isinstance(value, Tensor) else value):
-            raise refusal("the coefficients and matrices of an OpSum")
+def with_strings(operator: OpSum, dims: Mapping[Index, int]) -> OpSum:
+    """As it acts on a dense state: with Jordan-Wigner strings in the order of these sites."""
+    table = operator._table
+    if not table.parities:
+        return operator
+    return table.derived(_with_strings, list(dims.items()))
 
 
-def _require_finite(array: np.ndarray, where: str) -> None:
-    if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
-        raise ValueError(f"the matrix on {where} must hold finite numbers")
+def _with_strings(table: Table, dims: list[tuple[Index, int]]) -> OpSum:
+    return from_table(strings.with_strings(table, dict(dims)))
 
 
 def _as_number(value: Any) -> complex | None:
@@ -314,13 +361,18 @@ def _sum(first: object, second: object) -> OpSum:
     left, right = _as_operator(first), _as_operator(second)
     if left is None or right is None:
         return NotImplemented  # type: ignore[no-any-return]
+    adds_number = not isinstance(second, OpSum)
+    of_operators = isinstance(first, OpSum) and not adds_number
+    sector = None if of_operators else left._sector or right._sector
+    if adds_number and isinstance(left._content, Table) and left._content.has_arrays:
+        return from_table(left._content.with_flat(left.flat.shifted(right.constant)), sector)
     with _lock:
-        return from_table(added(left._content, right._content))
+        return from_table(added(left._content, right._content), sector)
 
 
 def rescaled(operator: OpSum) -> tuple[OpSum, int]:
     """With coefficients that any dtype holds, and the power of two that was taken out."""
-    shift = math.frexp(max(map(abs, operator.terms.values()), default=0.0))[1]
+    shift = math.frexp(abs(operator.flat.weights).max(initial=0))[1]
     if abs(shift) <= _MOST_BITS:
         return operator, 0
     half = shift // 2  # the whole factor may be out of range

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
+
 Support = Collection[int]
 """The sites of a term, by number."""
 _CLEAR_GAIN = 0.8  # a found order must beat the natural ones by this, since users know theirs
@@ -22,6 +24,33 @@ def shortest(natural: Sequence[list[int]], supports: Sequence[Support]) -> list[
         return best
     found = _breadth_first(best, supports)
     return found if crossings(found, supports) < _CLEAR_GAIN * fewest else best
+
+
+def closest(natural: list[int], couplings: np.ndarray) -> list[int]:
+    """An order with a low sum of couplings times squared distances; `natural`, if that has one."""
+    couplings = couplings[np.ix_(natural, natural)] / couplings.max()
+    laplacian = np.diag(couplings.sum(axis=1)) - couplings
+    fiedler = np.linalg.eigh(laplacian)[1][:, 1]
+    fiedler = fiedler if fiedler[0] <= fiedler[-1] else -fiedler
+    order = np.argsort(fiedler.round(9), kind="stable")  # so that rounding decides no tie
+    places, given = _improved(np.argsort(order), laplacian), np.arange(len(natural))
+    if places @ laplacian @ places >= _CLEAR_GAIN * (given @ laplacian @ given):
+        return natural
+    return [natural[at] for at in np.argsort(places)]
+
+
+def _improved(places: np.ndarray, laplacian: np.ndarray) -> np.ndarray:
+    """By exchanging two sites at a time, as long as that lowers places L places."""
+    degrees = laplacian.diagonal()
+    stiffness = degrees[:, None] + degrees - 2 * laplacian
+    for _ in range(4 * len(places)):
+        forces, steps = laplacian @ places, places - places[:, None]
+        changes = 2 * steps * (forces[:, None] - forces) + steps**2 * stiffness
+        a, b = divmod(int(changes.round(9).argmin()), len(places))
+        if changes[a, b] > -1e-9:
+            break
+        places[[a, b]] = places[[b, a]]
+    return places
 
 
 def _breadth_first(sites: Sequence[int], supports: Sequence[Support]) -> list[int]:

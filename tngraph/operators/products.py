@@ -13,9 +13,11 @@ from tngraph.operators.rounding import ROUNDING, Amount
 from tngraph.operators.table import (
     Factors,
     Table,
+    exchange_sign,
     leading_entry,
     multiplied,
     require_alike,
+    require_even,
     scale_and_unit,
 )
 from tngraph.runtime.memory import TooLargeError, limit_for
@@ -27,6 +29,11 @@ class _Term(NamedTuple):
     weight: complex
     matrices: dict[int, int]
     """By the site's number."""
+    odd_sites: list[int]
+
+    @property
+    def is_odd(self) -> bool:
+        return len(self.odd_sites) % 2 == 1
 
 
 class _Local(NamedTuple):
@@ -43,20 +50,24 @@ class _Multiplier:
 
     def __init__(self, left: Table, right: Table) -> None:
         require_alike(left.dims, right.dims)
+        require_even(left, right.declared)
+        require_even(right, left.declared)
         self.table = Table()
-        self.left, self.right = (
-            [_Term(weight, dict(p)) for p, weight in self.table.renumbered(operator).items()]
-            for operator in (left, right)
-        )
+        self.left, self.right = self._terms(left), self._terms(right)
         identities = map(np.eye, {len(matrix) for matrix in self.table.matrices})
         self._alike = rounding.Representatives([*identities, *self.table.matrices])
         self.local = cache(self._local)
 
-    def _local(self, first: int, second: int, commutator: bool = False) -> _Local:
+    def _terms(self, operator: Table) -> list[_Term]:
+        terms = self.table.renumbered(operator).items()
+        return [_Term(weight, dict(p), self.table.odd_sites(p)) for p, weight in terms]
+
+    def _local(self, first: int, second: int, reverse: int = 0) -> _Local:
+        """a b, plus `reverse` times b a."""
         a, b = self.table.matrices[first], self.table.matrices[second]
         value, bound = a @ b, abs(a) @ abs(b)
-        if commutator:
-            value, bound = value - b @ a, bound + abs(b) @ abs(a)
+        if reverse:
+            value, bound = value + reverse * (b @ a), bound + abs(b) @ abs(a)
         for part in (value.real, value.imag) if value.dtype.kind == "c" else (value,):
             part[abs(part) <= ROUNDING / 2 * bound] = 0
         scale, unit = scale_and_unit(value)
@@ -76,6 +87,8 @@ class _Multiplier:
             else:
                 matrices[site] = local.matrix
         weight = multiplied(a.weight, scales)
+        if a.odd_sites and b.odd_sites:
+            weight *= exchange_sign(a.odd_sites + b.odd_sites)
         return frozenset(matrices.items()), (weight, abs(weight) * magnified)
 
     def shared(self, a: _Term, b: _Term) -> dict[int, _Local]:
@@ -84,14 +97,22 @@ class _Multiplier:
 
     def commutator(self, a: _Term, b: _Term) -> Sequence[tuple[Factors, Amount]]:
         forwards = self.shared(a, b)
-        brackets = {site: self.local(a.matrices[site], b.matrices[site], True) for site in forwards}
-        clashes = {site: local for site, local in brackets.items() if local.scale}
-        if not clashes:
-            return []
-        if len(clashes) == 1:
-            return [self.term(a, b, forwards | clashes)]
-        minus_b = _Term(-b.weight, b.matrices)
+        if not (
+            a.is_odd and b.is_odd
+        ):  # then they commute if their factors do, in the graded sense
+            brackets = {site: self._bracket(a, b, site) for site in forwards}
+            clashes = {site: local for site, local in brackets.items() if local.scale}
+            if not clashes:
+                return []
+            if len(clashes) == 1:
+                return [self.term(a, b, forwards | clashes)]
+        minus_b = b._replace(weight=-b.weight)
         return [self.term(a, b, forwards), self.term(minus_b, a, self.shared(b, a))]
+
+    def _bracket(self, a: _Term, b: _Term, site: int) -> _Local:
+        """The commutator of their factors on a site; the anticommutator, if both are odd."""
+        both_odd = site in a.odd_sites and site in b.odd_sites
+        return self.local(a.matrices[site], b.matrices[site], 1 if both_odd else -1)
 
     def result(self, terms: dict[Factors, Amount]) -> Table:
         """Without the matrices that no term uses."""
@@ -135,18 +156,21 @@ def power(table: Table, exponent: int) -> Table:
 
 
 def commutator(left: Table, right: Table) -> Table:
-    """Only terms that share a site are multiplied."""
+    """Only terms that share a site, or are both odd, are multiplied."""
     both = _Multiplier(left, right)
     on_site: dict[int, list[int]] = defaultdict(list)
     for at, b in enumerate(both.right):
         for site in b.matrices:
             on_site[site].append(at)
     busiest = (max([len(on_site[site]) for site in a.matrices], default=0) for a in both.left)
-    _require_room(sum(busiest), "commutator")
+    odd = [at for at, b in enumerate(both.right) if b.is_odd]
+    _require_room(sum(busiest) + len(odd) * sum(a.is_odd for a in both.left), "commutator")
     terms = _summed(
         term
         for a in both.left
-        for at in sorted(set().union(*[on_site[site] for site in a.matrices]))
+        for at in sorted(
+            set(odd if a.is_odd else ()).union(*[on_site[site] for site in a.matrices])
+        )
         for term in both.commutator(a, both.right[at])
     )
     independent = rounding.in_independent_matrices(terms, both.table.matrices)
@@ -157,7 +181,9 @@ def adjoint(table: Table) -> Table:
     result, sites = Table(), list(table.dims)
     for site, size in table.dims.items():
         result.site_number(site, size)
+    result.declare(table.declared)
     adjoints = [matrix.conj().T for matrix in table.matrices]
     for factors, weight in table.terms.items():
-        result.add(weight.conjugate(), {sites[site]: adjoints[matrix] for site, matrix in factors})
+        backwards = [(sites[site], adjoints[matrix]) for site, matrix in sorted(factors)[::-1]]
+        result.add(weight.conjugate(), backwards)
     return result

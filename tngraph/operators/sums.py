@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from tngraph.graph.tensor import Index
-from tngraph.operators.table import Table, require_alike
+from tngraph.operators.site import Site, merged
+from tngraph.operators.table import Table, require_alike, require_even
 
 
 class _Summand(NamedTuple):
@@ -12,11 +13,12 @@ class _Summand(NamedTuple):
 
 
 class PartialSum(NamedTuple):
-    """The first `length` summands of a run of additions. The run's sums share its list and its
-    `dims`, which only grow, so only the latest can be continued."""
+    """The first `length` summands of a run of additions. The run's sums share its list, `dims`
+    and `declared`, which only grow, so only the latest can be continued."""
 
     summands: list[_Summand]
     dims: dict[Index, int]
+    declared: dict[Index, Site]
     length: int = 0
     work: int = 0
     """How many terms and sites `table` will read."""
@@ -28,10 +30,25 @@ class PartialSum(NamedTuple):
     def continued(self, other: "Table | PartialSum", on_left: bool) -> "PartialSum":
         table = other.copy() if isinstance(other, Table) else other.table()
         require_alike(self.dims, table.dims)
+        declared = self._merged_sites(table) if self.declared or table.declared else {}
+        self.declared.update(declared)
         self.summands.append(_Summand(table, on_left))
         self.dims.update(table.dims)
-        work = self.work + 1 + len(table.terms) + len(table.dims)
-        return PartialSum(self.summands, self.dims, self.length + 1, work)
+        work = self.work + 1 + len(table) + len(table.dims)
+        return PartialSum(self.summands, self.dims, self.declared, self.length + 1, work)
+
+    def _merged_sites(self, table: Table) -> dict[Index, Site]:
+        """What the sum will declare of the table's sites, if the two fit."""
+        require_even(table, self.declared)
+        was_bare = {
+            site: kind
+            for site, kind in table.declared.items()
+            if kind.is_fermionic and site in self.dims and site not in self.declared
+        }
+        for summand in self.summands if was_bare else ():
+            require_even(summand.table, was_bare)
+        kinds = table.declared.items()
+        return {site: merged(site, self.declared.get(site, kind), kind) for site, kind in kinds}
 
     def table(self) -> Table:
         """With the terms and the sites in the order in which the sum was written."""
@@ -48,7 +65,7 @@ def added(left: Table | PartialSum, right: Table | PartialSum) -> PartialSum:
     if isinstance(right, PartialSum) and _work_saved(right) > _work_saved(left):
         return right.continued(left, on_left=True)
     if not (isinstance(left, PartialSum) and left.is_latest):
-        left = PartialSum([], {}).continued(left, on_left=False)
+        left = PartialSum([], {}, {}).continued(left, on_left=False)
     return left.continued(right, on_left=False)
 
 

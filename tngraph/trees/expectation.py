@@ -12,7 +12,7 @@ from tngraph.graph.network import Network
 from tngraph.graph.tensor import Tensor, primed
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
-from tngraph.operators.opsum import OpSum, rescaled
+from tngraph.operators.opsum import OpSum, rescaled, with_strings
 from tngraph.trees import algebra, correlators, gauge, products
 from tngraph.trees.environments import Environments
 from tngraph.trees.partners import beside
@@ -67,13 +67,16 @@ def of_many(tree: Skeleton, entries: Sequence[Any]) -> Array:
     terms: list[Mapping[Any, Any]] = []
     weights: list[complex] = []
     owners: list[int] = []
+    dims = tree.dims
     for at, entry in enumerate(entries):
         if not is_product(entry) and not isinstance(entry, OpSum):
             raise TypeError(
                 f"entry {at} must be an OpSum, or a mapping from sites to matrices, "
                 f"not {type(entry).__name__}"
             )
-        for weight, term in entry if isinstance(entry, OpSum) else [(1.0, entry)]:
+        for weight, term in (
+            with_strings(entry, dims) if isinstance(entry, OpSum) else [(1.0, entry)]
+        ):
             terms.append(term)
             weights.append(weight)
             owners.append(at)

@@ -44,7 +44,7 @@ def of_operator(tree: Skeleton, operator: Any) -> Any:
 
 def _without_constant(operator: OpSum) -> OpSum:
     """It would add nothing but its rounding."""
-    constant = sum(weight for weight, matrices in operator if not matrices)
+    constant = operator.constant
     return operator + OpSum([(-constant, {})]) if constant else operator
 
 
