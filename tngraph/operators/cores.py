@@ -56,7 +56,7 @@ class Vertex:
     """Those whose weights are its first entries."""
     core: Core | None = None
     joins: list[Hashable] = field(default_factory=list)
-    """The keys of the cached cuts that have its core."""
+    """The keys of the cached cuts that go with it."""
 
     @property
     def alphabets(self) -> list[Alphabet | None]:
@@ -108,22 +108,13 @@ class Cores:
         If the parts are not one side of a bond yet, they are made so. The bonds that ran between
         them are then gone, and cuts across those must not be used again.
         """
-        key = closing, *[part._side or part for part in parts]
-        if (cut := self._joined.get(key)) is not None:
-            return cut
-        sites = sum(part.sites for part in parts)
-        if sites.bit_count() != sum(part.sites.bit_count() for part in parts):
-            raise ValueError("the cuts to join have a site in common")
-        if closing and sites != self._all_sites:
-            raise ValueError("the cuts that close a tree must hold all its sites")
-        sides = [part._side for part in parts if part._side]
-        if any(self._vertex(side) not in self._vertices for side in sides):
-            raise ValueError("a cut to join is from another operator")
-        if not any(side.alphabet for side in sides) and len(sides) < 2:
-            return Cut(sites, sides[0].index, _side=sides[0]) if sides else Cut(sites, Bond())
-        if len(sides) == 2 and sides[0].index is sides[1].index:
-            return Cut(sites, Bond())
-        return self._new_cut(key, sides, sites)
+        key = closing, *[part._side or part.sites for part in parts]
+        if (cut := self._joined.get(key)) is None:
+            cut, holders = self._new_cut(parts, closing)
+            for vertex in holders:
+                vertex.joins.append(key)
+            self._joined[key] = cut
+        return cut
 
     # The first build
 
@@ -198,27 +189,36 @@ class Cores:
 
     # Cuts
 
-    def _new_cut(self, key: Hashable, sides: list[_Side], sites: int) -> Cut:
+    def _new_cut(self, parts: Sequence[Cut], closing: bool) -> tuple[Cut, list[Vertex]]:
+        """Also the vertices whose removal would make it stale."""
+        sites = sum(part.sites for part in parts)
+        if sites.bit_count() != sum(part.sites.bit_count() for part in parts):
+            raise ValueError("the cuts to join have a site in common")
+        if closing and sites != self._all_sites:
+            raise ValueError("the cuts that close a tree must hold all its sites")
+        sides = [part._side for part in parts if part._side]
+        holders = [self._vertex(side) for side in sides]
+        if len(sides) == 1 and not sides[0].alphabet:
+            return Cut(sites, sides[0].index, _side=sides[0]), holders
+        if not sides or (len(sides) == 2 and sides[0].index is sides[1].index):
+            return Cut(sites, Bond()), holders
+
         region, others = self._region(sides, sites)
         if len(others) > 1 or (others and others[0].alphabet):
             self._regroup(region, sides, others)
-            region, others = self._region(sides, sites)
         elif len(region) > 1 and _fit_one_core(sides, len(others)):
             self._regroup(region, [], sides + others)
-            region, others = self._region(sides, sites)
+        region, others = self._region(sides, sites)
         cores = tuple([self._core(vertex) for vertex in region])
-        if others:
-            cut = Cut(sites, others[0].index, cores, _side=others[0].opposite)
-        else:
-            cut = Cut(sites, Bond(), cores)
-        for vertex in region:
-            vertex.joins.append(key)
-        self._joined[key] = cut
-        return cut
+        if not others:
+            return Cut(sites, Bond(), cores), region
+        return Cut(sites, others[0].index, cores, _side=others[0].opposite), region
 
     def _vertex(self, side: _Side) -> Vertex:
         if side.vertex is None:
             raise ValueError("a cut to join is across a bond that a regrouping has removed")
+        if side.vertex not in self._vertices:
+            raise ValueError("a cut to join is from another operator")
         return side.vertex
 
     def _region(self, sides: list[_Side], sites: int) -> tuple[list[Vertex], list[_Side]]:
