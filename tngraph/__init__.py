@@ -16,6 +16,7 @@ from tngraph.graph.graph import Rewrite
 from tngraph.graph.inverses import RandomisedSVD, inverse_factors
 from tngraph.graph.network import Network
 from tngraph.graph.rewrite import fuse, rewrite, split
+from tngraph.graph.stacks import stacked, unstacked
 from tngraph.graph.tensor import Bond, ChargeError, Tensor, primed
 from tngraph.graph.trace import Trace, Tracer, tracing
 from tngraph.io import load, save
@@ -31,6 +32,7 @@ from tngraph.trees import topologies
 from tngraph.trees.blocks import Block
 from tngraph.trees.environments import Environments, Overlaps
 from tngraph.trees.expansion import Expansion
+from tngraph.trees.fillings import count_states
 from tngraph.trees.hidden import HiddenTree
 from tngraph.trees.inference import Distribution
 from tngraph.trees.iterations import Callback, Iterations, Plateau
@@ -50,7 +52,7 @@ __all__ = [
     "Array", "Backend", "Block", "Bond", "Callback", "Cell", "Dag", "Distribution", "Environments",
     "Expansion", "Factoriser", "HiddenTree", "Iterations", "Messages", "Network", "OpSum",
     "Optimizer", "Overlaps", "Plan", "Plateau", "Program", "RandomisedSVD", "Rewrite", "SAMPLE",
-    "ChargeError", "ChargedTensor", "singular_values", "Space", "Split",
+    "ChargeError", "ChargedTensor", "singular_values", "stacked", "unstacked", "count_states", "Space", "Split",
     "States", "Sweep", "Tensor", "TooLargeError", "Topology", "Trace", "Tracer", "Tree",
     "Truncation", "Vectors", "backend_of", "bind", "builders", "contract", "einsum", "entropy",
     "factor", "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load",

@@ -27,6 +27,7 @@ def prepared(
     cutoff: float,
     tol: float,
     backend: str | tg.Backend | None,
+    sector: Any = None,
 ) -> tuple[Problem, tg.Tree]:
     _check_inputs(H, start, orthogonal_to)
     has_schedule = np.ndim(max_bond) > 0
@@ -42,13 +43,15 @@ def prepared(
         raise ValueError("give start or topology, not both: a start has its own topology")
 
     if start is None:
-        start = _random_start(H, min(START_BOND, bonds[0]), topology, seed, orthogonal_to, regroup)
+        start = _random_start(
+            H, min(START_BOND, bonds[0]), topology, seed, orthogonal_to, regroup, sector
+        )
         backend = backend or (orthogonal_to[0].backend if orthogonal_to else None)
     kinds = [tree.dtype for tree in (start, *orthogonal_to)]
     dtype = np.result_type(*kinds, np.complex64 if H.dtype.kind == "c" else np.float32)
     state = start.to(backend, dtype).normalised()
 
-    constant, spread = H.terms.get(frozenset(), 0.0).real, H.spread() or 1.0
+    constant, spread = H.constant.real, H.spread() or 1.0
     unit = 1.0 if 1 / _MOST_SCALE < spread < _MOST_SCALE else 2.0 ** round(math.log2(spread))
     H, spread = H - constant if constant else H, spread / unit
     rounding = _ROUNDING * float(np.finfo(dtype).eps) * spread
@@ -67,7 +70,8 @@ def prepared(
         regroup=regroup,
         random=np.random.default_rng(seed),
     )
-    problem.require_states(state, 1)
+    if orthogonal_to:
+        problem.require_states(state, 1)
     return problem, state
 
 
@@ -92,12 +96,21 @@ def _checked_bonds(bonds: Any) -> list[int]:
 
 
 def _random_start(
-    H: tg.OpSum, bond: int, topology: Any, seed: int | None, lower: Sequence[tg.Tree], regroup: bool
+    H: tg.OpSum,
+    bond: int,
+    topology: Any,
+    seed: int | None,
+    lower: Sequence[tg.Tree],
+    regroup: bool,
+    sector,
 ) -> tg.Tree:
     dims = lower[0].dims if lower else {site: H.dims[site] for site in H.sites}
+    if sector is not None:
+        spaces = H.spaces(list(sector))
+        dims = {site: spaces[site] for site in dims}
     if topology is None:
         topology = lower[0].topology if lower else H.chain_order()
     shape = tg.topologies.resolve(topology, list(dims), seed)
     # Each excited state needs its own start, or a degenerate one would be missed.
     random = np.random.default_rng(None if seed is None else [seed, len(lower)])
-    return tg.Tree.random(dims, bond, shape.binary() if regroup else shape, H.dtype, random)
+    return tg.Tree.random(dims, bond, shape.binary() if regroup else shape, H.dtype, random, sector)

@@ -1,7 +1,7 @@
 """Ground and excited states: what users call."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -22,6 +22,7 @@ def dmrg(
     topology: Any = None,
     seed: int | None = 0,
     *,
+    sector: Mapping[str, float] | None = None,
     start: tg.Tree | None = None,
     orthogonal_to: Sequence[tg.Tree] = (),
     nodes: int | None = None,
@@ -47,7 +48,18 @@ def dmrg(
         tol: the energy is wanted to this share of H's size, or as far as the bond allows.
     """
     problem, state = prepared(
-        H, max_bond, topology, seed, start, orthogonal_to, nodes, regroup, cutoff, tol, backend
+        H,
+        max_bond,
+        topology,
+        seed,
+        start,
+        orthogonal_to,
+        nodes,
+        regroup,
+        cutoff,
+        tol,
+        backend,
+        sector,
     )
     result = Search(problem, state, surveyed=1).run(max_sweeps, callback)
     advice = f"{max_sweeps} sweeps were too few; raise max_sweeps, or go on with start=result.state"

@@ -1,6 +1,5 @@
 """One sweep of DMRG, for one state."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,14 +56,14 @@ def sweep(hamiltonian: Hamiltonian, nodes: int, cut: Cut | None, *, thorough: bo
 def _lowest(hamiltonian: Hamiltonian, block: tg.Block, thorough: bool) -> tg.Tensor:
     steps, reduction = _depth(block, thorough)
     rough = None if hamiltonian.problem.lower else hamiltonian.environments.rough(block)
-    apply, guess = hamiltonian.on_one(block), block.tensor.data
+    apply, guess = hamiltonian.on_one(block), block.tensor.buffer
     _, array = tg.linalg.lanczos(apply, guess, steps, reduction=reduction, rough=rough)
-    return tg.Tensor(array, block.legs)
+    return block.tensor.with_buffer(array)
 
 
 def _depth(block: tg.Block, thorough: bool) -> _Depth:
     """A small gap needs many steps. On a large block those gain less than a further sweep."""
-    entries = math.prod(block.tensor.shape)
+    entries = block.tensor.entries
     if thorough and entries <= _SMALL_BLOCK:
         return _Depth(steps=40, reduction=1e-6)
     if entries <= _MEDIUM_BLOCK:
@@ -74,6 +73,6 @@ def _depth(block: tg.Block, thorough: bool) -> _Depth:
 
 def _least_entangled(block: tg.Block, tensor: tg.Tensor) -> tuple[Any, ...]:
     groupings = block.groupings()
-    entropies = [tg.entropy(tg.linalg.svd(tensor.matrix(legs))[1] ** 2) for legs in groupings]
+    entropies = [tg.entropy(tg.singular_values(tensor, legs) ** 2) for legs in groupings]
     best = int(np.argmin(entropies)) if min(entropies) < entropies[0] - _TIE else 0
     return groupings[best]

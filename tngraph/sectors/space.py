@@ -1,7 +1,7 @@
 """What a leg carries: the charge of each of its states, and a direction."""
 
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -125,6 +125,19 @@ class Space:
             return self.dual.under(symmetry).dual
         kept = {name: values for name, values in self.charges.items() if name in symmetry.moduli}
         return of_codes(symmetry, symmetry.encode(kept, self.odd))
+
+
+def fixes_parity(spaces: Collection[Space]) -> bool:
+    """Whether all their states are even, or one charge of U(1) is odd just where they are."""
+    odd = np.concatenate([space.odd for space in spaces])
+    codes = np.concatenate([space.codes for space in spaces])
+    symmetry = next(iter(spaces)).symmetry
+    additive = [
+        values for name, values in symmetry.decode(codes).items() if not symmetry.moduli[name]
+    ]
+    return not odd.any() or any(
+        (unit * values % 2 == odd).all() for values in additive for unit in (1, 2)
+    )
 
 
 def of_sectors(symmetry: Symmetry, sectors: np.ndarray, order: np.ndarray | None = None) -> Space:

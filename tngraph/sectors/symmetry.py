@@ -16,6 +16,8 @@ Modulus = int | tuple[int, ...]
 """0 for U(1), n for Z_n, or a tuple for a product of those Z_n, numbered as `numpy.ndindex`."""
 Codes = Any
 """One code, or an array of them."""
+PARITY = "parity"
+"""What a sector calls the fermionic parity, which is 0 or 1."""
 _BITS = 62
 _LEAST_U1_BITS, _MOST_U1_BITS = 9, 40
 
@@ -101,6 +103,10 @@ def symmetry_of(moduli: Mapping[str, Modulus]) -> Symmetry:
     for name, modulus in moduli.items():
         if not isinstance(name, str):
             raise TypeError(f"a charge's name must be a string, not {name!r}")
+        if name == PARITY:
+            raise ValueError(
+                f"{name!r} is the name of the fermionic parity: call the charge otherwise"
+            )
         cycles = modulus if isinstance(modulus, tuple) else (modulus,)
         is_cyclic = cycles and all(isinstance(n, Integral) and n >= 2 for n in cycles)
         if not (is_cyclic or (isinstance(modulus, Integral) and modulus == 0)):

@@ -14,7 +14,8 @@ import numpy as np
 from tngraph.graph.tensor import ChargeError, Index
 from tngraph.sectors.layout import bond
 from tngraph.sectors.space import Space
-from tngraph.sectors.symmetry import Symmetry
+from tngraph.sectors.symmetry import PARITY, Symmetry
+from tngraph.trees.skeleton import Skeleton
 from tngraph.trees.topology import Topology
 
 _FIRST_BEAM, _MOST_BEAM = 32, 2**15  # sectors of a bond
@@ -58,7 +59,11 @@ class Fillings:
         for name in self.symmetry.moduli:
             if name not in charge:
                 raise ChargeError(f"the sector needs a value for {name!r}, which the sites carry")
-        self._wanted = self.symmetry.encode(charge, np.array([False, True]))
+        named = {name: value for name, value in charge.items() if name != PARITY}
+        if charge.get(PARITY, 0) not in (0, 1):
+            raise ChargeError(f"the parity must be 0 or 1, not {charge[PARITY]!r}")
+        parities = [charge[PARITY]] if PARITY in charge else [0, 1]
+        self._wanted = self.symmetry.encode(named, np.array(parities))
         self._additive = [name for name, modulus in self.symmetry.moduli.items() if not modulus]
         self._sites = {space: self._of_site(space) for space in dict.fromkeys(spaces.values())}
         least = sum(self._sites[space].least for space in spaces.values())
@@ -188,6 +193,14 @@ class Fillings:
         return "; ".join(
             [*spans, f"the nearest that exist are {', '.join(list(nearest)[:_LISTED])}"]
         )
+
+
+def count_states(tree: Skeleton, enough: int) -> int:
+    """How many states the tree's sites have, in its sector if it has one. With charges it may be
+    a lower bound, if that is at least `enough`."""
+    if tree.sector is None:
+        return math.prod(tree.dims.values())
+    return int(Fillings(tree.spaces, tree.topology, tree.sector).count(tree.flux, enough))
 
 
 def _shared_out(limits: np.ndarray, costs: np.ndarray, first: int, size: int) -> np.ndarray:

@@ -15,7 +15,8 @@ from tngraph.graph.graph import Graph, Rewrite
 from tngraph.graph.tensor import Bond, ChargeError, Index, Tensor
 from tngraph.linalg.scaling import working_dtype
 from tngraph.linalg.tracking import detached
-from tngraph.sectors.space import Space
+from tngraph.sectors.space import Space, fixes_parity
+from tngraph.sectors.symmetry import PARITY
 from tngraph.support.lazy import cached_property
 from tngraph.trees.topology import Topology, Visit
 from tngraph.trees.views import READ_ONLY, Above, Below, ByNode
@@ -225,8 +226,12 @@ class Skeleton(Graph):
 
     @property
     def sector(self) -> dict[str, float] | None:
-        """The charges of the whole tree, or None if it is dense."""
-        return self.space(self._output[0]).symmetry.named(self.flux) if self.is_charged else None
+        """The charges of the whole tree, with its parity if they leave that open; None if dense."""
+        if not self.is_charged:
+            return None
+        spaces, flux = dict.fromkeys(self.spaces.values()), self.flux
+        charges = next(iter(spaces)).symmetry.named(flux)
+        return charges if fixes_parity(spaces) else charges | {PARITY: flux & 1}
 
     @property
     def max_bond(self) -> int:

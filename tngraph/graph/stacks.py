@@ -1,0 +1,27 @@
+"""Between several arrays of one tensor, stacked for a solver, and a tensor with a leg for them."""
+
+from tngraph.backends import Array
+from tngraph.graph.charged import ChargedTensor, charged
+from tngraph.graph.tensor import Index, Tensor
+from tngraph.sectors.layout import layout_of
+from tngraph.sectors.space import plain
+
+
+def stacked(like: Tensor, arrays: Array, index: Index) -> Tensor:
+    """From arrays like that tensor's `buffer`, along a first axis, which this index names."""
+    if not isinstance(like, ChargedTensor):
+        return Tensor(arrays, (index, *like.indices))
+    own = like.layout
+    spaces = (*own.spaces, plain(own.symmetry, len(arrays)))
+    layout = layout_of(own.symmetry, spaces, own.split, own.flux)  # the last leg varies fastest
+    buffer = like.backend.copy(arrays.T).reshape(-1)
+    return charged(layout, buffer, (*like.indices, index), like.labels)
+
+
+def unstacked(tensor: Tensor, index: Index, like: Tensor) -> Array:
+    """The inverse."""
+    if not isinstance(like, ChargedTensor):
+        return tensor.transpose((index, *like.indices)).data
+    rows, columns = like.indices[: like.layout.split], like.indices[like.layout.split :]
+    entries = tensor.arranged(rows, (*columns, index)).buffer.reshape(-1, tensor.size(index))
+    return like.backend.copy(entries.T)
