@@ -19,6 +19,7 @@ from tngraph.algorithms.eigenstates.sweeps import Cut, Outcome, sweep
 
 FIRST_BOND = 16  # up to which two nodes at a time are faster than one
 _LARGEST_PAIR = 2**17  # entries; past that, two nodes are too costly to update together
+_MOST_STATES = 6  # of a site with charges, up to which two nodes always pay
 _MOST_AT_A_BOND = 12  # sweeps, after which the bond grows in any case
 _SLOW = 0.3  # of all that a bond has gained: a sweep that gains less is not repeated
 _RENEWED, _LEAST_RENEWED = 8, 2  # one direction in so many is new, in a sweep that expands
@@ -112,6 +113,12 @@ class Descent:
         is_last, before = bond == self.problem.max_bond, self.best.energy
         outcome = self._growth_sweep(self._nodes(bond), Cut(bond, bond, self.problem.cutoff))
         yield "grow"
+        if bond > FIRST_BOND and self._has_cheap_pairs:
+            # Pairs that the bond has cut had more than enough to choose from.
+            if is_last or outcome.discarded <= self.problem.cutoff:
+                self._growth_sweep(*((2, Cut(bond, bond, self.problem.cutoff)) if is_last else (1, None)))
+                yield "grow"
+            return
         if is_last and bond > FIRST_BOND:
             return  # a probe does as much as a further sweep
         first = before if before < math.inf else outcome.energy
@@ -137,10 +144,21 @@ class Descent:
     def _fixed_nodes(self) -> int | None:
         return 2 if self.problem.regroup else self.problem.nodes
 
+    @property
+    def _has_cheap_pairs(self) -> bool:
+        """As on a chain with charges, whose sites have few states."""
+        state = self.hamiltonian.tree
+        if not state.is_charged or self._fixed_nodes:
+            return False
+        bonds = [sum(leg in state.below for leg in tensor.indices) for tensor in state.tensors]
+        return max(bonds) <= 2 and max(state.dims.values()) <= _MOST_STATES
+
     def _nodes(self, bond: int) -> int:
         """Two nodes choose the best directions at once, so take two if they cost little more."""
         if self._fixed_nodes:
             return self._fixed_nodes
+        if self._has_cheap_pairs:
+            return 2
         state = self.hamiltonian.tree
         sizes = [math.prod(tensor.shape) for tensor in state.tensors]
         pairs = [

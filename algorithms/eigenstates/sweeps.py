@@ -54,10 +54,14 @@ def sweep(hamiltonian: Hamiltonian, nodes: int, cut: Cut | None, *, thorough: bo
 
 
 def _lowest(hamiltonian: Hamiltonian, block: tg.Block, thorough: bool) -> tg.Tensor:
+    diagonal = hamiltonian.environments.diagonal(block)
     steps, reduction = _depth(block, thorough)
     rough = None if hamiltonian.problem.lower else hamiltonian.environments.rough(block)
     apply, guess = hamiltonian.on_one(block), block.tensor.buffer
-    _, array = tg.linalg.lanczos(apply, guess, steps, reduction=reduction, rough=rough)
+    if diagonal is None:
+        _, array = tg.linalg.lanczos(apply, guess, steps, reduction=reduction, rough=rough)
+    else:
+        _, array = tg.linalg.preconditioned_lowest(apply, guess, diagonal, steps, reduction, rough)
     return block.tensor.with_buffer(array)
 
 
@@ -68,6 +72,8 @@ def _depth(block: tg.Block, thorough: bool) -> _Depth:
         return _Depth(steps=40, reduction=1e-6)
     if entries <= _MEDIUM_BLOCK:
         return _Depth(steps=12, reduction=0.01) if thorough else _Depth(steps=8, reduction=0.1)
+    if block.tensor.is_charged:
+        return _Depth(steps=6, reduction=0.1)
     return _Depth(steps=3 if len(block.nodes) == 2 else 4, reduction=0.1)
 
 

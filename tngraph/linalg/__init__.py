@@ -1,6 +1,7 @@
 """Factorisations and iterative solvers of bare arrays, on any back end."""
 
 from tngraph.backends.cpu import lookups
+from tngraph.linalg.diagonal import preconditioned_lowest
 from tngraph.linalg.factors import Factors, eigh, leading_svd, qr, svd, truncated_svd, widened
 from tngraph.linalg.krylov import Directions, conjugate_gradient, dot, lanczos
 from tngraph.linalg.pivoting import Interpolation, maxvol, pivoted_lu, rook
@@ -11,5 +12,6 @@ from tngraph.linalg.truncation import check_limits, truncate
 __all__ = [
     "Directions", "Factors", "GradientError", "Interpolation", "davidson", "check_limits",
     "conjugate_gradient", "dot", "eigh", "lanczos", "leading_svd", "lookups", "maxvol",
-    "pivoted_lu", "qr", "require_untracked", "rook", "svd", "truncate", "truncated_svd", "widened",
+    "pivoted_lu", "preconditioned_lowest", "qr", "require_untracked", "rook", "svd", "truncate",
+    "truncated_svd", "widened",
 ]  # fmt: skip

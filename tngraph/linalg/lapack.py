@@ -30,6 +30,11 @@ def _blas(name: str, letter: str) -> Any:
     return get_blas_funcs(name, dtype=np.dtype(letter))
 
 
+@cache
+def precision(dtype: np.dtype[Any]) -> float:
+    return float(np.finfo(dtype).eps)
+
+
 @lru_cache(64)
 def _upper(rows: int, columns: int, letter: str) -> np.ndarray:
     return np.tri(columns, rows, dtype=letter).T

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 
 from tngraph.backends import DType
+from tngraph.linalg.lapack import precision
 from tngraph.sectors.arithmetic import Blocks
 from tngraph.sectors.layout import Layout, layout_of
 from tngraph.sectors.loading import board, gemm, kernel
@@ -88,7 +89,7 @@ class Side:
         layout, buffer = message or _nothing_behind(space.symmetry, dtype)
         terms = _passing(space, dtype) if terms is None else terms
         is_square = layout.spaces[1] is layout.spaces[2].dual
-        rounding = _ROUNDING * _precision(dtype) if is_square else -1.0
+        rounding = _ROUNDING * precision(dtype) if is_square else -1.0
         buffer = buffer.astype(dtype, copy=False)
         *fields, sums = kernel("sides", "operators", dtype)(terms, layout.table, buffer, rounding)
         self.operators = Operators(terms.channels, terms.hops, *fields)
@@ -156,6 +157,3 @@ def _plan(left: Side, source: Layout, target: Layout) -> tuple[np.ndarray, np.nd
     return kernel("sandwich", "plan")(*given, threads.count(), len(left.operators.hops))  # type: ignore[no-any-return]
 
 
-@lru_cache(4)
-def _precision(dtype: DType) -> float:
-    return float(np.finfo(dtype).eps)

@@ -61,6 +61,7 @@ class Environments:
         self._channels: Channels | ChargedChannels | None = None
         self._operator = self._fixed = _NONE
         self._sandwiches: Sandwiches | None = None
+        self._latest: tuple[Block | None, Sandwich | None] = None, None
         if isinstance(operator, OpSum) and tree.is_charged:
             self._channels = ChargedChannels(operator, tree, _flux(bra or tree, ket or tree))
             if fixed is None and tree.backend is HOST:
@@ -154,11 +155,22 @@ class Environments:
 
         return apply
 
+    def diagonal(self, block: Block) -> Callable[[], np.ndarray] | None:
+        """A function that gives the diagonal of `effective`, where that costs little: on the host,
+        with charges, for a block that has at most a site and a bond on each side."""
+        sandwich = self._sandwich(block)
+        return sandwich.diagonal if sandwich else None
+
     def _sandwich(self, block: Block, dtype: DType | None = None) -> Sandwich | None:
         if self._sandwiches is None or not block.nodes:
             return None
+        if dtype is None and self._latest[0] is block:
+            return self._latest[1]
         parts = _behind(block.legs, self.messages.into(block.legs))
-        return self._sandwiches.operator(block.tensor, parts, dtype)
+        found = self._sandwiches.operator(block.tensor, parts, dtype)
+        if dtype is None:
+            self._latest = block, found
+        return found
 
     def _require_operator(self) -> None:
         if not (self._is_bra and self._is_ket):
