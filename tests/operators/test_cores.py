@@ -112,6 +112,22 @@ def test_both_directions_share_cores_and_channels():
     assert cores.join([left[2]]).index is left[2].index
 
 
+def test_identity_channels_stay_pure():
+    random = np.random.default_rng(0)
+    cores, nodes = compiled(*heisenberg(7, lambda i, j: 0.5 ** (j - i)))
+    for _ in range(30):
+        cuts = cuts_towards(cores, nodes, regrouped(random, nodes, keep_degrees=True)[0])
+        for cut, core in [(c, core) for c in cuts if c.identity is not None for core in c.cores]:
+            identities = {c.index: c.identity for c in cuts if not c.sites & ~cut.sites}
+            array = dense(core.legs, core.sparse).array
+            expected = np.zeros_like(array)
+            bonds = tuple(identities.get(leg, slice(None)) for leg in core.legs)
+            sites = sum(leg in range(7) for leg in core.legs)
+            expected[bonds] = reduce(np.multiply.outer, [np.eye(2)] * sites, 1)
+            axis = core.legs.index(cut.index)
+            assert (array.take(cut.identity, axis) == expected.take(cut.identity, axis)).all()
+
+
 def test_two_body_terms_take_quadratically_many_channels():
     random, size = np.random.default_rng(0), 14
     terms = [

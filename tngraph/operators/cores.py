@@ -12,7 +12,7 @@ import numpy as np
 
 from tngraph.graph.tensor import Bond, Index, primed
 from tngraph.operators.alphabets import Alphabet, letters_by_site, spelling
-from tngraph.operators.remainder import Reduction, Remainder
+from tngraph.operators.remainder import NONE, Reduction, Remainder
 from tngraph.operators.resolved import Products, Resolution, Terms
 from tngraph.sectors.space import Space
 from tngraph.sectors.sparse import Sparse
@@ -79,6 +79,13 @@ class Cut:
     cores: tuple[Core, ...] = ()
     site: Index = None
     _side: _Side | None = None
+
+    @property
+    def identity(self) -> int | None:
+        """The channel that is just the identity on those sites, if it has one."""
+        if self._side is None or self._side.alphabet or self._side.identity == NONE:
+            return None
+        return self._side.identity
 
 
 class Cores:

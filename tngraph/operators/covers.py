@@ -6,13 +6,14 @@ J. Chem. Phys. 153, 084118).
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components, maximum_bipartite_matching
 
 from tngraph.sectors.sparse import ROUNDING
+
+if TYPE_CHECKING:  # SciPy is slow to import, so that waits for its first use
+    from scipy.sparse import csr_array
 
 _FULL_RANK = 1e-9  # a singular value above this is certainly no rounding error
 _MOST_ENTRIES = 2**22  # of a block that is made dense
@@ -38,6 +39,8 @@ class Interpolation(NamedTuple):
 
 def minimum_cover(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> Cover:
     """Of all the least ones, that with the most rows, by König's construction."""
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
     partner = maximum_bipartite_matching(_graph(row, column, shape), "row")
     rows, columns = np.zeros(shape[0], bool), np.zeros(shape[1], bool)
     rows[partner[partner >= 0]] = True
@@ -60,6 +63,8 @@ def interpolations(
 
     A block is left out if it would take more than `effort` operations for each of its entries.
     """
+    from scipy.sparse.csgraph import connected_components
+
     height, size = len(cover.rows), len(cover.rows) + len(cover.columns)
     count, block = connected_components(_graph(row, column + height, (size, size)), directed=False)
     widths = np.bincount(block[np.concatenate(cover)], minlength=count)
@@ -82,7 +87,9 @@ def interpolations(
             yield Interpolation(rows, columns.nonzero()[0], rows[pivots], coefficients)
 
 
-def _graph(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> csr_array:
+def _graph(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> "csr_array":
+    from scipy.sparse import csr_array
+
     starts = np.zeros(shape[0] + 1, np.int32)
     starts[1:] = np.bincount(row, minlength=shape[0]).cumsum()
     ordered = np.sort(row << 32 | column).astype(np.int32)

@@ -5,10 +5,9 @@ way is 1. So a derivative of the sum's expectation by that entry is the product'
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from tngraph.graph.tensor import Index
 from tngraph.operators.alphabets import spelling
@@ -16,6 +15,9 @@ from tngraph.operators.cores import Core, Cores, Nodes
 from tngraph.operators.remainder import Reduction
 from tngraph.operators.resolved import Resolution, Terms, equal_products
 from tngraph.sectors.space import Space
+
+if TYPE_CHECKING:  # SciPy is slow to import, so that waits for its first use
+    from scipy.sparse import csr_array
 
 
 class Expectations(Cores):
@@ -26,7 +28,7 @@ class Expectations(Cores):
 
     cores: tuple[Core, ...]
     """All that `join` gives. They list every entry whose derivative is needed, even a zero."""
-    readout: csr_array
+    readout: "csr_array"
     """Takes the derivatives by all those cores' entries, end to end, to each term's value."""
 
     def __init__(
@@ -38,6 +40,8 @@ class Expectations(Cores):
         nodes: Nodes,
         flux: int = 0,
     ) -> None:
+        from scipy.sparse import csr_array
+
         resolution = Resolution(flat, matrices, numbers, spaces)
         products, origin = resolution.unmerged(flux)
         group, distinct = equal_products(products)
@@ -52,8 +56,10 @@ class Expectations(Cores):
         """Of each term, from the derivative of the whole contraction by each core's `values`."""
         return np.asarray(self.readout @ np.concatenate([derivatives[c] for c in self.cores]))
 
-    def _distinct_readout(self, count: int) -> csr_array:
+    def _distinct_readout(self, count: int) -> "csr_array":
         """For the distinct products. This also gives each vertex its core."""
+        from scipy.sparse import csr_array
+
         has_landed, start, pieces = np.zeros(count, bool), 0, []
         for vertex in self._vertices:
             spelt, signs = spelling(vertex.tensor, vertex.alphabets), vertex.tensor.values
