@@ -116,7 +116,9 @@ class Descent:
         if bond > FIRST_BOND and self._has_cheap_pairs:
             # Pairs that the bond has cut had more than enough to choose from.
             if is_last or outcome.discarded <= self.problem.cutoff:
-                self._growth_sweep(*((2, Cut(bond, bond, self.problem.cutoff)) if is_last else (1, None)))
+                self._growth_sweep(
+                    *((2, Cut(bond, bond, self.problem.cutoff)) if is_last else (1, None))
+                )
                 yield "grow"
             return
         if is_last and bond > FIRST_BOND:

@@ -61,7 +61,7 @@ def _lowest(hamiltonian: Hamiltonian, block: tg.Block, thorough: bool) -> tg.Ten
     if diagonal is None:
         _, array = tg.linalg.lanczos(apply, guess, steps, reduction=reduction, rough=rough)
     else:
-        _, array = tg.linalg.preconditioned_lowest(apply, guess, diagonal, steps, reduction, rough)
+        _, array = tg.linalg.preconditioned_lowest(apply, guess, diagonal, steps, reduction)
     return block.tensor.with_buffer(array)
 
 

@@ -18,7 +18,6 @@ def preconditioned_lowest(
     diagonal: Callable[[], np.ndarray],
     steps: int = 20,
     reduction: float = 0.0,
-    rough: Operator | None = None,
 ) -> tuple[float, np.ndarray]:
     """As `lanczos`, for a flat vector on the host, by Davidson's method.
 
@@ -34,8 +33,7 @@ def preconditioned_lowest(
     np.multiply(start, 1 / length, out=directions[0])
     for step in range(steps):
         known = slice(step + 1)
-        pairs[step, 1] = (rough if step and rough else apply)(directions[step])
-        # The first image is exact, so the images of the earlier directions are the ones to use.
+        pairs[step, 1] = apply(directions[step])
         projected[step, known] = pairs[known, 1] @ directions[step].conj()
         values, vectors = lapack.eigh(projected[known, known])
         value, weights = float(values[0]), vectors[:, 0]

@@ -5,69 +5,20 @@ X is the block as a matrix. Its rows are a site, a bond, or both, and so are its
 bond. Plain contraction would multiply all of those, and hold X once for each channel.
 """
 
-from functools import lru_cache
-
 import numpy as np
 
 from tngraph.backends import DType
 from tngraph.linalg.lapack import precision
 from tngraph.sectors.arithmetic import Blocks
+from tngraph.sectors.hops import passing
 from tngraph.sectors.layout import Layout, layout_of
 from tngraph.sectors.loading import board, gemm, kernel
-from tngraph.sectors.sandwich_records import CHANNEL, HOP, SOURCE, Operators, Terms
+from tngraph.sectors.sandwich_records import Operators, Terms
 from tngraph.sectors.space import Space, plain
-from tngraph.sectors.sparse import Sparse
 from tngraph.sectors.symmetry import Symmetry
 from tngraph.support import threads
 
 _ROUNDING = 64  # units of precision, within which a channel is the identity
-
-
-def terms_of(core: Sparse, dtype: DType) -> Terms:
-    """Its legs are the outgoing channel, the site's ket and bra, and any incoming channel."""
-    outgoing, site, _, *rest = core.spaces
-    channel, bra, ket = (
-        core.states[:, 0],
-        site.ranks[core.states[:, 1]],
-        site.ranks[core.states[:, 2]],
-    )
-    sources, values = np.zeros(len(channel), SOURCE), core.values
-    for incoming in rest:
-        state, (codes, sizes) = core.states[:, 3], incoming.sectors.T
-        sources["sector"] = sector = incoming.sector_of[state]
-        sources["place"] = state - (sizes.cumsum() - sizes)[sector]
-        if incoming.is_fermionic:  # the site's bra passes the message, and a ket meets a bra
-            odd = codes[sector] & 1 & (site.odd[core.states[:, 2]] ^ (not incoming.is_dual))
-            values = values * (1 - 2 * odd)
-    keys = (channel * site.size + bra) * site.size + ket
-    order = np.argsort(keys, kind="stable")
-    distinct, firsts = np.unique(keys[order], return_index=True)
-    hops = np.empty(len(distinct), HOP)
-    hops["bra"], hops["ket"] = distinct // site.size % site.size, distinct % site.size
-    hops["first"], hops["stop"] = firsts, np.append(firsts[1:], len(keys))
-    starts = np.searchsorted(distinct, np.arange(outgoing.size + 1) * site.size**2)
-    return Terms(_channels(outgoing, starts), hops, sources[order], values[order].astype(dtype))
-
-
-@lru_cache(256)
-def _passing(space: Space, dtype: DType) -> Terms:
-    """For a side with no site: each channel of the message goes on as it is."""
-    numbers, sizes = np.arange(space.size + 1), space.sectors[:, 1]
-    hops, sources = np.zeros(space.size, HOP), np.empty(space.size, SOURCE)
-    hops["first"], hops["stop"] = numbers[:-1], numbers[1:]
-    sources["sector"] = space.sector_of
-    sources["place"] = numbers[:-1] - (sizes.cumsum() - sizes)[space.sector_of]
-    return Terms(_channels(space, numbers), hops, sources, np.ones(space.size, dtype))
-
-
-def _channels(space: Space, starts: np.ndarray) -> np.ndarray:
-    channels = np.empty(space.size, CHANNEL)
-    channels["sector"], channels["first"], channels["stop"] = (
-        space.sector_of,
-        starts[:-1],
-        starts[1:],
-    )
-    return channels
 
 
 def _nothing_behind(symmetry: Symmetry, dtype: DType) -> Blocks:
@@ -87,11 +38,13 @@ class Side:
     ) -> None:
         self.space, self.dtype, self.has_site = space, dtype, terms is not None
         layout, buffer = message or _nothing_behind(space.symmetry, dtype)
-        terms = _passing(space, dtype) if terms is None else terms
+        terms = passing(space, dtype) if terms is None else terms
         is_square = layout.spaces[1] is layout.spaces[2].dual
         rounding = _ROUNDING * precision(dtype) if is_square else -1.0
         buffer = buffer.astype(dtype, copy=False)
-        *fields, sums = kernel("sides", "operators", dtype)(terms, layout.table, buffer, rounding)
+        *fields, sums = kernel("sides", "operators", dtype)(
+            board(layout.size), terms, layout.table, buffer, rounding
+        )
         self.operators = Operators(terms.channels, terms.hops, *fields)
         self._held = buffer, sums  # which the operators point into
 
@@ -155,5 +108,3 @@ class Sandwich:
 def _plan(left: Side, source: Layout, target: Layout) -> tuple[np.ndarray, np.ndarray, int, float]:
     given = source.symmetry.rules, left.space.sectors, source.matrices, target.matrices
     return kernel("sandwich", "plan")(*given, threads.count(), len(left.operators.hops))  # type: ignore[no-any-return]
-
-

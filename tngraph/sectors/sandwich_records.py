@@ -8,8 +8,8 @@ from tngraph.sectors.records import record
 
 CHANNEL = record("sector first stop")
 """Its sector, and its range of hops."""
-HOP = record("bra ket first stop")
-"""Between two states of the site, as ranks, with its range of the core's entries."""
+HOP = record("bra ket sum")
+"""Between two states of the site, as ranks. On the bond it has a multiple of this sum."""
 SOURCE = record("sector place")
 """A channel of the message: its sector, and its number in that."""
 STRIP = record("sector offset size twist sign")
@@ -22,8 +22,12 @@ class Terms(NamedTuple):
 
     channels: np.ndarray
     hops: np.ndarray
+    factors: np.ndarray
+    starts: np.ndarray
+    """Of each sum of the message's channels, in the next two, and the end of the last."""
     sources: np.ndarray
-    values: np.ndarray
+    weights: np.ndarray
+    """That of a sum of one channel is 1."""
 
 
 class Operators(NamedTuple):
@@ -39,9 +43,9 @@ class Operators(NamedTuple):
 
 
 def empty_terms(dtype: np.dtype[np.generic]) -> Terms:
-    return Terms(*[np.empty(0, kind) for kind in (CHANNEL, HOP, SOURCE, dtype)])
+    return Terms(*[np.empty(0, kind) for kind in (CHANNEL, HOP, dtype, np.int64, SOURCE, dtype)])
 
 
 def empty_operators(dtype: np.dtype[np.generic]) -> Operators:
-    channels, hops, _, factors = empty_terms(dtype)
+    channels, hops, factors = empty_terms(dtype)[:3]
     return Operators(channels, hops, np.empty(0, np.int64), factors, np.empty((0, 0), np.int64))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST, Array, DType
+from tngraph.backends import HOST, Array
 from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.direct import bind, contract
 from tngraph.graph.tensor import ChargeError, Index, Tensor, primed, trusted
@@ -161,16 +161,13 @@ class Environments:
         sandwich = self._sandwich(block)
         return sandwich.diagonal if sandwich else None
 
-    def _sandwich(self, block: Block, dtype: DType | None = None) -> Sandwich | None:
+    def _sandwich(self, block: Block) -> Sandwich | None:
         if self._sandwiches is None or not block.nodes:
             return None
-        if dtype is None and self._latest[0] is block:
-            return self._latest[1]
-        parts = _behind(block.legs, self.messages.into(block.legs))
-        found = self._sandwiches.operator(block.tensor, parts, dtype)
-        if dtype is None:
-            self._latest = block, found
-        return found
+        if self._latest[0] is not block:
+            parts = _behind(block.legs, self.messages.into(block.legs))
+            self._latest = block, self._sandwiches.operator(block.tensor, parts)
+        return self._latest[1]
 
     def _require_operator(self) -> None:
         if not (self._is_bra and self._is_ket):
@@ -191,12 +188,12 @@ class Environments:
     def rough(self, block: Block) -> Callable[[Array], Array] | None:
         """`effective` in single precision, if that would be faster, and is in range."""
         tensor, single = block.tensor, _SINGLE.get(block.tensor.dtype.char)
+        if tensor.is_charged:  # its blocks are too small to gain what the casts would cost
+            return None
         if single is None or tensor.backend is not HOST or tensor.entries < _WORTH_CASTING:
             return None
         if self._fixed.tensors or not (self._channels and 1e-12 < self._channels.unit < 1e12):
             return None
-        if sandwich := self._sandwich(block, np.dtype(single)):
-            return sandwich
         fixed = (part.to(dtype=single) for part in self._around(block))
         apply = bind(tensor.to(dtype=single), *fixed, output=map(primed, block.legs))
         return lambda array: apply(array.astype(single))

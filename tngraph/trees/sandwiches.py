@@ -12,8 +12,9 @@ from tngraph.backends import DType
 from tngraph.graph.charged import ChargedTensor, charged
 from tngraph.graph.tensor import Index, Tensor, primed
 from tngraph.operators.cores import Core
+from tngraph.sectors.hops import terms_of
 from tngraph.sectors.layout import layout_of
-from tngraph.sectors.sandwich import Sandwich, Side, terms_of
+from tngraph.sectors.sandwich import Sandwich, Side
 from tngraph.sectors.sandwich_records import Terms
 from tngraph.sectors.sparse import Sparse
 from tngraph.support.cache import Cache
@@ -72,20 +73,21 @@ class Sandwiches:
             return None
         legs = cut.index, primed(site.leg), site.leg, *([bond.cut.index] if bond else [])
         space = core.sparse.spaces[core.legs.index(cut.index)]
-        return Joined(Side(space, blocks, self._core_terms(core, legs, dtype), dtype), cut, message)
+        terms = self._core_terms(core, legs, bond.cut.cut.identity if bond else None, dtype)
+        return Joined(Side(space, blocks, terms, dtype), cut, message)
 
-    def _core_terms(self, core: Core, legs: Sequence[Index], dtype: DType) -> Terms:
+    def _core_terms(
+        self, core: Core, legs: Sequence[Index], identity: int | None, dtype: DType
+    ) -> Terms:
         axes = tuple(map(core.legs.index, legs))
         if (key := (core.sparse, axes, dtype)) not in self._terms:
-            self._terms[key] = terms_of(core.sparse.transposed(axes), dtype)
+            self._terms[key] = terms_of(core.sparse.transposed(axes), identity, dtype)
         return self._terms[key]
 
-    def operator(
-        self, tensor: Tensor, parts: Sequence[Behind], dtype: DType | None
-    ) -> Sandwich | None:
+    def operator(self, tensor: Tensor, parts: Sequence[Behind]) -> Sandwich | None:
         """On a block with these legs."""
         assert isinstance(tensor, ChargedTensor)
-        layout, dtype = tensor.layout, dtype or np.promote_types(tensor.dtype, self.channels.dtype)
+        layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
         if not 0 < layout.split < len(parts):
             return None
         left = self.side(parts[: layout.split], dtype)

@@ -349,6 +349,6 @@ def _own_diagonal(side: Operators, channel: int, strips: Array, out: Array) -> N
             continue
         for place in range(strip.size):
             entry = side.offsets[strip.sector, strip.sector] + place * (strip.size + 1)
-            out[strip.offset + place] = (
+            out[strip.offset + place] += (
                 factor * strip.twist * peek(out, address, entry) if address else factor
             )

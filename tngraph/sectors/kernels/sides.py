@@ -5,63 +5,86 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends.cpu.pointers import item_bytes
-from tngraph.sectors.kernels.calls import start_of
+from tngraph.sectors.kernels.board import share
+from tngraph.sectors.kernels.calls import address_of, entry_of, keep, start_of
 from tngraph.sectors.kernels.operands import find
 from tngraph.sectors.records import Table, empty_table
 from tngraph.sectors.sandwich_records import STRIP, Terms, empty_terms
 from tngraph.support.jit import general_helper as helper
 
 Array = Any
+_CACHED = 2048  # entries of a sum that are formed together
+_ENTRY_WORK = 6  # multiplications in a product that take as long as one here
 
 
 def example(function: str, dtype: np.dtype[Any]) -> tuple[Any, ...]:
     if function == "strips":
         return empty_table(), True, True
-    return empty_terms(dtype), empty_table(), np.empty(1, dtype), 0.0
+    return np.empty(1, np.int64), empty_terms(dtype), empty_table(), np.empty(1, dtype), 0.0
 
 
-def operators(terms: Terms, table: Table, buffer: Array, rounding: float) -> tuple[Array, ...]:
+def operators(
+    board: Array, terms: Terms, table: Table, buffer: Array, rounding: float
+) -> tuple[Array, ...]:
     """The last three fields of `Operators`, and the sums of channels that they point into.
 
-    A hop with one entry only points at the message. A `rounding` under 0 finds no identity.
+    A sum of one channel only points at the message. A `rounding` under 0 finds no identity.
     """
-    hops, sources, item = terms.hops, terms.sources, item_bytes(buffer)
+    starts, sources, item = terms.starts, terms.sources, item_bytes(buffer)
     kets, bras = table.legs[1].count, table.legs[2].count
     offsets = np.empty((kets, bras), np.int64)
     for ket in range(kets):
         for bra in range(bras):
             offsets[ket, bra] = table.groups[table.row_groups + ket * bras + bra].offset
-    size = 0
-    for hop in hops:
-        number = table.groups[sources[hop.first].sector].matrix
-        if number >= 0 and hop.stop - hop.first > 1:
-            size += table.matrices[number].columns
-    sums, end = np.empty(size, buffer.dtype), 0
-    addresses, factors = np.empty(len(hops), np.int64), np.empty(len(hops), buffer.dtype)
+    matrices, places, formed = np.empty((3, len(starts) - 1), np.int64)
+    size = count = work = 0
+    for at in range(len(matrices)):
+        matrices[at] = table.groups[sources[starts[at]].sector].matrix
+        if matrices[at] >= 0 and starts[at + 1] - starts[at] > 1:
+            length = table.matrices[matrices[at]].columns
+            formed[count], places[at] = at, size
+            count, size = count + 1, size + length
+            work += length * (starts[at + 1] - starts[at])
+    sums = np.empty(size, buffer.dtype)
+    job = terms, table.matrices, buffer, sums, matrices, places, formed
+    share(board, entry_of(_form_sum, job), address_of(job), count, _ENTRY_WORK * float(work))
+    keep(job)
+
+    addresses, factors = (
+        np.empty(len(terms.hops), np.int64),
+        np.empty(len(terms.hops), buffer.dtype),
+    )
     neutral = find(table.matrices, 0) if rounding >= 0 else -1
-    for at in range(len(hops)):
-        hop = hops[at]
-        number = table.groups[sources[hop.first].sector].matrix
-        if number < 0:  # the bond has no pair of sectors that these channels join
-            addresses[at] = factors[at] = 0
-            continue
-        offset, length = table.matrices[number].offset, table.matrices[number].columns
-        if hop.stop - hop.first == 1:
-            start = offset + sources[hop.first].place * length
-            addresses[at], factors[at] = start_of(buffer) + item * start, terms.values[hop.first]
-            if number == neutral and _is_identity(table, offsets, buffer[start:], rounding):
-                addresses[at] = 0
-            continue
-        total = sums[end : end + length]
-        for place in range(length):
-            total[place] = 0
-        for entry in range(hop.first, hop.stop):
-            value, channel = terms.values[entry], buffer[offset + sources[entry].place * length :]
-            for place in range(length):
-                total[place] += value * channel[place]
-        addresses[at], factors[at] = start_of(total), 1
-        end += length
+    for hop in range(len(addresses)):
+        at, factors[hop] = terms.hops[hop].sum, terms.factors[hop]
+        if matrices[at] < 0:  # the bond has no pair of sectors that these channels join
+            addresses[hop] = factors[hop] = 0
+        elif starts[at + 1] - starts[at] > 1:
+            addresses[hop] = start_of(sums) + item * places[at]
+        else:
+            matrix = table.matrices[matrices[at]]
+            start = matrix.offset + sources[starts[at]].place * matrix.columns
+            is_one = matrices[at] == neutral and _is_identity(
+                table, offsets, buffer[start:], rounding
+            )
+            addresses[hop] = 0 if is_one else start_of(buffer) + item * start
     return addresses, factors, offsets, sums
+
+
+@helper
+def _form_sum(job: Any, task: int, _worker: int) -> None:
+    terms, all_matrices, buffer, sums, matrices, places, formed = job
+    at = formed[task]
+    offset, length = all_matrices[matrices[at]].offset, all_matrices[matrices[at]].columns
+    for first in range(0, length, _CACHED):
+        total = sums[places[at] + first : places[at] + min(first + _CACHED, length)]
+        for place in range(len(total)):
+            total[place] = 0
+        for entry in range(terms.starts[at], terms.starts[at + 1]):
+            channel = buffer[offset + terms.sources[entry].place * length + first :]
+            weight = terms.weights[entry]
+            for place in range(len(total)):
+                total[place] += weight * channel[place]
 
 
 @helper
