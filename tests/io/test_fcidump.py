@@ -1,7 +1,6 @@
 """FCIDUMP files, against Hamiltonians that are built from their integrals by definition."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ from numpy.testing import assert_allclose
 import tngraph as tg
 from tests.operators.fermions import embedded
 
-MOLECULES = Path(__file__).parents[3] / "shared" / "data" / "molecules"
 H2 = """ &FCI NORB=2,NELEC=2,MS2=0,
   ORBSYM=1,5,
   ISYM=1,
@@ -88,6 +86,7 @@ FORMS = {
     "repeated": H2 + "0.1813 1 2 2 1\n0.6636 1 1 2 2\n",
     "orbital energies": H2 + "-0.5 1 0 0 0\n0.6 2 0 0 0\n",
     "from zero": H2.replace("1,5,", "0,4,"),
+    "linear": H2.replace("1,5,", "0,14,"),
     "noise": H2 + "1e-14 2 1 0 0\n",
     "restricted": H2.replace("ISYM=1", "ISYM = 1, UHF=.FALSE."),
 }
@@ -136,9 +135,9 @@ def test_the_order_of_a_shuffled_chain_of_orbitals(read):
     assert found in (list(range(7)), list(range(7))[::-1])
 
 
-@pytest.mark.skipif(not MOLECULES.is_dir(), reason="the molecules' files are not here")
-def test_molecules():
-    assert tg.io.read_fcidump(MOLECULES / "h10.FCIDUMP").chain_order() == list(range(10))
-    H = tg.io.read_fcidump(MOLECULES / "n2.FCIDUMP")
+def test_molecules(shared):
+    folder = shared / "data" / "molecules"
+    assert tg.io.read_fcidump(folder / "h10.FCIDUMP").chain_order() == list(range(10))
+    H = tg.io.read_fcidump(folder / "n2.FCIDUMP")
     assert H.sector == {"N": 14, "Sz": 0, "irrep": 0}
     assert [charge.name for charge in H.conserved()] == ["N", "Sz", "irrep"]

@@ -175,10 +175,10 @@ def _distinct(rows: _Rows, orbitals: int) -> tuple[np.ndarray, np.ndarray]:
 def _irreps(header: _Header, values: np.ndarray, indices: np.ndarray) -> list[int] | None:
     """Of the orbitals, numbered so that their product is XOR; None, if there is no such group.
 
-    Molpro's numbers start at 1, and PySCF's own at 0.
+    Molpro's numbers start at 1, and PySCF's own at 0. For a linear molecule, the last digit of
+    PySCF's is the irrep in D2h or C2v.
     """
-    for start in (1, 0):
-        irreps = [label - start for label in header.labels]
+    for irreps in [label - 1 for label in header.labels], [label % 10 for label in header.labels]:
         if not any(irreps):
             return None
         in_range = all(0 <= irrep < 8 for irrep in irreps) and 0 <= header.state_label <= 8

@@ -17,6 +17,7 @@ POINT_GROUP = 2, 2, 2  # D2h, which holds the other abelian ones
 # A term's ladder operators on one site are a set of these, in this order: one bit for each.
 _LADDERS = "cdag_up", "cdag_down", "c_down", "c_up"
 _CREATE_UP, _CREATE_DOWN, _REMOVE_DOWN, _REMOVE_UP = 1, 2, 4, 8
+_MOST_ORDERED = 500  # orbitals: the time is cubic
 _SPINS = (_CREATE_UP, _REMOVE_UP), (_CREATE_DOWN, _REMOVE_DOWN)
 
 
@@ -111,10 +112,10 @@ def exchange_matrix(table: Table) -> np.ndarray | None:
 
     They are the weights of the terms that swap two orbitals' spins, or move a pair between them.
     """
-    if len(table.parities) < max(len(table.dims), 3):
+    if not 0 < len(table.parities) == len(table.dims) <= _MOST_ORDERED:
         return None
     flat, entries = table.flat, entries_of(table)
-    if entries.lengths.max(initial=0) < 3:  # as in a lattice model
+    if entries.lengths.max(initial=0) < 4:  # as in a lattice model
         return None
     moves = by_runs(np.add, (entries.row != entries.column).astype(np.int64), entries.counts) > 0
     swaps = moves & ~entries.odd_locals()

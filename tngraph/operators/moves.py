@@ -139,7 +139,7 @@ def _summed(group: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _digest(*columns: np.ndarray) -> np.ndarray:
     """64 bits for each row of these columns of 8 bytes. A sum of digests stands for a set."""
-    state = np.zeros(len(columns[0]), np.uint64)
+    state: np.ndarray = np.zeros(len(columns[0]), np.uint64)
     for column in columns:  # the mixing step of SplitMix64
         state = state + np.ascontiguousarray(column).view(np.uint64) + 0x9E3779B97F4A7C15
         state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9

@@ -9,9 +9,9 @@ import numpy as np
 
 from tngraph.backends import HOST
 from tngraph.operators import rounding
-from tngraph.operators.rounding import ROUNDING, Amount
+from tngraph.operators.flat import Factors
+from tngraph.operators.rounding import Amount
 from tngraph.operators.table import (
-    Factors,
     Table,
     exchange_sign,
     leading_entry,
@@ -68,9 +68,7 @@ class _Multiplier:
         value, bound = a @ b, abs(a) @ abs(b)
         if reverse:
             value, bound = value + reverse * (b @ a), bound + abs(b) @ abs(a)
-        for part in (value.real, value.imag) if value.dtype.kind == "c" else (value,):
-            part[abs(part) <= ROUNDING / 2 * bound] = 0
-        scale, unit = scale_and_unit(value)
+        scale, unit = scale_and_unit(rounding.without_residues(value, bound))
         if not scale:
             return _Local(0j, None, 0.0)
         matrix = self.table.multiple(self._alike.of(unit)).matrix

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tngraph.operators.table import Factors
+from tngraph.operators.flat import Factors
 
 ROUNDING = 8 * float(np.finfo(float).eps)
 _RANK_TOLERANCE = 8 * ROUNDING
@@ -39,6 +39,13 @@ def totals(amounts: Mapping[Factors, list[Amount]]) -> dict[Factors, Amount]:
     """Of the products that do not cancel."""
     summed = zip(amounts, map(total, amounts.values()), strict=True)
     return {product: amount for product, amount in summed if amount[0]}
+
+
+def without_residues(array: np.ndarray, bound: np.ndarray) -> np.ndarray:
+    """In place, with zeros for the entries that are only the rounding of sums of these sizes."""
+    for part in (array.real, array.imag) if array.dtype.kind == "c" else (array,):
+        part[abs(part) <= ROUNDING / 2 * bound] = 0
+    return array
 
 
 class Representatives:

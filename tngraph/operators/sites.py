@@ -78,7 +78,7 @@ def _electron(size: int) -> Site:
         "n": n_up + n_down,
         **_spin_operators(up.T @ down, (n_up - n_down) / 2),
     }
-    charges: dict[str, list[float]] = {"N": [0, 1, 1, 2][:size], "Sz": [0, 0.5, -0.5, 0][:size]}
+    charges = {"N": [0.0, 1, 1, 2][:size], "Sz": [0, 0.5, -0.5, 0][:size]}
     return Site(operators, charges, odd=[False, True, True, False][:size])
 
 

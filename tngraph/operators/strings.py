@@ -4,14 +4,13 @@ An odd operator is its matrix, times the parity of every site before it. So in a
 order of the sites, a site's matrix is followed by one parity for each odd factor after it.
 """
 
-import itertools
 from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
 
 from tngraph.graph.tensor import Index
-from tngraph.operators.table import Part, Table, exchange_sign, require_sites
+from tngraph.operators.table import Part, Table, choices, exchange_sign, require_sites
 
 
 def with_strings(table: Table, dims: Mapping[Index, int]) -> Table:
@@ -52,8 +51,8 @@ def add_without_strings(table: Table, plain: Table, order: Sequence[Index]) -> N
     parities = [_parity(table, site, table) for site in order]
     for product, weight in plain.terms.items():
         factors = sorted(product)
-        choices = [table.parts(order[place], plain.matrices[matrix]) for place, matrix in factors]
-        for chosen in itertools.product(*choices):
+        parts = [table.parts(order[place], plain.matrices[matrix]) for place, matrix in factors]
+        for chosen in choices(parts):
             pairs = zip(factors, chosen, strict=True)
             odd_places = [place for (place, _), part in pairs if part.is_odd]
             strings = [part for place in _under_strings(odd_places) for part in parities[place]]

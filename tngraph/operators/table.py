@@ -12,14 +12,15 @@ import numpy as np
 
 from tngraph.graph.tensor import Index
 from tngraph.linalg.scaling import rounded
-from tngraph.operators.flat import Factors as Factors
-from tngraph.operators.flat import Flat, flattened
+from tngraph.operators.flat import Factors, Flat, flattened
+from tngraph.operators.rounding import without_residues
 from tngraph.operators.site import Site, merged
 
 Factor = tuple[Index, str | np.ndarray]
 """A site, and a matrix or the name of one."""
 _Derived = TypeVar("_Derived")
 MOST_KEPT_ENTRIES = 2**12  # of a matrix for which a cache keeps what was found
+_MOST_MIXED = 20
 _TIE = 1e-9  # entries this close to the largest count as it, so that rounding picks no other
 
 
@@ -37,6 +38,16 @@ class Part(NamedTuple):
     scale: complex
     matrix: int | None
     is_odd: bool
+
+
+def choices(factors: list[list[Part]]) -> Iterable[tuple[Part, ...]]:
+    """Each way to take one part of every factor."""
+    if len(factors) > _MOST_MIXED and sum(len(parts) > 1 for parts in factors) > _MOST_MIXED:
+        raise ValueError(
+            f"a product has over {_MOST_MIXED} matrices on fermionic sites that are neither odd nor "
+            "even, and each doubles its number of terms"
+        )
+    return itertools.product(*factors)
 
 
 def exchange_sign(numbers: Iterable[int]) -> int:
@@ -182,7 +193,7 @@ class Table:
         last = self._derived.get(function)
         if last is None or last[0] != arguments:
             last = self._derived[function] = arguments, function(self, *arguments)
-        return last[1]  # type: ignore[no-any-return]
+        return last[1]
 
     def with_terms(self, terms: Iterable[tuple[Factors, complex]]) -> "Table":
         """A table of the same sites and matrices, and these distinct products."""
@@ -289,7 +300,7 @@ class Table:
 
     def add(self, weight: complex, factors: Iterable[Factor]) -> None:
         """An ordered product, whose sites may repeat."""
-        for parts in itertools.product(*[self.parts(site, factor) for site, factor in factors]):
+        for parts in choices([self.parts(site, factor) for site, factor in factors]):
             self.add_parts(weight, parts)
 
     def add_parts(self, weight: complex, parts: Iterable[Part]) -> None:
@@ -309,8 +320,8 @@ class Table:
 
     def _product(self, first: int, second: int) -> Multiple:
         if (first, second) not in self._products:
-            product = self.matrices[first] @ self.matrices[second]
-            self._products[first, second] = self.multiple(product)
+            a, b = self.matrices[first], self.matrices[second]
+            self._products[first, second] = self.multiple(without_residues(a @ b, abs(a) @ abs(b)))
         return self._products[first, second]
 
     def renumbered(
