@@ -212,3 +212,17 @@ def test_a_damaged_record(value, path):
     archive.write(path, {"kind": "value", "value": value}, [])
     with pytest.raises(ValueError, match="damaged"):
         tg.load(path)
+
+
+def fermionic():
+    """What tests/data/version3_sites.tng holds."""
+    sites = {"b": tg.sites.fermion(), "a": tg.sites.electron(), 0: tg.sites.spin(1)}
+    return tg.OpSum([(2j, [("cdag_up", "a"), ("c", "b"), ("S+", 0)]), (1, {"bare": X})], sites)
+
+
+def test_declared_sites_are_of_version_3(path):
+    H = fermionic()
+    for found in (tg.load(DATA / "version3_sites.tng"), again(H, path)):
+        assert found.declared == H.declared and (found.to_dense() == H.to_dense()).all()
+    with zipfile.ZipFile(path) as file:
+        assert json.loads(file.read("header.json"))["version"] == 3

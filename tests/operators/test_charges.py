@@ -78,6 +78,7 @@ def test_known_models():
     assert parity.modulus == 2 and set(parity.values.values()) == {(0, 1)}
     assert repr(parity) == "Q1: Z_2, (0, 1) on every site"
     assert summary(tg.models.ising(5)) == []
+    assert len(tg.models.ising(1000, field=0).conserved()) == 1000
     assert summary(tg.models.hubbard(5)) == summary(tg.models.t_j(5)) == [("N", 0), ("Sz", 0)]
     shift = np.roll(np.eye(5), 1, 0)
     clock = chain(6, (1, shift, shift.T), (1, shift.T, shift))

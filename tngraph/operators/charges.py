@@ -1,5 +1,6 @@
 """The charges that an operator conserves, and its sites' spaces under them."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from itertools import chain, count, islice
 from typing import NamedTuple
@@ -25,7 +26,7 @@ class Charge(NamedTuple):
     name: str
     modulus: Modulus
     """0 for U(1), n for Z_n, or a tuple for a product of those."""
-    values: dict[Index, tuple[float, ...]]
+    values: Mapping[Index, tuple[float, ...]]
     """For each site, the charge of each state."""
 
     def __repr__(self) -> str:
@@ -101,14 +102,16 @@ def _parity(table: Table) -> Charge:
 
 def _coordinates(
     table: Table, group: Group, generators: list[int]
-) -> dict[int, dict[Index, tuple[float, ...]]]:
-    """For each generator, how often each site's states hold it."""
+) -> dict[int, ChainMap[Index, tuple[float, ...]]]:
+    """For each generator, how often each site's states hold it. They share their zeros, since
+    there may be a generator for each site."""
     zeros: dict[Index, tuple[float, ...]] = {site: (0,) * size for site, size in table.dims.items()}
-    found, states = {generator: zeros.copy() for generator in generators}, count()
+    found, states = {generator: ChainMap({}, zeros) for generator in generators}, count()
     for site, size in table.dims.items() if generators else ():
         vectors = [group.reduced({state: 1}) for state in islice(states, size)]
-        for generator in found.keys() & set[int]().union(*vectors):
-            found[generator][site] = tuple([vector.get(generator, 0) for vector in vectors])
+        for generator in set[int]().union(*vectors):
+            if generator in found:
+                found[generator][site] = tuple([vector.get(generator, 0) for vector in vectors])
     return found
 
 

@@ -13,6 +13,7 @@ from tngraph.operators.table import Factor, Table
 
 Product = Mapping[Any, Any] | Sequence[tuple[Any, Any]]
 """A mapping from sites to operators, or pairs of an operator and its site."""
+_LISTS, _NUMBERS = (list, tuple), (int, float, complex)
 _FORMS = (
     "a term is a coefficient, and a mapping from sites to matrices or a list of pairs such as "
     '("cdag", site); for one matrix on several sites, use add_matrix'
@@ -63,7 +64,8 @@ def checked_factors(
     product: Product, dims: Mapping[Index, int], declared: Mapping[Index, Site], table: Table
 ) -> list[Factor]:
     """Matrices that the table knows have been checked."""
-    factors, new_sizes = [], dict[Index, int]()
+    factors = []
+    new_sizes: dict[Index, int] = {}
     for site, operator in _pairs(product):
         if not isinstance(operator, str):
             operator = _checked_matrix(site, operator, dims.get(site, new_sizes.get(site)), table)
@@ -82,14 +84,14 @@ def checked_factors(
 
 def _pairs(product: Product) -> Iterable[tuple[Index, Any]]:
     """Of a site and its operator."""
-    if not isinstance(product, list | tuple):
-        if not isinstance(product, Mapping):
-            raise TypeError(_FORMS)
+    if isinstance(product, Mapping):
         return product.items()
+    if not isinstance(product, _LISTS):
+        raise TypeError(_FORMS)
     for pair in product:
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
+        if not isinstance(pair, _LISTS) or len(pair) != 2:
             raise TypeError(_FORMS)
-        if isinstance(pair[0], int | float | complex) or type(pair[1]).__hash__ is None:
+        if isinstance(pair[0], _NUMBERS) or type(pair[1]).__hash__ is None:
             raise TypeError(_FORMS)  # a matrix's row, or a pair the wrong way round
     return [(site, operator) for operator, site in product]
 

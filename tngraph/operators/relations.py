@@ -84,18 +84,23 @@ class Kernel:
 
     def __init__(self, group: Group) -> None:
         self._spanning: dict[int, Vector] = {at: {at: 1} for at in group.generators}
+        self._ranks = {at: rank for rank, at in enumerate(self._spanning)}
         self._holders = {at: {at} for at in self._spanning}  # which of those may hold a generator
 
     def take(self, charge: Vector, modulus: int) -> bool:
         """Whether the charge, given by its value on each generator, tells any elements apart
         that those before it do not."""
         holders = set[int]().union(*[self._holders[at] for at in charge])
-        values = {at: self._value(at, charge, modulus) for at in sorted(holders)}
+        values = {
+            at: self._value(at, charge, modulus)
+            for at in sorted(holders, key=self._ranks.__getitem__)
+        }
         values = {at: value for at, value in values.items() if value}
         if not values:
             return False
         while len(values) > 1:
-            pivot = min(values, key=lambda at: abs(values[at]))
+            # The latest is mixed into the others, since its own coordinate is taken last.
+            pivot = min(reversed(values), key=lambda at: abs(values[at]))
             for at in [at for at in values if at != pivot]:
                 times, values[at] = divmod(values[at], values[pivot])
                 self._subtract(at, times, pivot)

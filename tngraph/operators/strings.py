@@ -23,7 +23,7 @@ def with_strings(table: Table, dims: Mapping[Index, int]) -> Table:
 
     @cache
     def part(site: int, matrix: int) -> Part:
-        return Part(site, *plain.multiple(table.matrices[matrix]), False)
+        return site, *plain.multiple(table.matrices[matrix]), False
 
     @cache
     def parity(place: int) -> list[Part]:
@@ -54,7 +54,7 @@ def add_without_strings(table: Table, plain: Table, order: Sequence[Index]) -> N
         parts = [table.parts(order[place], plain.matrices[matrix]) for place, matrix in factors]
         for chosen in choices(parts):
             pairs = zip(factors, chosen, strict=True)
-            odd_places = [place for (place, _), part in pairs if part.is_odd]
+            odd_places = [place for (place, _), (*_, is_odd) in pairs if is_odd]
             strings = [part for place in _under_strings(odd_places) for part in parities[place]]
             table.add_parts(weight, [*chosen, *strings])
 

@@ -31,21 +31,17 @@ class Multiple(NamedTuple):
     matrix: int | None
 
 
-class Part(NamedTuple):
-    """A `Multiple` on the site of this number, which either changes its parity or keeps it."""
-
-    site: int
-    scale: complex
-    matrix: int | None
-    is_odd: bool
+Part = tuple[int, complex, int | None, bool]
+"""A site's number, the scale and matrix of a `Multiple`, and whether that changes the parity.
+It is a plain tuple, since making named ones would take a fifth of the time of adding a term."""
 
 
 def choices(factors: list[list[Part]]) -> Iterable[tuple[Part, ...]]:
     """Each way to take one part of every factor."""
     if len(factors) > _MOST_MIXED and sum(len(parts) > 1 for parts in factors) > _MOST_MIXED:
         raise ValueError(
-            f"a product has over {_MOST_MIXED} matrices on fermionic sites that are neither odd nor "
-            "even, and each doubles its number of terms"
+            f"a product has over {_MOST_MIXED} matrices on fermionic sites that are neither odd "
+            "nor even, and each doubles its number of terms"
         )
     return itertools.product(*factors)
 
@@ -291,10 +287,10 @@ class Table:
             return parts
         number = self.site_number(site, len(operator))
         if number not in self.parities:
-            return [Part(number, *self.multiple(operator), False)]
+            return [(number, *self.multiple(operator), False)]
         halves = _halves if operator.size <= MOST_KEPT_ENTRIES else _halves.__wrapped__
         found = halves(operator.dtype, operator.tobytes(), self.parities[number])
-        return [Part(number, *self.multiple(half), is_odd) for half, is_odd in found]
+        return [(number, *self.multiple(half), is_odd) for half, is_odd in found]
 
     # Adding to it
 
@@ -304,7 +300,8 @@ class Table:
             self.add_parts(weight, parts)
 
     def add_parts(self, weight: complex, parts: Iterable[Part]) -> None:
-        scales, odd_sites, matrices = [], [], dict[int, int]()
+        scales, odd_sites = [], []
+        matrices: dict[int, int] = {}
         for site, scale, matrix, is_odd in parts:
             scales.append(scale)
             if is_odd:
