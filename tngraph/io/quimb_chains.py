@@ -182,7 +182,7 @@ def _require_tree(tree: object) -> None:
 def _chain(
     name: str, tree: Tree, legs: Sequence[Sequence[Index]], options: Mapping[str, Any]
 ) -> Any:
-    kind, dtype = _quimb_class(name), tree.dtype
+    kind, dtype, tree = _quimb_class(name), tree.dtype, tree.without_charges()
     nodes = _nodes_in_order(tree, legs, name)
     bonds = [bond for _, bond in tree.topology.downwards(nodes[0])[1:]]
     exponent, arrays = tree.exponent, []

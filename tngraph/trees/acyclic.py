@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from tngraph.graph.charged import ChargedTensor, lifted
+from tngraph.graph.direct import contract
 from tngraph.graph.graph import Graph, Name, Rewrite, outer_indices
 from tngraph.graph.network import Network
 from tngraph.graph.rewrite import fuse, rewrite
@@ -40,8 +42,23 @@ def as_nodes(network: Network) -> tuple[list[Tensor], int]:
     for pair in pairwise(roots):  # parts that nothing joins get a bond of size 1
         bond = Bond()
         for name in pair:
-            tensors[name] = Tensor(tensors[name].data[..., None], (*tensors[name].indices, bond))
-    return [*tensors.values(), *copies], network.exponent
+            tensors[name] = _with_unit_bond(tensors[name], bond)
+    return _alike([*tensors.values(), *copies]), network.exponent
+
+
+def _with_unit_bond(tensor: Tensor, bond: Bond) -> Tensor:
+    if not tensor.is_charged:
+        return Tensor(tensor.data[..., None], (*tensor.indices, bond))
+    one = Tensor(np.ones(1, tensor.dtype), [bond]).to(tensor.backend)
+    return contract(tensor, one, output=(*tensor.indices, bond))
+
+
+def _alike(tensors: list[Tensor]) -> list[Tensor]:
+    """Dense tensors among charged ones have legs with no charge."""
+    for model in tensors:
+        if isinstance(model, ChargedTensor):
+            return [own if own.is_charged else lifted(own, model.layout.symmetry) for own in tensors]
+    return tensors
 
 
 def _without_parallel_indices(network: Network) -> Network:

@@ -14,7 +14,8 @@ from tngraph.graph.tensor import Tensor, trusted
 from tngraph.linalg import pairing
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
-from tngraph.trees import gauge
+from tngraph.trees import charges, gauge, grading
+from tngraph.trees.orders import Walk
 from tngraph.trees.partners import beside, partners
 from tngraph.trees.passes import all_in_range
 from tngraph.trees.skeleton import Skeleton, T, rebuilt
@@ -24,6 +25,10 @@ _MOST_GAP = 2.0**16  # between the squared norms of two nodes that are joined as
 
 def add(first: T, second: Skeleton) -> T:
     """The direct sum on every bond."""
+    if first.is_charged or second.is_charged:
+        first, second = grading.in_common(first, second, "a sum")
+        if first.is_charged:
+            return _add_charged(first, second)
     others = partners(first, second)
     if first.tracks_gradient or second.tracks_gradient or not _fit(first, others, second.exponent):
         first, second = _at_one_scale(first, second)
@@ -32,6 +37,35 @@ def add(first: T, second: Skeleton) -> T:
         others[first.centre] = gauging.shifted(others[first.centre], shift)
     tensors = _paired(pairing.direct_sums, first, first.values(), others, second.dtype)
     return rebuilt(first, "add", tensors)
+
+
+def _add_charged(first: T, second: Skeleton) -> T:
+    """Of trees with the same spaces, which are first brought to one gauge."""
+    if first.flux != second.flux:
+        if not gauge.norm(second.detached())[0]:
+            return first.copy()
+        if not gauge.norm(first.detached())[0]:
+            return _on_legs_of(first, second)
+        fewer = charges.surviving(first, [[first.flux, second.flux]], "this sum")
+        return add(fewer, second)
+    if first.tracks_gradient or second.tracks_gradient:
+        first, second = (
+            charges.with_nodes(tree, "gauge", {}, 0) for tree in (first, _on_legs_of(first, second))
+        )
+    else:
+        partner = first.topology.matching(second.topology)[0][first.centre]
+        second = gauge.canonical_at(second, partner)
+    first, second = _at_one_scale(first, second)
+    pairs = zip(first.values(), _on_legs_of(first, second).values(), strict=True)
+    tensors = [a.direct_sum(b, list(filter(first.below.__contains__, a.indices))) for a, b in pairs]
+    return rebuilt(first, "add", tensors)
+
+
+def _on_legs_of(tree: T, other: Skeleton) -> T:
+    """The other's value, with the tree's nodes, bonds and order of sites."""
+    pairs = zip(tree.values(), partners(tree, other), strict=True)
+    tensors = [b.rename(dict(zip(b.indices, a.indices, strict=True))) for a, b in pairs]
+    return rebuilt(tree, "rename", tensors, other.exponent - tree.exponent)
 
 
 def _paired(
@@ -82,6 +116,8 @@ def _at_one_scale(first: T, second: Skeleton) -> tuple[T, Skeleton]:
 
 def multiply(first: T, second: Skeleton) -> T:
     """Entry by entry: the Kronecker product on every bond."""
+    for tree in first, second:
+        charges.require_dense(tree, "a product entry by entry")
     ours, shift = all_in_range(first)
     theirs, more = all_in_range(dict(enumerate(partners(first, second))))
     tensors = _paired(pairing.kroneckers, first, ours.values(), theirs.values(), second.dtype)
@@ -99,16 +135,25 @@ def scaled(tree: T, factor: Any, divide: bool = False) -> T:
     return gauge.with_centre(tree, "scale", tree[tree.centre] * mantissa, tree.exponent + shift)
 
 
-def dense(network: Network) -> Array:
-    """The network's value, with an underflow rounded to the nearest float."""
-    value, exponent = _contracted(network)
+def dense(tree: Skeleton) -> Array:
+    """All entries, with an underflow rounded to the nearest float."""
+    if charges.is_fermionic(tree):
+        walk = Walk(tree, tree.spaces)
+        array = dense(walk.plain(tree))
+        if not walk.has_signs:
+            return array
+        states = dict(zip(tree.sites, np.indices(array.shape, sparse=True), strict=True))
+        return array * tree.backend.from_host(walk.signs(states))
+    tree = charges.unsigned(tree)
+    value, exponent = _contracted(Network(tree, tree.sites, tree.exponent))
     return rounded(value.data, exponent, "an entry", "use log_evaluate()")
 
 
 def number(network: Network, what: str) -> Any:
     """The same of a closed network: a number, or an array of no axes if gradients are tracked."""
     value, exponent = _contracted(network)
-    return rounded(value.data if tracked(value.data) else value.item(), exponent, what)
+    is_tracked = tracked(value.buffer)
+    return rounded(value.to_dense().data if is_tracked else value.item(), exponent, what)
 
 
 def _contracted(network: Network) -> tuple[Tensor, int]:

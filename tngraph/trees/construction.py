@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import Array, DType, as_array, backend_of, common_backend
-from tngraph.graph.charged import charged
+from tngraph.graph import charged_entries
+from tngraph.graph.charged import ChargedTensor, charged
 from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.truncation import check_limits
@@ -18,6 +19,7 @@ from tngraph.sectors.space import Space, plain
 from tngraph.sectors.symmetry import merged
 from tngraph.trees import topologies, wide
 from tngraph.trees.fillings import Fillings
+from tngraph.trees.orders import graded_order
 from tngraph.trees.passes import shared, taken_apart
 from tngraph.trees.skeleton import Skeleton, in_one_precision
 from tngraph.trees.topology import Topology
@@ -40,13 +42,18 @@ def as_dims(dims: Dims) -> dict[Index, int]:
 
 
 def as_spaces(given: Mapping[Index, Any]) -> dict[Index, Space]:
-    """Under one symmetry. A size stands for a site with no charge."""
+    """Under one symmetry. A size stands for a site with no charge, and a `Site` for its space."""
+    given = {site: getattr(own, "space", own) for site, own in given.items()}
     symmetry = merged(own.symmetry for own in given.values() if isinstance(own, Space))
     sizes = as_dims({site: own for site, own in given.items() if not isinstance(own, Space)})
     distinct = {own: own.under(symmetry) for own in set(given.values()) if isinstance(own, Space)}
     return {
         s: plain(symmetry, sizes[s]) if s in sizes else distinct[own] for s, own in given.items()
     }
+
+
+def _has_charges(size: object) -> bool:
+    return isinstance(getattr(size, "space", size), Space)
 
 
 def floating(data: Any) -> Array:
@@ -65,7 +72,7 @@ def random(
 ) -> tuple[list[Tensor], Topology]:
     check_limits(bond, 0.0)
     given, generator = by_site(dims), np.random.default_rng(seed)
-    if sector is not None or any(isinstance(size, Space) for size in given.values()):
+    if sector is not None or any(_has_charges(size) for size in given.values()):
         shape = topologies.resolve(topology, list(given), generator)
         fillings = Fillings(as_spaces(given), shape, sector or {})
         return random_in_sector(fillings, fillings.fluxes()[0], bond, dtype, generator), shape
@@ -162,14 +169,28 @@ def from_dense(
             "for a Network use Tree.from_network"
         )
     sites = array.indices if isinstance(array, Tensor) else range(np.ndim(array))
-    rest = Tensor(floating(array.data if isinstance(array, Tensor) else array), sites)
-    shape = topologies.resolve(topology, rest.indices)
+    if isinstance(array, ChargedTensor):
+        rest: Tensor = _in_graded_order(array)
+    else:
+        rest = Tensor(floating(array.data if isinstance(array, Tensor) else array), sites)
+    shape = topologies.resolve(topology, tuple(sites))
+    if rest.is_charged:  # the signs are those of the tensor's own order
+        shape = Topology(shape.nodes, sites)
     truncation = shared(max_bond, tol, len(shape.nodes) - 1)
     try:
         tensors = taken_apart(rest, dict(enumerate(shape.nodes)), shape.downwards(0), truncation)[0]
     except FloatingPointError as error:
         raise ValueError("the array holds NaN or infinity") from error
     return [tensors[node] for node in range(len(tensors))], shape
+
+
+def _in_graded_order(tensor: ChargedTensor) -> ChargedTensor:
+    """With the same entries when a tree reads them, which reverses an operator's inputs."""
+    if (order := tuple(graded_order(tensor.spaces))) == tensor.indices:
+        return tensor
+    layout = tensor.transpose(order).layout
+    buffer = charged_entries.allowed(layout, tensor.to_dense().transpose(order).data)
+    return charged(layout, buffer, order, tensor.labels)
 
 
 def from_cores(

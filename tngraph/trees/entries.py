@@ -14,6 +14,7 @@ from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.linalg.tracking import GradientError
 from tngraph.trees import wide
 from tngraph.trees.messages import fold
+from tngraph.trees.orders import Walk
 from tngraph.trees.samples import SAMPLE, Vectors, as_points, chunks, joined
 from tngraph.trees.skeleton import Skeleton
 
@@ -26,6 +27,8 @@ _Step = Callable[[Tensor, list[Vectors], tuple[Index, ...]], Vectors]
 def amplitudes(tree: Skeleton, points: Any) -> Vectors:
     """The tree's values at rows of integers."""
     table, backend, limits = as_points(tree, points), tree.backend, np.finfo(tree.dtype)
+    if tree.is_charged:
+        return _charged_amplitudes(tree, table)
     if tree.tracks_gradient:
         return _tracked_amplitudes(tree, table)
     floor = float(limits.tiny / limits.eps)
@@ -39,6 +42,15 @@ def amplitudes(tree: Skeleton, points: Any) -> Vectors:
             rows = backend.from_host(doubtful)
             values[rows], logs[rows] = _in_wider_range(tree, table[doubtful])
         return Vectors(trusted(values, (SAMPLE,)), logs + tree.exponent * math.log(2))
+
+
+def _charged_amplitudes(tree: Skeleton, table: np.ndarray) -> Vectors:
+    walk = Walk(tree, tree.spaces)
+    values, logs = amplitudes(walk.plain(tree), table)
+    if walk.has_signs:
+        signs = walk.signs(dict(zip(tree.sites, table.T, strict=True)))
+        values = values.with_buffer(values.data * tree.backend.from_host(signs))
+    return Vectors(values, logs)
 
 
 def _guarded(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ from tngraph.graph.tensor import Bond, Index, Tensor, as_indices, primed, truste
 from tngraph.linalg.scaling import floating
 from tngraph.linalg.tracking import tracked
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees import gauge, operators
+from tngraph.graph.charged import ChargedTensor
+from tngraph.trees import charged_matrices, charged_nodes, charges, gauge, operators
+from tngraph.trees.charged_nodes import ACTING, NoEntry
 from tngraph.trees.partners import Layer, beside
 from tngraph.trees.passes import Pass, in_range, shared, taken_apart
 from tngraph.trees.skeleton import Branch, Skeleton, T, branches, commit, in_precision_of, spanned
@@ -29,6 +32,8 @@ def apply_gate(
 ) -> tuple[T, float]:
     sites = _listed(tree, sites)
     gate, exponent = _as_gate(tree, matrix, sites)
+    if tree.is_charged:
+        tree, (gate,) = _with_charges(tree, [gate], "apply_gate()")
     region = spanned(tree, map(tree.above.__getitem__, sites))
     truncation, entry = shared(max_bond, tol, len(region) - 1), next(iter(region))
     if len(region) == 1:
@@ -40,7 +45,11 @@ def apply_gate(
         # The centre ends at the far side, where a run of gates along a chain goes on.
         way = branches(tree, branches(tree, entry, region)[-1].node, region)
         method = _as_one_block if _suits_one_block(tree, gate, way) else _node_by_node
-        tensors, shift, error = method(tree, gate, way, truncation)
+        try:
+            tensors, shift, error = method(tree, gate, way, truncation)
+        except NoEntry:
+            return charges.zero(tree, [gate, *tree.values()]), 0.0
+        tensors[way[0].node] = charged_nodes.as_state(tensors[way[0].node])
     rewrite = Rewrite("gate", tuple(tensors), tensors, error, exponent + shift)
     commit(tree, rewrite, {branch.node: branch.up for branch in way}, isometric=True)
     return tree, error
@@ -48,24 +57,38 @@ def apply_gate(
 
 def apply_product(tree: T, matrices: Mapping[Any, Any]) -> T:
     """One matrix on each of some sites."""
-    gates = []
-    for site, matrix in matrices.items():
-        gate, exponent = _as_gate(tree, matrix, [site])
-        gates.append((tree.above[site], gate, exponent))
-    return _on_nodes(tree, "apply", gates)
+    found = [_as_gate(tree, matrix, [site]) for site, matrix in matrices.items()]
+    gates, exponents = [gate for gate, _ in found], [exponent for _, exponent in found]
+    if tree.is_charged:
+        tree, gates = _with_charges(tree, gates, "apply()")
+    nodes = map(tree.above.__getitem__, matrices)
+    return _on_nodes(tree, "apply", zip(nodes, gates, exponents, strict=True))
+
+
+def _with_charges(tree: T, gates: list[Tensor], call: str) -> tuple[T, list[Tensor]]:
+    """The tree with the charges that survive, and the factors of a graded product on it."""
+    charges.require_kets(tree, call)
+    changes = [charged_matrices.gate_changes(tree, gate) for gate in gates]
+    if not (tree := charges.surviving(tree, changes, call)).is_charged:
+        return tree, gates
+    labels = reversed(range(ACTING, ACTING + len(gates)))
+    return tree, list(map(partial(charged_matrices.as_operator, tree), gates, labels))
 
 
 def _on_nodes(tree: T, rule: str, gates: Iterable[tuple[int, Tensor, int]]) -> T:
     """Gates that each lie within one node, with their exponents. No bond changes."""
     tensors: dict[int, Tensor] = {}
-    exponent, isometric = 0, tree.is_canonical
+    exponent, isometric, is_neutral = 0, tree.is_canonical, True
     for node, gate, shift in gates:
         stays = node != tree.centre and isometric and _is_unitary(gate)
         isometric &= stays or node == tree.centre
         tensor = tensors.get(node, tree[node])
-        tensor, more = (tensor, 0) if stays else in_range(tensor, node)
+        is_neutral &= _is_neutral(gate)
+        tensor, more = (tensor, 0) if stays or not tensor.entries else in_range(tensor, node)
         tensors[node] = _gated([tensor], gate, tensor.indices)
         exponent += shift + more
+    if not is_neutral:
+        return charges.with_nodes(tree, rule, tensors, exponent)
     tree = tree.copy()  # which no one watches, so no bond on the way to the centre is stale
     ups = {node: tree.up[node] for node in tensors}
     commit(tree, Rewrite(rule, tuple(tensors), tensors, 0.0, exponent), ups, isometric)
@@ -74,7 +97,10 @@ def _on_nodes(tree: T, rule: str, gates: Iterable[tuple[int, Tensor, int]]) -> T
 
 def _gated(tensors: Sequence[Tensor], gate: Tensor, legs: Sequence[Index]) -> Tensor:
     output = [primed(leg) if leg in gate.indices else leg for leg in legs]
-    return trusted(contract(*tensors, gate, output=output).data, tuple(legs))
+    product = contract(*tensors, gate, output=output)
+    if product.is_charged:
+        return product.rename(dict(zip(output, legs, strict=True)))
+    return trusted(product.data, tuple(legs))
 
 
 _Gated = tuple[dict[int, Tensor], int, float]
@@ -88,7 +114,9 @@ def _as_one_block(tree: Skeleton, gate: Tensor, way: list[Branch], cut: Truncati
     centre, shift = in_range(tree[tree.centre], tree.centre)
     nodes = [centre if node == tree.centre else tree[node] for node in reversed(legs)]
     visits = [(node, up) for node, up, _ in way]
-    tensors, error = taken_apart(_gated(nodes, gate, outer), legs, visits, cut)
+    block = _gated(nodes, gate, outer)
+    charged_nodes.require_entries([block])
+    tensors, error = taken_apart(block, legs, visits, cut)
     return {node: tensors[node].transpose(legs[node]) for node in legs}, shift, error
 
 
@@ -104,6 +132,8 @@ def _node_by_node(tree: Skeleton, gate: Tensor, way: list[Branch], cut: Truncati
     parts = taken_apart(gate, legs, alongside, Truncation())[0]
     operator = Layer({node: (part,) for node, part in parts.items()}, bonds)
     tensors, exponent = operators.zipped(tree, operator, way)
+    if tree.is_charged:
+        tensors = charged_nodes.standard(tensors, way)
     work = Pass(tensors, way, np.promote_types(tree.dtype, gate.dtype))
     error = work.compress(cut)
     return work.tensors, exponent + work.exponent, error
@@ -157,8 +187,13 @@ def _as_gate(tree: Skeleton, matrix: Any, sites: Sequence[Index]) -> tuple[Tenso
     return in_precision_of(tree, beside(tree, gate)), exponent
 
 
+def _is_neutral(gate: Tensor) -> bool:
+    return not (isinstance(gate, ChargedTensor) and gate.layout.flux)
+
+
 def _is_unitary(gate: Tensor) -> bool:
-    if tracked(gate.data):  # a change of it would not be
+    """And such that an isometry stays one, which has no charge."""
+    if tracked(gate.buffer) or not _is_neutral(gate):  # a change of a tracked one would not be
         return False
     matrix = gate.backend.to_host(gate.matrix(gate.indices[: len(gate.indices) // 2]))
     defect = abs(matrix.conj().T @ matrix - np.eye(len(matrix))).max()

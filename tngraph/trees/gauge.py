@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from tngraph.graph import gauging
 from tngraph.graph.gauging import shifted
 from tngraph.graph.graph import Rewrite
-from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg import scaling
 from tngraph.linalg.tracking import GradientError, detached
 from tngraph.support.blas_threads import serial_blas
+from tngraph.trees.brackets import bracket
 from tngraph.trees.equilibration import equilibrated, may_have_lost
 from tngraph.trees.passes import Pass, in_range, shared
 from tngraph.trees.skeleton import Skeleton, T, branches, commit, rebuilt, spanned
@@ -75,7 +76,7 @@ def balanced(tree: T) -> T:
         work, behind = _whole(tree, tree.centre), dict[Index, Tensor]()
         for node, up, _ in reversed(work.branches):
             tensor, shift = work.weighted(node, behind)
-            tensor = trusted(detached(tensor.data), tensor.indices)
+            tensor = tensor.with_buffer(detached(tensor.buffer))
             more = math.frexp(tensor.norm())[1]
             work.tensors[node] = shifted(work.tensors[node], -shift - more)
             work.exponent += shift + more
@@ -107,6 +108,9 @@ def norm(tree: Skeleton) -> tuple[Any, int]:
     """As a number, or an array of no axes if gradients are tracked, and a power of two."""
     if tree.is_canonical:
         return centre_norm(tree)[1:]
+    if tree.is_charged and tree.tracks_gradient:  # autograd cannot follow its factorisations
+        square, exponent = bracket(tree, tree)
+        return (square.real * 2 ** (exponent % 2)) ** 0.5, exponent // 2
 
     def measured(work: Pass) -> tuple[Any, int]:
         behind, exponent = work.environments(work.branches[1:])

@@ -17,6 +17,8 @@ from tngraph.trees.completions import Completions
 from tngraph.trees.entries import amplitudes
 from tngraph.trees.samples import as_points
 from tngraph.trees.skeleton import Skeleton
+from tngraph.trees import charges, grading
+from tngraph.trees.partners import require_tree
 from tngraph.trees.walks import Walks, suits_lockstep
 
 _MERGED_SIZE = 16  # of merged sites that may hold unknown values
@@ -43,6 +45,8 @@ class Distribution:
     ) -> None:
         if power not in (1, 2):
             raise ValueError(f"power must be 1 or 2, not {power!r}")
+        require_tree(tree, "the first argument")
+        tree = charges.unsigned(tree) if power == 2 else grading.without_charges(tree)
         self.tree, self.power, self.backend = gauge.normalised(tree.detached()), power, tree.backend
         self._tracked = [t.data for t in tree.tensors if getattr(t.data, "requires_grad", False)]
         self._sizes = np.array(list(tree.dims.values()))

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from itertools import permutations
 from numbers import Real
 from typing import Any, NamedTuple
@@ -18,6 +19,8 @@ from tngraph.linalg.tracking import require_untracked
 from tngraph.runtime.memory import TooLargeError, limit_for
 from tngraph.support.units import bytes_text
 from tngraph.trees import gauge
+from tngraph.graph.factoring import singular_values
+from tngraph.trees.charged_matrices import as_matrix, in_parts
 from tngraph.trees.messages import fold
 from tngraph.trees.skeleton import Skeleton, spanned
 
@@ -92,7 +95,7 @@ def density(tree: Skeleton, sites: list[Index]) -> Array:
     doubled = {*ups, *sites}
     bras = [ket.adjoint(doubled) for ket in kets]
     found = Network([*kets, *outside, *bras], (*sites, *map(primed, sites))).contract()
-    matrix = found.matrix(sites)
+    matrix = as_matrix(found, sites).matrix(sites)
     return matrix if tree.tracks_gradient else tree.backend.to_host(matrix)
 
 
@@ -123,8 +126,19 @@ def site_densities(tree: Skeleton) -> dict[Index, Array]:
     """Of a normalised tree. They are on the host, unless gradients are tracked."""
     found = densities(tree)
     if tree.tracks_gradient:
-        return {site: found[site].data for site in tree.sites}
-    return {site: np.asarray(found[site]) for site in tree.sites}
+        return {site: as_matrix(found[site], [site]).data for site in tree.sites}
+    return {site: _on_leg(found[site], site) for site in tree.sites}
+
+
+def _on_leg(density: Tensor, leg: Index) -> np.ndarray:
+    return np.asarray(as_matrix(density, [leg]) if density.is_charged else density)
+
+
+def spectrum(density: Tensor) -> np.ndarray:
+    """The eigenvalues of a bond's density matrix."""
+    if density.is_charged:
+        return singular_values(density, density.indices[:1])
+    return np.linalg.eigvalsh(np.asarray(density))
 
 
 def expectations(tree: Skeleton, matrix: Any) -> Array:
@@ -191,16 +205,17 @@ def checked(tree: Skeleton, site: Index, matrix: Any) -> np.ndarray:
 
 
 class _Stacks(NamedTuple):
-    """For each site behind a leg, the first operator there as seen on the leg; and the second."""
+    """For each site behind a leg, the first operator there as seen on the leg; and the second.
+    With charges, a site has a row for each of its operator's parts."""
 
     leg: Index
-    places: list[int]
+    places: tuple[list[int], ...]
     operators: tuple[Tensor, ...]
 
 
 def correlations(tree: Skeleton, first: Any, second: Any) -> np.ndarray:
     """Of a normalised tree, in one pass: two sites are measured at the node where they meet."""
-    density, backend = densities(tree), tree.backend
+    density = densities(tree)
     position, rows = {site: at for at, site in enumerate(tree.sites)}, (Bond(), Bond())
     first, second = (on_host(matrix, "correlations()") for matrix in (first, second))
     table = np.zeros((len(position),) * 2, np.result_type(tree.dtype, first, second))
@@ -208,28 +223,44 @@ def correlations(tree: Skeleton, first: Any, second: Any) -> np.ndarray:
 
     def leaf(site: Index) -> _Stacks:
         a, b = checked(tree, site, first), checked(tree, site, second)
-        table[position[site], position[site]] = np.trace(np.asarray(density[site]) @ a @ b)
-        stacks = (
-            Tensor(matrix[None], (row, primed(site), site)).to(backend)
-            for matrix, row in zip((a, b), rows, strict=True)
-        )
-        return _Stacks(site, [position[site]], tuple(stacks))
+        table[position[site], position[site]] = np.trace(_on_leg(density[site], site) @ a @ b)
+        stacks = _stack_on(tree, site, a, rows[0]), _stack_on(tree, site, b, rows[1])
+        return _Stacks(site, tuple([[position[site]] * own.shape[0] for own in stacks]), stacks)
 
     def combine(node: int, incoming: Sequence[_Stacks], up: Any) -> _Stacks:
         ket, outside = tree.tensors[node], [] if up is None else [density[up]]
         for a, b in permutations(incoming, 2):
             bra = ket.adjoint([a.leg, b.leg, up])
-            block = contract(ket, a.operators[0], b.operators[1], bra, *outside, output=rows)
-            table[np.ix_(a.places, b.places)] = np.asarray(block)
+            factors = ket, a.operators[0], b.operators[1], bra, *outside
+            where = np.ix_(a.places[0], b.places[1])
+            if tree.is_charged:  # in this order the rows take no sign from the operators
+                np.add.at(table, where, np.asarray(contract(*factors, output=rows[::-1])).T)
+            else:
+                table[where] = np.asarray(contract(*factors, output=rows))
         stacks = []
         for which, row in enumerate(rows if outside else ()):
             legs = row, primed(up), up
-            parts: list[Array] = [
-                contract(ket, a.operators[which], ket.adjoint([a.leg, up]), output=legs).data
+            parts = [
+                contract(ket, a.operators[which], ket.adjoint([a.leg, up]), output=legs)
                 for a in incoming
             ]
-            stacks.append(trusted(backend.xp.concatenate(parts), legs))
-        return _Stacks(up, [place for a in incoming for place in a.places], tuple(stacks))
+            stacks.append(_one_stack(parts))
+        places = [[at for a in incoming for at in a.places[which]] for which in range(2)]
+        return _Stacks(up, tuple(places), tuple(stacks))
 
     fold(tree, leaf, combine)
     return table
+
+
+def _stack_on(tree: Skeleton, site: Index, matrix: np.ndarray, row: Index) -> Tensor:
+    if tree.is_charged:
+        return in_parts(matrix, site, tree.space(site), row).to(tree.backend)
+    return Tensor(matrix[None], (row, primed(site), site)).to(tree.backend)
+
+
+def _one_stack(parts: list[Tensor]) -> Tensor:
+    """Along their first leg."""
+    legs = parts[0].indices
+    if parts[0].is_charged:
+        return reduce(lambda first, second: first.direct_sum(second, legs[:1]), parts)
+    return trusted(parts[0].backend.xp.concatenate([part.data for part in parts]), legs)

@@ -2,10 +2,15 @@
 
 import math
 from collections.abc import Container, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from tngraph.graph import gauging
+from tngraph.linalg.bases import Bases
+from tngraph.trees import charged_layers, charges
+from tngraph.trees.charged_nodes import ACTING, NoEntry, as_charged, leg_of, require_entries
 from tngraph.graph.direct import contract
 from tngraph.graph.graph import Rewrite
 from tngraph.graph.tensor import Bond, Index, Tensor, fused_in_order, primed
@@ -29,7 +34,10 @@ def of_tree(tree: Skeleton, operator: Skeleton, inputs: Mapping[Index, int] | No
     wanted = {input_of(site): size for site, size in (inputs or tree.dims).items()}
     require_alike(tree, operator, outputs | wanted)
     names = {site: primed(site) for site in tree.sites}
-    return layer(tree, operator, names | {input_of(site): site for site in tree.sites})
+    found = layer(tree, operator, names | {input_of(site): site for site in tree.sites})
+    for node, (tensor,) in found.tensors.items() if operator.is_charged else ():
+        found.tensors[node] = (as_charged(tensor).labelled(ACTING),)
+    return found
 
 
 def of_sum(tree: Skeleton, terms: OpSum, everywhere: bool = False) -> Layer:
@@ -50,9 +58,22 @@ def of_sum(tree: Skeleton, terms: OpSum, everywhere: bool = False) -> Layer:
     return found
 
 
+def for_sum(tree: T, terms: OpSum, call: str, everywhere: bool = False) -> tuple[T, Layer]:
+    """The tree with those of its charges that the operator changes by a definite amount, and the
+    operator's layer on that."""
+    if tree.is_charged:
+        charges.require_kets(tree, call)
+        terms = charged_layers.as_graded(tree, terms)
+        codes = charged_layers.changes(tree, terms)
+        if len(codes) < 2:
+            return tree, charged_layers.of_sum(tree, terms, max(codes, default=None), everywhere)
+        return for_sum(charges.surviving(tree, [codes], call), terms, call, everywhere)
+    return tree, of_sum(tree, terms, everywhere)
+
+
 def as_nodes(tree: Skeleton, terms: OpSum) -> tuple[list[Tensor], int]:
     """The tensors and exponent of an operator tree of this topology."""
-    found = of_sum(tree, terms, everywhere=True)
+    found = for_sum(tree, terms, "operator()", everywhere=True)[1]
     names: dict[Index, Index] = {site: input_of(site) for site in tree.sites}
     names.update({primed(site): site for site in tree.sites})
     nodes = (found.tensors[node] for node in range(len(tree)))
@@ -63,7 +84,12 @@ def as_nodes(tree: Skeleton, terms: OpSum) -> tuple[list[Tensor], int]:
 def applied(tree: T, operator: Layer) -> T:
     """Each bond is fused with the operator's beside it. Nodes that it does not reach stay."""
     hub = max(operator.tensors, key=lambda node: len(tree[node].indices))
-    tensors, exponent = zipped(tree, operator, branches(tree, hub, operator.tensors))
+    try:
+        tensors, exponent = zipped(tree, operator, branches(tree, hub, operator.tensors))
+    except NoEntry:
+        return charges.zero(tree, chain(tree.values(), *operator.tensors.values()))
+    if tree.is_charged:
+        return charges.with_nodes(tree, "apply", tensors, exponent)
     if len(tensors) == len(tree):
         return rebuilt(tree, "apply", map(tensors.__getitem__, range(len(tree))), exponent)
     tree = tree.copy()
@@ -85,11 +111,13 @@ def zipped(
             factors.append(factor)
             exponent += shift
         tensor = tensors[node] = _fused_product(factors, operator, narrowed)
-        if up is None or len(tree[parent].indices) <= _HUB:
+        require_entries([tensor])
+        if up not in operator.bonds or len(tree[parent].indices) <= _HUB:
             continue
-        if (width := tensor.size(up)) ** 2 > math.prod(tensor.shape):
-            before = tree[node].size(up)
-            parts = {up: before, operator.bonds[up]: width // before}
+        if tensor.size(up) ** 2 > math.prod(tensor.shape):
+            channels = operator.bonds[up]
+            holder = next(own for own in operator.tensors[node] if channels in own.indices)
+            parts = {up: leg_of(tree[node], up), channels: leg_of(holder, channels)}
             tensors[node], handed.setdefault(parent, {})[up] = _handed_on(tensor, up, parts)
     return tensors, exponent
 
@@ -107,14 +135,21 @@ def _fused_product(factors: list[Tensor], operator: Layer, narrowed: Container[I
                 leg = primed(leg)
         output.append(leg)
         counts.append(1)
-    return fused_in_order(contract(*factors, output=output), counts, legs)
+    product = contract(*factors, output=output)
+    if not product.is_charged:
+        return fused_in_order(product, counts, legs)
+    groups = {leg: (leg, bond) for leg in legs if (bond := operator.bonds.get(leg)) in output}
+    return product.fuse(groups).rename({primed(leg): leg for leg in legs})
 
 
-def _handed_on(tensor: Tensor, bond: Index, sizes: Mapping[Index, int]) -> tuple[Tensor, Tensor]:
+def _handed_on(tensor: Tensor, bond: Index, sizes: Mapping[Index, Any]) -> tuple[Tensor, Tensor]:
     """A tensor as the identity, times itself as a matrix on its bond, which has these parts.
 
     A hub's tensor is the product of its bonds' sizes, so none may be wider than its branch needs.
     """
+    if tensor.is_charged:
+        isometry, matrix = gauging.isometry(tensor, bond, Bases())
+        return isometry, matrix.unfuse(bond, sizes)
     others = {leg: size for leg, size in tensor.sizes.items() if leg is not bond}
     rows, side = Bond(), math.prod(others.values())
     identity = Tensor(np.eye(side, dtype=tensor.dtype), (rows, bond)).to(tensor.backend)

@@ -13,6 +13,10 @@ def input_of(site: Index) -> Index:
     return "input", site
 
 
+def is_input(site: Index) -> bool:
+    return isinstance(site, tuple) and len(site) == 2 and site == input_of(site[1])
+
+
 def require_tree(value: object, what: str) -> None:
     if not isinstance(value, Skeleton):
         raise TypeError(
@@ -41,10 +45,10 @@ def require_alike(
 
 def beside(tree: Skeleton, tensor: Tensor) -> Tensor:
     """The tensor on the tree's back end."""
-    if tree.backend.owns(tensor.data):
+    if tree.backend.owns(tensor.buffer):
         return tensor
     moved = tensor.to(tree.backend)
-    if tracked(tensor.data) and not tracked(moved.data):
+    if tracked(tensor.buffer) and not tracked(moved.buffer):
         raise GradientError(
             f"autograd cannot follow a tensor into a tree on {tree.backend}: detach() the tensor, "
             f"or move the tree to {tensor.backend}"

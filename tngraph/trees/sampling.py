@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import Array, Backend
+from tngraph.graph import gauging
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.direct import contract
 from tngraph.graph.randomness import Seed
-from tngraph.graph.tensor import Index, Tensor, as_position, trusted
+from tngraph.graph.tensor import Index, Tensor, as_position, primed, trusted
 from tngraph.runtime.history import repeatable
 from tngraph.support.recursion import Descent, descend
-from tngraph.trees import gauge, queries
+from tngraph.trees import charges, gauge, queries
 from tngraph.trees.binary import binary_nodes
 from tngraph.trees.samples import SAMPLE, Vectors, chunks, join
 from tngraph.trees.skeleton import Skeleton
@@ -44,8 +46,13 @@ def conditioned(tree: Skeleton, given: Mapping[Any, int]) -> Skeleton:
                 raise ValueError(f"site {site!r} has size {size}, so no value {value!r}")
             value = int(value)
         position = as_position(value, size, f"site {site!r}")
-        mask = Tensor(np.arange(size) == position, [site]).to(tree.backend, dtype)
-        node = tree.above[site]
+        is_given, node = np.arange(size) == position, tree.above[site]
+        if tree.is_charged:
+            legs = {primed(site): tree.space(site), site: tree.space(site).dual}
+            projector = ChargedTensor(np.diag(is_given), legs).to(tree.backend, dtype)
+            tensors[node] = gauging.absorbed(tensors[node], projector)
+            continue
+        mask = Tensor(is_given, [site]).to(tree.backend, dtype)
         tensors[node] = contract(tensors[node], mask, output=tensors[node].indices)
     if given:
         tree = gauge.centred(Skeleton(tensors, tree.sites, tree.centre))
@@ -58,7 +65,7 @@ def sample(tree: Skeleton, count: int, seed: Seed) -> np.ndarray:
     """Of a normalised tree."""
     if count < 0:
         raise ValueError(f"the number of samples must be >= 0, not {count}")
-    random = np.random.default_rng(seed)
+    tree, random = charges.unsigned(tree), np.random.default_rng(seed)
     if count * len(tree.sites) >= _WORTH_COMPILING and tree.dtype == float and suits_lockstep(tree):
         sets = [np.empty((0, size)) for size in tree.dims.values()]
         walks = Walks(binary_nodes(tree, 2), sets, power=2, isometric=True, downwards=False)

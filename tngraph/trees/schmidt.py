@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Flag
 from itertools import filterfalse
 from numbers import Integral
@@ -13,6 +13,8 @@ import numpy as np
 from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.linalg.factors import svd, triangle
+from tngraph.linalg import qr
+from tngraph.graph.factoring import factor, singular_values
 from tngraph.trees import gauge, measures
 from tngraph.trees.skeleton import Skeleton, branches, spanned
 
@@ -102,7 +104,8 @@ class _Cut:
             width = 1 if up is None else self.tree.size(up)
             most = max(most, inside * outside * width)
             sizes[up] = min(inside, outside * width), min(outside, inside * width)
-        return most
+        top = self.tree.tensors[self.top]  # with charges, only a share of the entries is held
+        return most * top.entries // math.prod(top.shape)
 
     def values(self) -> np.ndarray:
         """Of a canonical tree."""
@@ -132,12 +135,16 @@ class _Cut:
 
 def reduced(tensor: Tensor, legs: list[Index]) -> Tensor:
     """With an isometry taken off these legs, which leaves one new leg, in front: the R of a QR."""
+    if tensor.is_charged:
+        return factor(tensor, legs, qr).right
     rest = {leg: size for leg, size in tensor.sizes.items() if leg not in legs}
     columns = Bond()
     return trusted(triangle(tensor.matrix(legs)), (Bond(), columns)).unfuse(columns, rest)
 
 
 def _singular_values(tensor: Tensor, rows: list[Index]) -> np.ndarray:
+    if tensor.is_charged:
+        return singular_values(tensor, rows)
     matrix = tensor.backend.to_host(tensor.matrix(rows))
     try:
         return np.linalg.svd(matrix, compute_uv=False)
@@ -173,16 +180,20 @@ def _by_density(tree: Skeleton, sites: list[Index]) -> np.ndarray:
 
 def on_every_bond(tree: Skeleton) -> dict[Index, np.ndarray]:
     """Of a canonical tree of norm 1."""
-    found, weights = {}, dict[Index, Tensor]()
     with tree.backend.active():
-        for node, up in tree.downwards():
-            tensor = tree.tensors[node]
-            if up is not None:
-                tensor = contract(weights.pop(up), tensor)
-            for bond in filter(tree.below.__contains__, tensor.indices):
-                weights[bond] = reduced(tensor, [i for i in tensor.indices if i is not bond])
-                found[bond] = _singular_values(weights[bond], [bond])
-    return found
+        return {bond: _singular_values(weight, [bond]) for bond, weight in bond_weights(tree)}
+
+
+def bond_weights(tree: Skeleton) -> Iterator[tuple[Index, Tensor]]:
+    """Of a canonical tree: each bond, and all that is outside it, `reduced` to a matrix."""
+    weights: dict[Index, Tensor] = {}
+    for node, up in tree.downwards():
+        tensor = tree.tensors[node]
+        if up is not None:
+            tensor = contract(weights.pop(up), tensor)
+        for bond in filter(tree.below.__contains__, tensor.indices):
+            weights[bond] = reduced(tensor, [i for i in tensor.indices if i is not bond])
+            yield bond, weights[bond]
 
 
 def entropy(values: np.ndarray, order: float) -> float:

@@ -10,7 +10,6 @@ from weakref import WeakMethod
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, common_backend
-from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.graph import Graph, Rewrite
 from tngraph.graph.tensor import Bond, ChargeError, Index, Tensor
 from tngraph.linalg.scaling import working_dtype
@@ -18,6 +17,8 @@ from tngraph.linalg.tracking import detached
 from tngraph.sectors.space import Space, fixes_parity
 from tngraph.sectors.symmetry import PARITY
 from tngraph.support.lazy import cached_property
+from tngraph.trees import charged_nodes
+from tngraph.trees.charged_nodes import as_charged as as_charged
 from tngraph.trees.topology import Topology, Visit
 from tngraph.trees.views import READ_ONLY, Above, Below, ByNode
 
@@ -80,6 +81,8 @@ class Skeleton(Graph):
             raise ValueError("a tree needs at least one site")
         nodes = _as_nodes(given)
         self._topology = Topology([tensor.indices for tensor in nodes.values()], sites)
+        if any(tensor.is_charged for tensor in nodes.values()):
+            nodes = _with_one_label(nodes, self._topology)
         super().__init__(nodes, self._topology.sites, exponent)
         self._centre = self._node(centre)
         self._up: dict[int, Any] = dict.fromkeys(nodes)
@@ -266,6 +269,11 @@ class Skeleton(Graph):
         checked = _as_nodes({"at the centre": model, **given})
         tensors = {node: in_precision_of(self, checked[node]) for node in given}
         shape = self._local_topology(region, tensors)
+        if self.is_charged or any(tensor.is_charged for tensor in tensors.values()):
+            charged_nodes.require_fitting(nodes := self._tensors | tensors)
+            if len(charged_nodes.labelled_nodes(nodes)) > 1:
+                raise ChargeError("replace() would leave several odd tensors: make a new Tree")
+            tensors = {node: charged_nodes.as_state(own) for node, own in tensors.items()}
         ups = {region[at]: up for at, up in shape.downwards(region.index(centre))}
         commit(self, Rewrite("replace", tuple(tensors), tensors), ups, isometric=len(region) == 1)
 
@@ -303,10 +311,14 @@ class Skeleton(Graph):
                     forget(bond)
 
 
-def as_charged(tensor: Tensor) -> ChargedTensor:
-    if not isinstance(tensor, ChargedTensor):
-        raise ChargeError("the tree is dense: it has no charges")
-    return tensor
+def _with_one_label(nodes: dict[int, Tensor], topology: Topology) -> dict[int, Tensor]:
+    """Checked tensors with charges, of which one at most is odd."""
+    charged_nodes.require_fitting(nodes)
+    if len(odd := charged_nodes.labelled_nodes(nodes)) < 2:
+        return {node: charged_nodes.as_state(tensor) for node, tensor in nodes.items()}
+    visits = topology.downwards(odd[0])
+    way = [(node, up, sum(topology.holders.get(up, ())) - node) for node, up in visits]
+    return nodes | charged_nodes.standard(nodes, way)
 
 
 def in_precision_of(tree: Skeleton, tensor: Tensor) -> Tensor:

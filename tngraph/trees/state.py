@@ -11,6 +11,7 @@ from tngraph.linalg.tracking import require_untracked
 from tngraph.operators.opsum import OpSum
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import (
+    charges,
     expectation,
     gauge,
     measures,
@@ -34,11 +35,13 @@ class State(Skeleton):
     def expectation(self, operator: OpSum | Skeleton | Product) -> Any:
         """Of an `OpSum`, an operator `Tree`, or one product: a mapping from sites to matrices."""
         expectation.require_operator(operator, "expectation()")
+        self._require_state("expectation()")
         return expectation.of_operator(self, operator)
 
     def expectations(self, matrix: Array | Iterable[OpSum | Product]) -> Array:
         """Of one matrix on each site in turn; or of each of a list of products and `OpSum`s,
         which share their work."""
+        self._require_state("expectations()")
         if isinstance(matrix, OpSum | Skeleton | Mapping):
             raise TypeError(
                 "expectations() takes a matrix, or a list of OpSums and mappings from sites to "
@@ -56,6 +59,7 @@ class State(Skeleton):
     def correlations(self, first: Any, second: Any = None) -> np.ndarray:
         """The table of <first_i second_j> over all pairs of sites."""
         self._require_untracked("correlations()")
+        self._require_state("correlations()")
         return measures.correlations(
             gauge.normalised(self), first, first if second is None else second
         )
@@ -67,6 +71,7 @@ class State(Skeleton):
         That is <H^2> - <H>^2 for a Hermitian H, and <H^dagger H> - |<H>|^2 for any.
         """
         expectation.require_operator(operator, "variance()")
+        self._require_state("variance()")
         return variance.of_operator(self, operator)
 
     # Reduced states
@@ -76,14 +81,17 @@ class State(Skeleton):
         """The reduced density matrix of these sites, in `numpy.kron`'s order of them."""
         if isinstance(sites, str | set | frozenset) or not isinstance(sites, Iterable):
             raise TypeError(f"density() takes a list of sites, in their order, not {sites!r}")
+        self._require_state("density()")
         return measures.density(self, measures.distinct_sites(self, sites))
 
     def densities(self) -> dict[Index, Array]:
         """Each site's reduced density matrix."""
+        self._require_state("densities()")
         return measures.site_densities(gauge.unit(self))
 
     def marginals(self, given: Mapping[Any, int] | None = None) -> dict[Index, Array]:
         """Each site's probabilities under |psi|^2, given the values of any sites."""
+        self._require_state("marginals()")
         found = measures.site_densities(sampling.conditioned(self, given or {}))
         return {site: density.diagonal().real.clip(0) for site, density in found.items()}
 
@@ -112,13 +120,18 @@ class State(Skeleton):
         self._require_untracked("entropies()")
         order, tree = measures.checked_order(order), gauge.normalised(self)
         sides = tree.topology.sides()
-        if order < 1:  # small values count, which a density matrix would lose
+        has_bras = tree.is_charged and any(space.is_dual for space in tree.spaces.values())
+        if order < 1 or has_bras:  # small values count, which a density matrix would lose
             values = schmidt.on_every_bond(tree)
             return BySplit(sides, {bond: schmidt.entropy(values[bond], order) for bond in sides})
         found = measures.densities(tree, sites=False)
-        spectra = {bond: np.linalg.eigvalsh(np.asarray(found[bond])) for bond in sides}
+        spectra = {bond: measures.spectrum(found[bond]) for bond in sides}
         return BySplit(sides, {bond: measures.renyi(spectra[bond], order) for bond in sides})
 
     def _require_untracked(self, call: str) -> None:
         if self.tracks_gradient:
-            require_untracked(call, *[tensor.data for tensor in self.tensors])
+            require_untracked(call, *self.arrays)
+
+    def _require_state(self, call: str) -> None:
+        if self.is_charged:
+            charges.require_kets(self, call)

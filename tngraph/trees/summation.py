@@ -11,10 +11,11 @@ import numpy as np
 from tngraph.backends import HOST, ranges
 from tngraph.graph import gauging
 from tngraph.graph.network import Network
-from tngraph.graph.tensor import Bond, Index, Tensor
+from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.scaling import rounded
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees import algebra
+from tngraph.trees import algebra, gauge, grading
+from tngraph.trees.brackets import bracket
 from tngraph.trees.partners import beside, require_alike
 from tngraph.trees.skeleton import Skeleton, branches
 
@@ -24,7 +25,7 @@ _MOST_PLAIN = 2**13  # entries of a node, past which the planned kernels are qui
 def total(tree: Skeleton, weights: Mapping[Any, Any]) -> Any:
     if not isinstance(weights, Mapping):
         raise TypeError(f"weights must map sites to vectors, unlike a {type(weights).__name__}")
-    ends = {}
+    tree, ends = grading.without_charges(tree, "sum()"), {}
     for site, vector in weights.items():
         end = Tensor(vector.data if isinstance(vector, Tensor) else vector, [site])
         if end.shape != (tree.size(site),):
@@ -54,12 +55,31 @@ def _plain_total(tree: Skeleton, ends: Mapping[Index, Tensor]) -> float | comple
 def inner(bra: Skeleton, ket: Skeleton) -> Any:
     """The two need not have one topology: the planner then finds the order."""
     require_alike(bra, ket)
+    if bra.is_charged or ket.is_charged:
+        bra, ket = grading.in_common(bra, ket, "inner()")
+        if bra.is_charged and (bra.flux != ket.flux or _have_one_topology(bra, ket)):
+            return _charged_inner(bra, ket)
     exponent = bra.exponent + ket.exponent
-    if bra.backend is HOST and (value := _plain_inner(bra, ket)) is not None:
+    is_plain = bra.backend is HOST and not bra.is_charged
+    if is_plain and (value := _plain_inner(bra, ket)) is not None:
         return rounded(value, exponent, "the inner product")
-    new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
-    bras = [tensor.conj().rename(new) for tensor in bra.values()]
+    bras = [gauging.bra_of(tensor, bra.below) for tensor in bra.values()]
     return algebra.number(Network([*bras, *ket.values()], (), exponent), "the inner product")
+
+
+def _have_one_topology(first: Skeleton, second: Skeleton) -> bool:
+    try:
+        first.topology.matching(second.topology)
+    except ValueError:
+        return False
+    return True
+
+
+def _charged_inner(bra: Skeleton, ket: Skeleton) -> Any:
+    if bra.flux != ket.flux:
+        return np.promote_types(bra.dtype, ket.dtype).type(0).item()
+    # The terms of a long sum may part by more than the range on the way.
+    return rounded(*bracket(gauge.centred(bra), gauge.centred(ket)), "the inner product")
 
 
 def _plain_inner(bra: Skeleton, ket: Skeleton) -> float | complex | None:

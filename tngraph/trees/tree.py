@@ -24,6 +24,7 @@ from tngraph.trees import (
     expectation,
     gates,
     gauge,
+    grading,
     operators,
     sampling,
     summation,
@@ -102,14 +103,28 @@ class Tree(State):
 
     def to_cores(self) -> list[Array]:
         """A chain's arrays, along it, with the axes (left, site, right)."""
-        return construction.to_cores(self)
+        return construction.to_cores(grading.without_charges(self, "to_cores()"))
 
     def to_network(self) -> Network:
         return Network(self, self.sites, self.exponent)
 
     def to_dense(self) -> Array:
-        """With an axis for each of `sites`."""
-        return algebra.dense(self.to_network())
+        """With an axis for each of `sites`, which is the Jordan-Wigner order for fermions."""
+        return algebra.dense(self)
+
+    def without_charges(self) -> "Tree":
+        """A dense tree of the same entries.
+
+        For fermions, its bonds are wider where a branch's sites are not together in `sites`.
+        """
+        return grading.without_charges(self).copy()
+
+    def with_charges(self, spaces: Spaces, sector: Mapping[str, float] | None = None) -> "Tree":
+        """The part in this sector, with a `Space` or a `Site` for each site. It is not normalised.
+
+        Without `sector`, the whole tree must lie in one.
+        """
+        return grading.with_charges(self, spaces, sector)
 
     def to(self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None) -> "Tree":
         """On another back end, or in another dtype."""
@@ -141,9 +156,12 @@ class Tree(State):
         return sum(tensor.entries for tensor in self.tensors)
 
     def __repr__(self) -> str:
+        sector = f", sector {self.sector}" if self.is_charged else ""
+        if self.is_charged and not self.sector:
+            sector = f", {'odd' if self.flux & 1 else 'even'} parity"
         return (
             f"Tree of {len(self.sites):,} sites on {len(self.tensors):,} nodes, bonds up to "
-            f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {self.backend}"
+            f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {self.backend}{sector}"
         )
 
     def _repr_html_(self) -> str:
@@ -208,7 +226,11 @@ class Tree(State):
         return self + -other if isinstance(other, Tree) else NotImplemented
 
     def conj(self) -> "Tree":
-        tensors = [tensor.conj() for tensor in self.values()]
+        """With the conjugate entries, and the same charges."""
+        tensors = list(self.values())
+        for node, tensor in enumerate(tensors):
+            if tensor.dtype.kind == "c":
+                tensors[node] = tensor.with_buffer(self.backend.conj(tensor.buffer))
         return rebuilt(self, "conjugate", tensors, canonical=self.is_canonical)
 
     def inner(self, other: "Tree") -> Any:
@@ -222,11 +244,12 @@ class Tree(State):
         mapping from sites to matrices.
         """
         if isinstance(operator, Tree):
-            return operators.applied(self, operators.of_tree(self, operator, None))
+            tree, other = grading.for_operator(self, operator, "apply()")
+            return operators.applied(tree, operators.of_tree(tree, other, None))
         if isinstance(operator, OpSum):
             with serial_blas:
-                layer = operators.of_sum(self, operator)
-            return operators.applied(self, layer)
+                tree, layer = operators.for_sum(self, operator, "apply()")
+            return operators.applied(tree, layer)
         if expectation.is_product(operator):
             return gates.apply_product(self, operator)
         raise TypeError(

@@ -1,0 +1,37 @@
+"""A bra, perhaps an operator, and a ket, of charged trees, as one number at any magnitude."""
+
+from typing import Any
+
+from tngraph.graph import gauging
+from tngraph.graph.direct import contract
+from tngraph.graph.tensor import Index, Tensor
+from tngraph.linalg.tracking import tracked
+from tngraph.support.blas_threads import serial_blas
+from tngraph.trees.partners import Layer, partners
+from tngraph.trees.passes import in_range
+from tngraph.trees.skeleton import Skeleton, branches
+
+
+@serial_blas
+def bracket(bra: Skeleton, ket: Skeleton, operator: Layer | None = None) -> tuple[Any, int]:
+    """A number, or an array of no axes if gradients are tracked, and a power of two. The trees
+    have one topology, and the operator has tensors on every node."""
+    apart = set(ket.below if operator is None else ket.sizes)
+    exponent = bra.exponent + ket.exponent + (0 if operator is None else operator.exponent)
+    bras, messages = partners(ket, bra), dict[Index, Tensor]()
+    for node, up, _ in reversed(branches(ket, ket.centre)):
+        legs = ket[node].indices
+        partner = bras[node].rename(dict(zip(bras[node].indices, legs, strict=True)))
+        layer = () if operator is None else operator.tensors[node]
+        factors = []
+        for factor in (ket[node], *layer, gauging.bra_of(partner, apart)):
+            factor, shift = in_range(factor, node)
+            factors.append(factor)
+            exponent += shift
+        message = contract(*factors, *[messages.pop(leg) for leg in legs if leg in messages])
+        if not message.entries:  # the charges differ
+            return message.dtype.type(0).item(), 0
+        if up is not None:
+            messages[up], shift = in_range(message, node)
+            exponent += shift
+    return message.to_dense().data if tracked(message.buffer) else message.item(), exponent
