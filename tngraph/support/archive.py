@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import numpy as np
 
-FORMAT, VERSION = "tngraph", 2  # the newest that is read; a header states its own, if not 1
+FORMAT, VERSION = "tngraph", 3  # the newest that is read; a header states its own, if not 1
 _HEADER = "header.json"
 _MOST_HEADER_BYTES = 2**28
 _BLOCK_BYTES = 2**18
