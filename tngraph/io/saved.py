@@ -10,16 +10,18 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 
 from tngraph.backends import HOST, backend_of
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.graph import Rewrite
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Tensor
 from tngraph.graph.trace import Trace
-from tngraph.io import operators
+from tngraph.io import charges, operators
 from tngraph.operators.opsum import OpSum
 from tngraph.planner.cost import measure
 from tngraph.planner.paths import from_path
 from tngraph.planner.problem import number_indices
 from tngraph.runtime.plan import Plan
+from tngraph.sectors.space import Space
 from tngraph.support import archive, results
 from tngraph.trees.sides import BySplit, Sides, Splits
 from tngraph.trees.skeleton import as_canonical
@@ -34,7 +36,7 @@ _MOST_DEPTH = 500  # half the recursion limit, which the JSON parser shares with
 _MOST_DIGITS = 4300  # of an integer: Python parses no more by default
 _INTEGER_BOUND = 10**_MOST_DIGITS
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
-_VERSIONS = dict.fromkeys(["opsum", "result", "rewrite", "trace"], 2)
+_VERSIONS = {"opsum": 2, "result": 2, "rewrite": 2, "trace": 2, "charged": 3, "space": 3}
 """Of the kinds that version 1 lacks. A file has the least version that holds all of its kinds."""
 
 
@@ -160,6 +162,10 @@ def _parts(value: object) -> tuple[str, Iterable[object]]:
             return "bytes", [value.hex()]
         case np.ndarray():
             return "objects", (value.shape, value.ravel().tolist())
+        case Space():
+            return "space", charges.pack_space(value)
+        case ChargedTensor():
+            return "charged", charges.pack_tensor(value)
         case Tensor():
             return "tensor", (value.data, value.indices)
         case Network():
@@ -289,6 +295,8 @@ _MAKERS: dict[str, Callable[..., object]] = {
     "bytes": bytes.fromhex,
     "objects": lambda shape, items: np.fromiter(items, object).reshape(shape),
     "tensor": Tensor,
+    "space": charges.unpack_space,
+    "charged": charges.unpack_tensor,
     "network": Network,
     "plan": _plan,
     "tree": _tree,
