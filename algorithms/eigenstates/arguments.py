@@ -2,17 +2,27 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.eigenstates.problem import START_BOND, Problem
+from tngraph.algorithms.eigenstates.sectors import Sector, part_like
+from tngraph.algorithms.eigenstates.starts import first_states
 from tngraph.algorithms.starts import require_trees
 
 _ROUNDING = 15  # units of precision, in an energy as a share of the spread
 _MOST_SCALE = 2.0**24  # of an operator that is taken as it is
+
+
+class Attempt(NamedTuple):
+    """A search within one sector."""
+
+    problem: Problem
+    start: tg.Tree
 
 
 def prepared(
@@ -27,8 +37,9 @@ def prepared(
     cutoff: float,
     tol: float,
     backend: str | tg.Backend | None,
-    sector: Any = None,
-) -> tuple[Problem, tg.Tree]:
+    sector: Sector | None,
+) -> list[Attempt]:
+    """One for each parity of fermions that the sector leaves open; otherwise only one."""
     _check_inputs(H, start, orthogonal_to)
     has_schedule = np.ndim(max_bond) > 0
     bonds = _checked_bonds(max_bond if has_schedule else [max_bond])
@@ -42,14 +53,13 @@ def prepared(
     if start is not None and topology is not None:
         raise ValueError("give start or topology, not both: a start has its own topology")
 
-    if start is None:
-        start = _random_start(
-            H, min(START_BOND, bonds[0]), topology, seed, orthogonal_to, regroup, sector
-        )
-        backend = backend or (orthogonal_to[0].backend if orthogonal_to else None)
-    kinds = [tree.dtype for tree in (start, *orthogonal_to)]
+    start_bond = min(START_BOND, bonds[0])
+    states = first_states(H, start_bond, topology, seed, start, orthogonal_to, regroup, sector)
+    if start is None and orthogonal_to:
+        backend = backend or orthogonal_to[0].backend
+    kinds = [tree.dtype for tree in (*states, *orthogonal_to)]
     dtype = np.result_type(*kinds, np.complex64 if H.dtype.kind == "c" else np.float32)
-    state = start.to(backend, dtype).normalised()
+    states = [state.to(backend, dtype).normalised() for state in states]
 
     constant, spread = H.constant.real, H.spread() or 1.0
     unit = 1.0 if 1 / _MOST_SCALE < spread < _MOST_SCALE else 2.0 ** round(math.log2(spread))
@@ -59,7 +69,7 @@ def prepared(
         H=H if unit == 1 else H / unit,
         unit=unit,
         constant=constant,
-        lower=[tree.to(state.backend, dtype).normalised() for tree in orthogonal_to],
+        lower=(),
         spread=spread,
         accuracy=max(tol * spread / 2, rounding),
         rounding=rounding,
@@ -70,9 +80,15 @@ def prepared(
         regroup=regroup,
         random=np.random.default_rng(seed),
     )
-    if orthogonal_to:
-        problem.require_states(state, 1)
-    return problem, state
+    return [Attempt(_above(problem, orthogonal_to, state), state) for state in states]
+
+
+def _above(problem: Problem, trees: Sequence[tg.Tree], like: tg.Tree) -> Problem:
+    """States of other sectors are orthogonal as it is."""
+    parts = filter(None, [part_like(tree, like) for tree in trees])
+    return replace(
+        problem, lower=[part.to(like.backend, like.dtype).normalised() for part in parts]
+    )
 
 
 def _check_inputs(H: tg.OpSum, start: tg.Tree | None, lower: Sequence[tg.Tree]) -> None:
@@ -93,24 +109,3 @@ def _checked_bonds(bonds: Any) -> list[int]:
     for bond in bonds:
         tg.linalg.check_limits(bond, 0.0)
     return list(map(int, bonds))
-
-
-def _random_start(
-    H: tg.OpSum,
-    bond: int,
-    topology: Any,
-    seed: int | None,
-    lower: Sequence[tg.Tree],
-    regroup: bool,
-    sector,
-) -> tg.Tree:
-    dims = lower[0].dims if lower else {site: H.dims[site] for site in H.sites}
-    if sector is not None:
-        spaces = H.spaces(list(sector))
-        dims = {site: spaces[site] for site in dims}
-    if topology is None:
-        topology = lower[0].topology if lower else H.chain_order()
-    shape = tg.topologies.resolve(topology, list(dims), seed)
-    # Each excited state needs its own start, or a degenerate one would be missed.
-    random = np.random.default_rng(None if seed is None else [seed, len(lower)])
-    return tg.Tree.random(dims, bond, shape.binary() if regroup else shape, H.dtype, random, sector)

@@ -7,10 +7,10 @@ from typing import Any
 
 import tngraph as tg
 from tngraph.algorithms.convergence import warn_unless_converged
-from tngraph.algorithms.eigenstates.arguments import prepared
+from tngraph.algorithms.eigenstates.arguments import Attempt, prepared
 from tngraph.algorithms.eigenstates.ladder import Ladder
 from tngraph.algorithms.eigenstates.problem import CUTOFF
-from tngraph.algorithms.eigenstates.result import Eigenstate
+from tngraph.algorithms.eigenstates.result import Eigenstate, lowest_of
 from tngraph.algorithms.eigenstates.search import Search
 
 
@@ -39,7 +39,9 @@ def dmrg(
         max_bond: the result's largest bond; or a list, with a bond for each of the first sweeps,
             whose last holds from then on.
         topology: as `Tree` takes it. By default, a chain in an order that keeps terms short.
-        start: a state to begin from, which also gives the topology.
+        sector: the charges that the state must have, such as `{"N": 8, "Sz": 0}`. Its tensors then
+            hold only the blocks that those allow. It is the lowest over all other charges.
+        start: a state to begin from, which also gives the topology, and any sector.
         orthogonal_to: lower states, for an excited one.
         nodes: 2 to update two nodes at a time, or 1 for one with subspace expansion.
             By default each sweep takes what suits it.
@@ -47,7 +49,7 @@ def dmrg(
         cutoff: the weight, a sum of squared Schmidt values, that a bond may discard.
         tol: the energy is wanted to this share of H's size, or as far as the bond allows.
     """
-    problem, state = prepared(
+    attempts = prepared(
         H,
         max_bond,
         topology,
@@ -61,7 +63,13 @@ def dmrg(
         backend,
         sector,
     )
-    result = Search(problem, state, surveyed=1).run(max_sweeps, callback)
+    found: list[Eigenstate] = []
+    with tg.Iterations.interruptible(lambda last: _least(found, last)):
+        for (problem, state), _ in _with_states(attempts, 1):
+            found.append(Search(problem, state, surveyed=1).run(max_sweeps, callback))
+            if found[-1].reason == "callback":
+                break
+    (result,) = lowest_of([[level] for level in found], 1)
     advice = f"{max_sweeps} sweeps were too few; raise max_sweeps, or go on with start=result.state"
     warn_unless_converged("dmrg", result.reason, advice)
     return result
@@ -81,11 +89,36 @@ def excited_states(
     given = inspect.signature(dmrg).bind(H, max_bond, **options)
     given.apply_defaults()
     max_sweeps, callback = given.arguments.pop("max_sweeps"), given.arguments.pop("callback")
-    problem, state = prepared(**given.arguments)
-    ladder = Ladder(problem, int(count), max_sweeps, callback)
-    with tg.Iterations.interruptible(ladder.so_far):
-        found = ladder.climb(state)
+    ladders, shares = list[Ladder](), _with_states(prepared(**given.arguments), int(count))
+
+    def so_far(unfinished: Eigenstate | None) -> list[Eigenstate] | None:
+        lists = [own.so_far(unfinished if own is ladders[-1] else None) for own in ladders]
+        return lowest_of(lists, count) or None
+
+    with tg.Iterations.interruptible(so_far):
+        for (problem, state), share in shares:
+            ladders.append(Ladder(problem, share, max_sweeps, callback))
+            if any(level.reason == "callback" for level in ladders[-1].climb(state)):
+                break
+    found = so_far(None) or []
     if unfinished := [at for at, level in enumerate(found) if level.reason == "limit"]:
         advice = f"{max_sweeps} sweeps were too few for the states {unfinished}; raise max_sweeps"
         warn_unless_converged("excited_states", "limit", advice)
     return found
+
+
+def _with_states(attempts: list[Attempt], count: int) -> list[tuple[Attempt, int]]:
+    """Those whose sectors have any, each with how many of the wanted states it can hold."""
+    if count == 1 and not any(problem.lower for problem, _ in attempts):
+        return [(attempt, 1) for attempt in attempts]
+    shares = [max(problem.states_left(start, count), 0) for problem, start in attempts]
+    if sum(shares) < count:
+        states = sum(shares) + sum(len(problem.lower) for problem, _ in attempts)
+        where = " in this sector" if attempts[0].start.is_charged and not attempts[1:] else ""
+        raise ValueError(f"the operator has only {states} states{where}")
+    return [pair for pair in zip(attempts, shares, strict=True) if pair[1]]
+
+
+def _least(found: list[Eigenstate], unfinished: Eigenstate | None) -> Eigenstate | None:
+    levels = lowest_of([[level] for level in (*found, unfinished) if level], 1)
+    return levels[0] if levels else None

@@ -19,12 +19,11 @@ class Ladder:
         self._max_sweeps, self._callback = max_sweeps, callback
         self._found: list[Eigenstate] = []
 
-    def so_far(self, unfinished: Eigenstate | None) -> list[Eigenstate] | None:
+    def so_far(self, unfinished: Eigenstate | None = None) -> list[Eigenstate]:
         found = [*self._found, unfinished] if unfinished else self._found
-        return found[: self.count] or None
+        return found[: self.count]
 
     def climb(self, start: tg.Tree) -> list[Eigenstate]:
-        self.problem.require_states(start, self.count)
         if not self.count:
             return []
         ground = Search(self.problem, start, surveyed=self.count)
@@ -50,7 +49,7 @@ class Ladder:
     def _search_again(self) -> None:
         """From random starts, for a level that the survey had no trace of."""
         surveyed = 0
-        while self.problem.states_left(self._found[0].state) > self.count:
+        while self.problem.states_left(self._found[0].state, self.count + 1) > self.count:
             ceiling = self._found[-1].energy - self._found[-1].error
             problem, start = self._above_those_found(), self._random_start()
             level = self._run(Search(problem, start, surveyed, math.inf if surveyed else ceiling))

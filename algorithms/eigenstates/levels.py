@@ -1,6 +1,5 @@
 """Several states on one basis, swept together, so that they cannot stick in the wrong order."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,16 +30,16 @@ class Levels:
         self.loss = 0.0
         """The energy that its truncations cost a level, on average."""
         block = self._centre_block()
-        guesses = self.basis.backend.xp.stack([self._projection(state).data for state in states])
+        guesses = self.basis.backend.xp.stack([self._projection(state).buffer for state in states])
         self._solve(block, guesses, max(_FIRST_VECTORS // count, _STEPS))
 
     def sweep(self, bond: int) -> None:
         self.rank, self.loss, was_cut = 0, 0.0, False
         for block in tg.sweep(self.basis, 1):
-            guesses = self._centre.transpose((_LEVEL, *block.legs)).data
+            guesses = tg.unstacked(self._centre, _LEVEL, block.tensor)
             if was_cut:
                 self.loss += max(self._mean_energy(block, guesses) - self.energies.mean(), 0)
-            is_large = math.prod(block.tensor.shape) > _LARGE_BLOCK
+            is_large = block.tensor.entries > _LARGE_BLOCK
             self._solve(block, guesses, _STEPS // 2 if is_large else _STEPS)
             if block.splits:
                 was_cut = self._move_on(block, bond)
@@ -48,7 +47,7 @@ class Levels:
     def overlaps(self, state: tg.Tree) -> np.ndarray:
         """<level|state>, for each level."""
         found = tg.contract(self._centre.conj(), self._projection(state))
-        return np.asarray(found.to("numpy").data)
+        return np.asarray(found)
 
     def lowest(self, lower: Sequence[tg.Tree] = ()) -> tg.Tree:
         """The mixture of the levels of least energy that is orthogonal to these states."""
@@ -66,7 +65,7 @@ class Levels:
         self.energies, arrays = tg.linalg.davidson(
             apply, guesses, self.count, steps, inverse, random
         )
-        self._centre = tg.Tensor(arrays, (_LEVEL, *block.legs))
+        self._centre = tg.stacked(block.tensor, arrays, _LEVEL)
 
     def _move_on(self, block: tg.Block, bond: int) -> bool:
         """Returns whether the bond was too small for the levels."""

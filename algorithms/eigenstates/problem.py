@@ -44,16 +44,13 @@ class Problem:
     def users_energy(self, energy: float) -> float:
         return float(energy * self.unit + self.constant)
 
-    def states_left(self, like: tg.Tree) -> int:
-        """On this tree's sites, beside the lower states."""
-        return math.prod(like.dims.values()) - len(self.lower)
-
-    def require_states(self, like: tg.Tree, count: int) -> None:
-        if self.states_left(like) < count:
-            raise ValueError(f"the operator has only {math.prod(like.dims.values())} states")
+    def states_left(self, like: tg.Tree, enough: int) -> int:
+        """In this tree's sector, beside the lower states, but at most `enough`."""
+        return min(tg.count_states(like, enough + len(self.lower)) - len(self.lower), enough)
 
     def random_tree(self, like: tg.Tree, bond: int) -> tg.Tree:
-        tree = tg.Tree.random(like.dims, bond, like.topology, like.dtype, self.random)
+        legs = like.spaces if like.is_charged else like.dims
+        tree = tg.Tree.random(legs, bond, like.topology, like.dtype, self.random, like.sector)
         return tree.to(like.backend)
 
     def allowed_bond(self) -> int:

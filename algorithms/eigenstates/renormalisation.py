@@ -11,6 +11,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.eigenstates.problem import Problem
+from tngraph.algorithms.eigenstates.rows import Rows, SectorRows
 
 _FIELDS = 16
 _SOLVED_FIELDS, _SOLVED_IF_LARGE = 8, 4  # of them, whose matrices are diagonalised
@@ -22,38 +23,39 @@ _CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 576, 128
 
 def renormalised_basis(problem: Problem, like: tg.Tree, bond: int, levels: int) -> tg.Tree:
     """A canonical tree of the other's kind, for so many levels. Only its isometries matter."""
-    tree = problem.random_tree(like, 1)
+    # With charges, the bonds ahead tell which sectors the rest can go with.
+    tree = problem.random_tree(like, bond if like.is_charged else 1)
     environments = tg.Environments(tree, problem.H)
     for block in tg.sweep(tree, 1):
         if block.final and block.splits:
-            states = _low_states(environments, block, bond, levels, problem.random)
-            block.commit(_split_with(states, block, problem.random))
+            rows = SectorRows(block) if tree.is_charged else Rows(block)
+            left = _low_states(environments, rows, bond, levels, problem.random)
+            block.commit(rows.split_with(left, problem.random))
     return tree.normalised()
 
 
 def _low_states(
-    environments: tg.Environments,
-    block: tg.Block,
-    bond: int,
-    levels: int,
-    random: np.random.Generator,
-) -> tg.Array:
-    """Orthonormal columns, on the legs behind the block."""
-    backend, kept = block.tree.backend, min(bond, _room(block, _MOST_SIDE))
-    side = math.prod(map(block.tensor.size, block.behind))
+    environments: tg.Environments, rows: Rows, bond: int, levels: int, random: np.random.Generator
+) -> tg.Tensor:
+    """An isometry from the legs behind the block."""
+    block, side = rows.block, rows.count
+    kept = min(bond, _room(block, _MOST_SIDE))
     if side <= kept:
-        return backend.from_host(np.eye(side, dtype=block.tree.dtype))
-    matrices = backend.to_host(environments.subsystem(block.behind, _FIELDS, random))
-    _, states = tg.linalg.eigh(matrices[1])
+        return rows.isometry(np.eye(side, dtype=block.tree.dtype), np.arange(side))
+    matrices = block.tree.backend.to_host(environments.subsystem(block.behind, _FIELDS, random))
+    states = rows.eigenvectors(matrices[1])
     if _is_diagonal(states.conj().T @ (matrices[2] - matrices[0]) @ states):
         most = max(min(_CLASSICAL_BOND, _room(block, _CLASSICAL_SIDE)), kept)
-        order, contenders = _ranked(states, matrices, levels, random)
-        return backend.from_host(states[:, order[: np.clip(contenders, kept, most)]])
+        order, contenders = _ranked(states, matrices, rows, levels, random)
+        chosen = order[: np.clip(contenders, kept, most)]
+        return rows.isometry(states[:, chosen], chosen)
     others = [0, *range(2, _SOLVED_IF_LARGE if side > _LARGE_SIDE else _SOLVED_FIELDS)]
-    bases = [states, *(tg.linalg.eigh(matrices[field])[1] for field in others)]
-    amplitudes = (_DECAY ** np.arange(kept)).astype(states.dtype)
-    lowest = np.hstack([basis[:, :kept] * amplitudes for basis in bases])
-    return backend.from_host(tg.linalg.truncated_svd(lowest, kept).left)
+    bases = [states, *(rows.eigenvectors(matrices[field]) for field in others)]
+    ranks = rows.ranks + rows.handicaps
+    chosen = np.argsort(ranks, kind="stable")[:kept]
+    amplitudes = (_DECAY ** ranks[chosen]).astype(states.dtype)
+    lowest = np.hstack([basis[:, chosen] * amplitudes for basis in bases])
+    return rows.leading(lowest, np.tile(chosen, len(bases)), kept)
 
 
 def _room(block: tg.Block, side: int) -> int:
@@ -72,7 +74,7 @@ def _is_diagonal(matrix: np.ndarray) -> bool:
 
 
 def _ranked(
-    states: np.ndarray, matrices: np.ndarray, levels: int, random: np.random.Generator
+    states: np.ndarray, matrices: np.ndarray, rows: Rows, levels: int, random: np.random.Generator
 ) -> tuple[np.ndarray, int]:
     """An order of states that all fields share, by their votes; and how many are ever lowest.
 
@@ -81,16 +83,10 @@ def _ranked(
     alone, *in_fields = (states.conj() * (matrices @ states)).sum(1).real
     mixtures = random.standard_normal((_CLASSICAL_FIELDS, len(in_fields))) / len(in_fields) ** 0.5
     energies = alone + mixtures @ (np.array(in_fields) - alone)
-    lowest = np.argsort(energies)
-    votes = np.broadcast_to(_DECAY ** (2 * np.arange(len(alone))), lowest.shape)
-    weights = np.bincount(lowest.ravel(), votes.ravel())
-    return np.argsort(-weights), len(np.unique(lowest[:, :levels]))
-
-
-def _split_with(states: tg.Array, block: tg.Block, random: np.random.Generator) -> tg.Split:
-    rows, bond = tg.Bond(), tg.Bond()
-    sizes = {leg: block.tensor.size(leg) for leg in block.behind}
-    left = tg.Tensor(states, (rows, bond)).unfuse(rows, sizes)
-    rest = {bond: left.size(bond), block.ahead: block.tensor.size(block.ahead)}
-    right = tg.Tensor.random(rest, left.dtype, random).to(left.backend)
-    return tg.Split(left, right / right.norm(), 0.0, None)
+    weights, contenders = np.zeros(len(alone)), 0
+    for members in rows.sectors:
+        lowest = np.argsort(energies[:, members])
+        votes = np.broadcast_to(_DECAY ** (2 * np.arange(len(members))), lowest.shape)
+        weights[members] = np.bincount(lowest.ravel(), votes.ravel())
+        contenders += len(np.unique(lowest[:, :levels]))
+    return np.argsort(-weights * _DECAY ** (2 * rows.handicaps)), contenders

@@ -1,0 +1,88 @@
+"""The states of the legs behind a block, in `numpy.kron`'s order, as the rows of dense matrices."""
+
+import math
+
+import numpy as np
+
+import tngraph as tg
+
+_HANDICAP = 1.0  # in ranks, for each unit of charge by which a sector misses the bond ahead
+
+
+class Rows:
+    """Of a dense tree, which has one sector. A vector's `owner` is a row of its sector."""
+
+    def __init__(self, block: tg.Block) -> None:
+        self.block, self.count = block, math.prod(map(block.tensor.size, block.behind))
+        self.sectors = [np.arange(self.count)]
+        """The rows of each."""
+        self.ranks = np.arange(self.count)
+        """Each row's place in its sector."""
+        self.handicaps = np.zeros(self.count)
+        """By how many places each falls back, since its sector is less likely to be of use."""
+
+    def eigenvectors(self, matrix: np.ndarray) -> np.ndarray:
+        """As columns, each with the sector and the rank of the row of its number."""
+        return np.asarray(tg.linalg.eigh(matrix)[1])
+
+    def isometry(self, columns: np.ndarray, owners: np.ndarray) -> tg.Tensor:
+        """From orthonormal columns."""
+        rows, sizes = tg.Bond(), {leg: self.block.tensor.size(leg) for leg in self.block.behind}
+        return tg.Tensor(columns, (rows, tg.Bond())).unfuse(rows, sizes)
+
+    def leading(self, columns: np.ndarray, owners: np.ndarray, count: int) -> tg.Tensor:
+        """From so many of the directions that weigh most in these columns."""
+        return self.isometry(tg.linalg.truncated_svd(columns, count).left, owners)
+
+    def split_with(self, left: tg.Tensor, random: np.random.Generator) -> tg.Split:
+        """With anything on the right."""
+        right = self._random_rest(left, random).to(self.block.tree.backend)
+        return tg.Split(left.to(right.backend), right / right.norm(), 0.0, None)
+
+    def _random_rest(self, left: tg.Tensor, random: np.random.Generator) -> tg.Tensor:
+        bond, ahead = left.indices[-1], self.block.ahead
+        legs = {bond: left.size(bond), ahead: self.block.tensor.size(ahead)}
+        return tg.Tensor.random(legs, left.dtype, random)
+
+
+class SectorRows(Rows):
+    def __init__(self, block: tg.Block) -> None:
+        super().__init__(block)
+        self._tensor, rows = block.tensor.to("numpy"), tg.Bond()
+        assert isinstance(self._tensor, tg.ChargedTensor)
+        pattern = self._tensor.with_buffer(np.ones(self._tensor.entries)).fuse({rows: block.behind})
+        self._space = space = pattern.space(rows)
+        self.sectors = [np.flatnonzero(space.sector_of == at) for at in range(len(space.sectors))]
+        for members in self.sectors:
+            self.ranks[members] = range(len(members))
+        meets = np.asarray(pattern).any(1)
+        self.handicaps = _HANDICAP * np.where(meets, 0, np.maximum(_distances(space, meets), 1))
+
+    def eigenvectors(self, matrix: np.ndarray) -> np.ndarray:
+        vectors = np.zeros_like(matrix)
+        for members in self.sectors:
+            own = members[:, None], members
+            vectors[own] = super().eigenvectors(matrix[own]) if members[1:].size else 1
+        return vectors
+
+    def isometry(self, columns: np.ndarray, owners: np.ndarray) -> tg.Tensor:
+        return self.leading(columns, owners, len(owners))
+
+    def leading(self, columns: np.ndarray, owners: np.ndarray, count: int) -> tg.Tensor:
+        space, behind = self._space, self.block.behind
+        charges = {name: values[owners] for name, values in space.charges.items()}
+        legs = {leg: self.block.tree.space(leg) for leg in behind}
+        legs[tg.Bond()] = tg.Space(charges, space.moduli, space.odd[owners]).dual
+        array = columns.reshape([own.size for own in legs.values()])
+        return tg.factor(tg.ChargedTensor(array, legs), behind, tg.Truncation(count)).left
+
+    def _random_rest(self, left: tg.Tensor, random: np.random.Generator) -> tg.Tensor:
+        rest = tg.contract(left.conj(), self._tensor)
+        return rest.with_buffer(tg.Tensor.random({0: rest.entries}, left.dtype, random).data)
+
+
+def _distances(space: tg.Space, targets: np.ndarray) -> np.ndarray:
+    """From each state to the nearest of these, in the charges of U(1)."""
+    additive = [values for name, values in space.charges.items() if not space.moduli[name]]
+    gaps = [abs(values[:, None] - values[targets]) for values in additive]
+    return np.asarray(sum(gaps).min(1) if gaps else np.zeros(space.size))
