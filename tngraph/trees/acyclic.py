@@ -57,7 +57,9 @@ def _alike(tensors: list[Tensor]) -> list[Tensor]:
     """Dense tensors among charged ones have legs with no charge."""
     for model in tensors:
         if isinstance(model, ChargedTensor):
-            return [own if own.is_charged else lifted(own, model.layout.symmetry) for own in tensors]
+            return [
+                own if own.is_charged else lifted(own, model.layout.symmetry) for own in tensors
+            ]
     return tensors
 
 

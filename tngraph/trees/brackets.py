@@ -1,4 +1,4 @@
-"""A bra, perhaps an operator, and a ket, of charged trees, as one number at any magnitude."""
+"""The inner product of two charged trees of one topology, at any magnitude."""
 
 from typing import Any
 
@@ -7,24 +7,21 @@ from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.tracking import tracked
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees.partners import Layer, partners
+from tngraph.trees.partners import partners
 from tngraph.trees.passes import in_range
 from tngraph.trees.skeleton import Skeleton, branches
 
 
 @serial_blas
-def bracket(bra: Skeleton, ket: Skeleton, operator: Layer | None = None) -> tuple[Any, int]:
-    """A number, or an array of no axes if gradients are tracked, and a power of two. The trees
-    have one topology, and the operator has tensors on every node."""
-    apart = set(ket.below if operator is None else ket.sizes)
-    exponent = bra.exponent + ket.exponent + (0 if operator is None else operator.exponent)
+def bracket(bra: Skeleton, ket: Skeleton) -> tuple[Any, int]:
+    """A number, or an array of no axes if gradients are tracked, and a power of two."""
+    exponent = bra.exponent + ket.exponent
     bras, messages = partners(ket, bra), dict[Index, Tensor]()
     for node, up, _ in reversed(branches(ket, ket.centre)):
         legs = ket[node].indices
         partner = bras[node].rename(dict(zip(bras[node].indices, legs, strict=True)))
-        layer = () if operator is None else operator.tensors[node]
         factors = []
-        for factor in (ket[node], *layer, gauging.bra_of(partner, apart)):
+        for factor in (ket[node], gauging.bra_of(partner, ket.below)):
             factor, shift = in_range(factor, node)
             factors.append(factor)
             exponent += shift

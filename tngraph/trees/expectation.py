@@ -13,12 +13,25 @@ from tngraph.graph.tensor import Tensor, primed
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.operators.opsum import OpSum, rescaled, with_strings
-from tngraph.trees import algebra, correlators, gauge, products
+from tngraph.trees import (
+    algebra,
+    charged_correlators,
+    charged_matrices,
+    correlators,
+    gates,
+    gauge,
+    grading,
+    measures,
+    products,
+    summation,
+)
+from tngraph.trees.charged_layers import as_graded, as_sum
 from tngraph.trees.environments import Environments
 from tngraph.trees.partners import beside
 from tngraph.trees.skeleton import Skeleton
 
 _MOST_BITS = 40  # of the scale of a compiled product
+_MOST_INDEFINITE = 8  # matrices of a product that is taken apart by their charges
 
 
 def require_operator(operator: Any, call: str) -> None:
@@ -38,8 +51,10 @@ def is_product(operator: Any) -> bool:
 def of_operator(tree: Skeleton, operator: Any) -> Any:
     """Of an `OpSum`, an operator tree, or a product."""
     if isinstance(operator, OpSum):
+        operator = as_graded(tree, operator) if tree.is_charged else operator
         operator, exponent = rescaled(operator)
     elif isinstance(operator, Skeleton):
+        tree, operator = grading.for_operator(tree, operator, "expectation()")
         operator, exponent = operator.with_arrays(operator.arrays, 0), operator.exponent
     else:
         return _of_product(tree, operator)
@@ -49,9 +64,21 @@ def of_operator(tree: Skeleton, operator: Any) -> Any:
 
 def _of_product(tree: Skeleton, matrices: Mapping[Any, Any]) -> Any:
     matrices = {site: _bare(matrix) for site, matrix in matrices.items()}
-    if not _suits_a_sum(matrices):
-        return _by_network(gauge.unit(tree), matrices)
-    return of_operator(tree, OpSum([(1, matrices)]))
+    if _suits_a_sum(matrices) and not has_many_parts(tree, matrices):
+        return of_operator(tree, as_sum(tree, matrices))
+    tree = gauge.unit(tree)
+    if tree.is_charged:
+        return summation.inner(tree, gates.apply_product(tree, matrices))
+    return _by_network(tree, matrices)
+
+
+def has_many_parts(tree: Skeleton, matrices: Mapping[Any, Any]) -> bool:
+    """Of definite charge: a string of Sx under Sz has exponentially many."""
+    if not tree.is_charged or len(matrices) <= _MOST_INDEFINITE:
+        return False
+    arrays = {site: measures.checked(tree, site, matrix) for site, matrix in matrices.items()}
+    parts = [charged_matrices.changes([tree.space(site)], own) for site, own in arrays.items()]
+    return sum(len(own) > 1 for own in parts) > _MOST_INDEFINITE
 
 
 def snapshot(entry: Any) -> Any:
@@ -74,9 +101,9 @@ def of_many(tree: Skeleton, entries: Sequence[Any]) -> Array:
                 f"entry {at} must be an OpSum, or a mapping from sites to matrices, "
                 f"not {type(entry).__name__}"
             )
-        for weight, term in (
-            with_strings(entry, dims) if isinstance(entry, OpSum) else [(1.0, entry)]
-        ):
+        if isinstance(entry, OpSum):
+            entry = as_graded(tree, entry) if tree.is_charged else with_strings(entry, dims)
+        for weight, term in entry if isinstance(entry, OpSum) else [(1.0, entry)]:
             terms.append(term)
             weights.append(weight)
             owners.append(at)
@@ -85,12 +112,17 @@ def of_many(tree: Skeleton, entries: Sequence[Any]) -> Array:
         return _one_by_one(tree, entries)
     tree, found = gauge.unit(tree), products.read(tree, terms, given)
     # What underflows on the way is lost, which matters if a large scale is to enlarge it again.
-    huge = found.exponents > np.finfo(tree.dtype).maxexp // 2
-    factors = found.factors.where(~huge[found.factors.product])
-    values = found.phases * correlators.measure(tree, factors, found.matrices, len(terms))
-    exponents = np.where(huge, 0, found.exponents)
-    values = np.ldexp(values.real, exponents) + 1j * np.ldexp(values.imag, exponents)
-    for at in np.flatnonzero(huge).tolist():
+    apart = found.exponents > np.finfo(tree.dtype).maxexp // 2
+    if tree.is_charged:
+        apart |= np.array([has_many_parts(tree, term) for term in terms], bool)
+        shared = [{} if is_apart else term for term, is_apart in zip(terms, apart, strict=True)]
+        values = charged_correlators.of_products(tree, shared)
+    else:
+        factors = found.factors.where(~apart[found.factors.product])
+        values = found.phases * correlators.measure(tree, factors, found.matrices, len(terms))
+        exponents = np.where(apart, 0, found.exponents)
+        values = np.ldexp(values.real, exponents) + 1j * np.ldexp(values.imag, exponents)
+    for at in np.flatnonzero(apart).tolist():
         values[at] = _of_product(tree, terms[at])
     coefficients, totals = np.array(weights, complex), np.zeros(len(entries), complex)
     dtype = np.result_type(tree.dtype, found.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tngraph.backends import as_array
 from tngraph.graph import gauging
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.direct import contract
 from tngraph.graph.factoring import Truncation
 from tngraph.graph.graph import Rewrite
@@ -16,7 +17,6 @@ from tngraph.graph.tensor import Bond, Index, Tensor, as_indices, primed, truste
 from tngraph.linalg.scaling import floating
 from tngraph.linalg.tracking import tracked
 from tngraph.support.blas_threads import serial_blas
-from tngraph.graph.charged import ChargedTensor
 from tngraph.trees import charged_matrices, charged_nodes, charges, gauge, operators
 from tngraph.trees.charged_nodes import ACTING, NoEntry
 from tngraph.trees.partners import Layer, beside

@@ -47,7 +47,9 @@ def in_common(
     if partner is None:
         require_alike(first, second)
     if first.is_charged and second.is_charged:
-        theirs = [second.space(partner(s)).dual if partner else second.space(s) for s in first.sites]
+        theirs = [
+            second.space(partner(s)).dual if partner else second.space(s) for s in first.sites
+        ]
         pairs = set(zip(first.spaces.values(), theirs, strict=True))
         if all(ours is other for ours, other in pairs):
             return first, second
@@ -116,7 +118,9 @@ def _checked_spaces(tree: Skeleton, given: Any) -> dict[Index, Space]:
     """A kind of site stands for its space."""
     if not isinstance(given, Mapping):
         if len(given := list(given)) != len(tree.sites):
-            raise ValueError(f"the tree has {len(tree.sites)} sites, but there are {len(given)} spaces")
+            raise ValueError(
+                f"the tree has {len(tree.sites)} sites, but there are {len(given)} spaces"
+            )
         given = dict(zip(tree.sites, given, strict=True))
     for site in tree.sites:
         if site not in given:
@@ -124,7 +128,9 @@ def _checked_spaces(tree: Skeleton, given: Any) -> dict[Index, Space]:
     spaces = construction.as_spaces({site: given[site] for site in tree.sites})
     for site, space in spaces.items():
         if space.size != tree.size(site):
-            raise ValueError(f"site {site!r} has size {tree.size(site)}, but its space {space.size}")
+            raise ValueError(
+                f"site {site!r} has size {tree.size(site)}, but its space {space.size}"
+            )
     return spaces
 
 
@@ -202,7 +208,9 @@ class _Resolver:
         if up is not None:
             legs, spaces = (*legs, up), (*spaces, self.spaces[up].dual)
         layout = layout_of(self.symmetry, spaces, len(below), flux)
-        tensor = charged(layout, dense.from_array(layout, array), legs, (dummies.STATE,) * (flux & 1))
+        tensor = charged(
+            layout, dense.from_array(layout, array), legs, (dummies.STATE,) * (flux & 1)
+        )
         charged_nodes.require_entries([tensor])
         order = self.tree[node].indices
         return tensor.arranged(order[: (len(order) + 1) // 2], order[(len(order) + 1) // 2 :])

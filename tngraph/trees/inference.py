@@ -11,14 +11,13 @@ from tngraph.graph.randomness import Seed
 from tngraph.graph.tensor import Index
 from tngraph.linalg.tracking import require_untracked
 from tngraph.support.lazy import cached_property
-from tngraph.trees import completions, gauge, information, queries, sampling
+from tngraph.trees import charges, completions, gauge, grading, information, queries, sampling
 from tngraph.trees.binary import Node, binary_nodes, merged
 from tngraph.trees.completions import Completions
 from tngraph.trees.entries import amplitudes
+from tngraph.trees.partners import require_tree
 from tngraph.trees.samples import as_points
 from tngraph.trees.skeleton import Skeleton
-from tngraph.trees import charges, grading
-from tngraph.trees.partners import require_tree
 from tngraph.trees.walks import Walks, suits_lockstep
 
 _MERGED_SIZE = 16  # of merged sites that may hold unknown values

@@ -12,6 +12,7 @@ import numpy as np
 
 from tngraph.backends import HOST, Array, as_array, move
 from tngraph.graph.direct import contract
+from tngraph.graph.factoring import singular_values
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Bond, Index, Tensor, primed, trusted
 from tngraph.linalg.scaling import working_dtype
@@ -19,7 +20,6 @@ from tngraph.linalg.tracking import require_untracked
 from tngraph.runtime.memory import TooLargeError, limit_for
 from tngraph.support.units import bytes_text
 from tngraph.trees import gauge
-from tngraph.graph.factoring import singular_values
 from tngraph.trees.charged_matrices import as_matrix, in_parts
 from tngraph.trees.messages import fold
 from tngraph.trees.skeleton import Skeleton, spanned
@@ -94,7 +94,12 @@ def density(tree: Skeleton, sites: list[Index]) -> Array:
     outside = [BondDensities(tree)[up] for up in outward]
     doubled = {*ups, *sites}
     bras = [ket.adjoint(doubled) for ket in kets]
-    found = Network([*kets, *outside, *bras], (*sites, *map(primed, sites))).contract()
+    tensors, output = [*kets, *outside, *bras], (*sites, *map(primed, sites))
+    found = (
+        contract(*tensors, output=output)
+        if tree.is_charged
+        else Network(tensors, output).contract()
+    )
     matrix = as_matrix(found, sites).matrix(sites)
     return matrix if tree.tracks_gradient else tree.backend.to_host(matrix)
 

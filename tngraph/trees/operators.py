@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from tngraph.graph import gauging
-from tngraph.linalg.bases import Bases
-from tngraph.trees import charged_layers, charges
-from tngraph.trees.charged_nodes import ACTING, NoEntry, as_charged, leg_of, require_entries
 from tngraph.graph.direct import contract
 from tngraph.graph.graph import Rewrite
 from tngraph.graph.tensor import Bond, Index, Tensor, fused_in_order, primed
+from tngraph.linalg.bases import Bases
 from tngraph.operators.channels import Channels, Cut
 from tngraph.operators.opsum import OpSum, rescaled
+from tngraph.sectors import dummies
+from tngraph.trees import charged_layers, charges
+from tngraph.trees.charged_nodes import ACTING, NoEntry, as_charged, leg_of, require_entries
 from tngraph.trees.partners import Layer, input_of, layer, require_alike
 from tngraph.trees.passes import in_range
 from tngraph.trees.skeleton import Branch, Skeleton, T, branches, commit, rebuilt, spanned
@@ -36,7 +37,7 @@ def of_tree(tree: Skeleton, operator: Skeleton, inputs: Mapping[Index, int] | No
     names = {site: primed(site) for site in tree.sites}
     found = layer(tree, operator, names | {input_of(site): site for site in tree.sites})
     for node, (tensor,) in found.tensors.items() if operator.is_charged else ():
-        found.tensors[node] = (as_charged(tensor).labelled(ACTING),)
+        found.tensors[node] = (as_charged(tensor).labelled(dummies.OPERATOR),)
     return found
 
 
@@ -83,6 +84,12 @@ def as_nodes(tree: Skeleton, terms: OpSum) -> tuple[list[Tensor], int]:
 
 def applied(tree: T, operator: Layer) -> T:
     """Each bond is fused with the operator's beside it. Nodes that it does not reach stay."""
+    if tree.is_charged:
+        acting = {
+            node: tuple([as_charged(tensor).labelled(ACTING) for tensor in own])
+            for node, own in operator.tensors.items()
+        }
+        operator = operator._replace(tensors=acting)
     hub = max(operator.tensors, key=lambda node: len(tree[node].indices))
     try:
         tensors, exponent = zipped(tree, operator, branches(tree, hub, operator.tensors))

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tngraph.graph.direct import contract
-from tngraph.graph.tensor import Bond, Index, Tensor, trusted
-from tngraph.linalg.factors import svd, triangle
-from tngraph.linalg import qr
 from tngraph.graph.factoring import factor, singular_values
+from tngraph.graph.tensor import Bond, Index, Tensor, trusted
+from tngraph.linalg import qr
+from tngraph.linalg.factors import svd, triangle
 from tngraph.trees import gauge, measures
 from tngraph.trees.skeleton import Skeleton, branches, spanned
 

@@ -15,10 +15,12 @@ from tngraph.trees import (
     expectation,
     gauge,
     measures,
+    particles,
     sampling,
     schmidt,
     variance,
 )
+from tngraph.trees.particles import Kinds
 from tngraph.trees.sides import BySplit
 from tngraph.trees.skeleton import Skeleton
 
@@ -94,6 +96,28 @@ class State(Skeleton):
         self._require_state("marginals()")
         found = measures.site_densities(sampling.conditioned(self, given or {}))
         return {site: density.diagonal().real.clip(0) for site, density in found.items()}
+
+    def one_particle_density(self, kinds: Kinds, by_spin: bool = False) -> np.ndarray:
+        """The table [p, q] of <a^dagger_p a_q>, over the sites, summed over any spin.
+
+        Args:
+            kinds: that of all sites, such as `tngraph.sites.electron()`; or a mapping from the
+                sites that are wanted, in their order, to their kinds.
+            by_spin: whether to keep an axis for the spin, up and then down, in front.
+        """
+        self._require_untracked("one_particle_density()")
+        self._require_state("one_particle_density()")
+        return particles.one_particle(gauge.normalised(self), kinds, by_spin)
+
+    def two_particle_density(self, kinds: Kinds, by_spin: bool = False) -> np.ndarray:
+        """The table [p, q, r, s] of <a^dagger_p a^dagger_r a_s a_q>, which is the chemists' order.
+
+        The arguments are those of `one_particle_density`. With `by_spin` there are two axes in
+        front: the spin of p and q, and that of r and s.
+        """
+        self._require_untracked("two_particle_density()")
+        self._require_state("two_particle_density()")
+        return particles.two_particle(gauge.normalised(self), kinds, by_spin)
 
     # Entanglement
 

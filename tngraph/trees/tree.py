@@ -157,8 +157,6 @@ class Tree(State):
 
     def __repr__(self) -> str:
         sector = f", sector {self.sector}" if self.is_charged else ""
-        if self.is_charged and not self.sector:
-            sector = f", {'odd' if self.flux & 1 else 'even'} parity"
         return (
             f"Tree of {len(self.sites):,} sites on {len(self.tensors):,} nodes, bonds up to "
             f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {self.backend}{sector}"
