@@ -56,12 +56,12 @@ def in_common(
         if all(_have_one_grading(*pair) for pair in pairs):
             names = set.intersection(*[_alike_charges(*pair) for pair in pairs])
             return charges.keeping(first, names), charges.keeping(second, names)
-    if charges.is_fermionic(first) or charges.is_fermionic(second):
-        if tuple([site for site in second.sites if site in first.dims]) != first.sites:
-            raise ChargeError(
-                f"{call} needs the dense form of a fermionic tree, whose signs depend on the order "
-                "of its sites, and the two trees list those differently"
-            )
+    has_one_order = tuple(filter(first.dims.__contains__, second.sites)) == first.sites
+    if not has_one_order and (charges.is_fermionic(first) or charges.is_fermionic(second)):
+        raise ChargeError(
+            f"{call} needs the dense form of a fermionic tree, whose signs depend on the order of "
+            "its sites, and the two trees list those differently"
+        )
     return without_charges(first, call), without_charges(second, call)
 
 
@@ -90,11 +90,10 @@ def with_charges(tree: T, given: Any, sector: Mapping[str, float] | None) -> T:
     symmetry = next(iter(spaces.values())).symmetry
     fillings = None if sector is None else Fillings(spaces, tree.topology, sector)
     fluxes = None if fillings is None else fillings.fluxes()
-    if tree.is_charged and all(tree.space(s).under(symmetry) is own for s, own in spaces.items()):
-        if symmetry.moduli.items() <= charges.symmetry_in(tree).moduli.items():
-            fewer = charges.keeping(tree, set(symmetry.moduli))
-            if fewer.is_charged and (fluxes is None or fewer.flux in fluxes):
-                return fewer.copy()
+    if tree.is_charged and _has_these_and_more(tree, spaces):
+        fewer = charges.keeping(tree, set(symmetry.moduli))
+        if fewer.is_charged and (fluxes is None or fewer.flux in fluxes):
+            return fewer.copy()
     walk = Walk(tree, spaces)
     if tree.is_charged and all(_have_one_grading(tree.space(s), spaces[s]) for s in spaces):
         plain = walk.plain(tree)
@@ -112,6 +111,13 @@ def with_charges(tree: T, given: Any, sector: Mapping[str, float] | None) -> T:
     moved = [tensors[node].to(tree.backend, plain.dtype) for node in range(len(tree))]
     found = rebuilt(plain, "with charges", moved, exponent - plain.exponent, canonical=True)
     return gauge.compress(found, None, 0.0)[0]
+
+
+def _has_these_and_more(tree: Skeleton, spaces: Mapping[Index, Space]) -> bool:
+    symmetry = next(iter(spaces.values())).symmetry
+    if not symmetry.moduli.items() <= charges.symmetry_in(tree).moduli.items():
+        return False
+    return all(tree.space(site).under(symmetry) is space for site, space in spaces.items())
 
 
 def _checked_spaces(tree: Skeleton, given: Any) -> dict[Index, Space]:

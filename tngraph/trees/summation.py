@@ -10,9 +10,11 @@ import numpy as np
 
 from tngraph.backends import HOST, ranges
 from tngraph.graph import gauging
+from tngraph.graph.direct import contract
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.scaling import rounded
+from tngraph.linalg.tracking import tracked
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import algebra, gauge, grading
 from tngraph.trees.brackets import bracket
@@ -57,13 +59,12 @@ def inner(bra: Skeleton, ket: Skeleton) -> Any:
     require_alike(bra, ket)
     if bra.is_charged or ket.is_charged:
         bra, ket = grading.in_common(bra, ket, "inner()")
-        if bra.is_charged and (bra.flux != ket.flux or _have_one_topology(bra, ket)):
+        if bra.is_charged:
             return _charged_inner(bra, ket)
     exponent = bra.exponent + ket.exponent
-    is_plain = bra.backend is HOST and not bra.is_charged
-    if is_plain and (value := _plain_inner(bra, ket)) is not None:
+    if bra.backend is HOST and (value := _plain_inner(bra, ket)) is not None:
         return rounded(value, exponent, "the inner product")
-    bras = [gauging.bra_of(tensor, bra.below) for tensor in bra.values()]
+    bras = [tensor.adjoint(bra.below) for tensor in bra.values()]
     return algebra.number(Network([*bras, *ket.values()], (), exponent), "the inner product")
 
 
@@ -79,7 +80,13 @@ def _charged_inner(bra: Skeleton, ket: Skeleton) -> Any:
     if bra.flux != ket.flux:
         return np.promote_types(bra.dtype, ket.dtype).type(0).item()
     # The terms of a long sum may part by more than the range on the way.
-    return rounded(*bracket(gauge.centred(bra), gauge.centred(ket)), "the inner product")
+    bra, ket = gauge.centred(bra), gauge.centred(ket)
+    if _have_one_topology(bra, ket):
+        return rounded(*bracket(bra, ket), "the inner product")
+    bras = [gauging.bra_of(tensor, bra.below) for tensor in bra.values()]
+    value = contract(*bras, *ket.values()).to_dense()
+    number = value.data if tracked(value.data) else value.item()
+    return rounded(number, bra.exponent + ket.exponent, "the inner product")
 
 
 def _plain_inner(bra: Skeleton, ket: Skeleton) -> float | complex | None:
