@@ -36,8 +36,16 @@ class Verdict(NamedTuple):
         return self.miss <= 1
 
 
-def ours(case, seed=0):
-    H, options = tg.OpSum(case.terms), {"topology": case.topology, "seed": seed}
+class Exact(NamedTuple):
+    """The levels; and if they come from diagonalising, the matrix and the vectors."""
+
+    levels: np.ndarray
+    matrix: object
+    vectors: np.ndarray | None
+
+
+def ours(case, seed=0, sector=None):
+    H, options = tg.OpSum(case.terms), {"topology": case.topology, "seed": seed, "sector": sector}
     if case.start:
         options["start"] = tg.Tree.product(case.start)
     if case.count == 1:
@@ -54,20 +62,19 @@ def ours(case, seed=0):
 
 @cache
 def exact(kind, seed):
-    """The levels; and if they come from diagonalising, the matrix and the vectors."""
     case = drawn(kind, seed)
     if case.levels:
-        return case.levels(case.count), None, None
+        return Exact(case.levels(case.count), None, None)
     matrix = oracles.matrix_of(case.terms)
     levels, vectors = oracles.diagonalised(matrix, case.count)
-    return levels, matrix, vectors
+    return Exact(levels, matrix, vectors)
 
 
-def judged(kind, seed, answer):
+def judged(kind, seed, answer, wanted=None):
     """A level may be off by the accuracy, or by as much as the exact state cut to the bond is."""
-    case, (levels, matrix, vectors) = drawn(kind, seed), exact(kind, seed)
+    case, (levels, matrix, vectors) = drawn(kind, seed), wanted or exact(kind, seed)
     scale, dims = oracles.scale_of(case.terms), oracles.dims_of(case.terms)
-    allowed = np.full(case.count, ACCURACY * scale)
+    allowed = np.full(len(levels), ACCURACY * scale)
     if matrix is not None:
         cut = [oracles.truncated(vector, dims, answer.splits, case.bond) for vector in vectors]
         costs = np.array([np.vdot(state, matrix @ state).real for state in cut]) - levels
