@@ -10,7 +10,7 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.eigenstates.problem import START_BOND, Problem
-from tngraph.algorithms.eigenstates.sectors import Sector, part_like
+from tngraph.algorithms.eigenstates.sectors import PARITY, Sector, part_like
 from tngraph.algorithms.eigenstates.starts import first_states
 from tngraph.algorithms.starts import require_trees
 
@@ -76,6 +76,7 @@ def prepared(
         max_bond=bonds[-1],
         schedule=bonds if has_schedule else (),
         cutoff=cutoff,
+        charges=None if sector is None else [name for name in sector if name != PARITY],
         nodes=nodes,
         regroup=regroup,
         random=np.random.default_rng(seed),

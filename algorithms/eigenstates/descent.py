@@ -114,11 +114,12 @@ class Descent:
         outcome = self._growth_sweep(self._nodes(bond), Cut(bond, bond, self.problem.cutoff))
         yield "grow"
         if bond > FIRST_BOND and self._has_cheap_pairs:
-            # Pairs that the bond has cut had more than enough to choose from.
-            if is_last or outcome.discarded <= self.problem.cutoff:
-                self._growth_sweep(
-                    *((2, Cut(bond, bond, self.problem.cutoff)) if is_last else (1, None))
-                )
+            # Pairs that the bond has cut had more than enough directions to choose from.
+            if outcome.discarded <= self.problem.cutoff:
+                self._growth_sweep(1, None)
+                yield "grow"
+            if is_last:
+                self._growth_sweep(2, Cut(bond, bond, self.problem.cutoff))
                 yield "grow"
             return
         if is_last and bond > FIRST_BOND:

@@ -111,6 +111,7 @@ def _with_states(attempts: list[Attempt], count: int) -> list[tuple[Attempt, int
     """Those whose sectors have any, each with how many of the wanted states it can hold."""
     if count == 1 and not any(problem.lower for problem, _ in attempts):
         return [(attempt, 1) for attempt in attempts]
+    attempts = [Attempt(problem, problem.as_asked(start)) for problem, start in attempts]
     shares = [max(problem.states_left(start, count), 0) for problem, start in attempts]
     if sum(shares) < count:
         states = sum(shares) + sum(len(problem.lower) for problem, _ in attempts)

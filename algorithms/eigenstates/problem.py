@@ -1,12 +1,13 @@
 """What all the sweeps for one eigenstate share: the operator, the lower states and the limits."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.eigenstates.sectors import PARITY
 
 CUTOFF = 4e-14  # a discarded weight that changes an energy by less than its rounding
 START_BOND = 8  # of a random start
@@ -33,6 +34,8 @@ class Problem:
     schedule: Sequence[int]
     """The user's bond for each of the first sweeps, if any."""
     cutoff: float
+    charges: Collection[str] | None
+    """The names of those that were asked for, if any. A descent may keep more of them."""
     nodes: int | None
     regroup: bool
     random: np.random.Generator
@@ -47,6 +50,17 @@ class Problem:
     def states_left(self, like: tg.Tree, enough: int) -> int:
         """In this tree's sector, beside the lower states, but at most `enough`."""
         return min(tg.count_states(like, enough + len(self.lower)) - len(self.lower), enough)
+
+    def as_asked(self, state: tg.Tree) -> tg.Tree:
+        """With no charges beyond those, so that it can move to any sector of the others."""
+        if (
+            self.charges is None
+            or state.sector is None
+            or set(state.sector) <= {*self.charges, PARITY}
+        ):
+            return state
+        own = self.H.spaces(self.charges)
+        return state.with_charges({site: own[site] for site in state.sites})
 
     def random_tree(self, like: tg.Tree, bond: int) -> tg.Tree:
         legs = like.spaces if like.is_charged else like.dims

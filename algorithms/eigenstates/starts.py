@@ -7,7 +7,10 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.eigenstates import sectors
+from tngraph.algorithms.eigenstates.configurations import lowest_configuration
 from tngraph.algorithms.eigenstates.sectors import PARITY, Sector
+
+_MOST_ORBITALS, _TERMS_AN_ORBITAL = 200, 50
 
 
 def first_states(
@@ -38,7 +41,31 @@ def first_states(
     shape = shape.binary() if regroup else shape
     if spaces is None:
         return [tg.Tree.random(legs, bond, shape, H.dtype, random)]
+    if sector and not lower and (guess := _determinant(H, legs, sector, shape)):
+        return [guess]
     return sectors.random_starts(legs, sector or {}, bond, shape, H.dtype, random)
+
+
+def _determinant(
+    H: tg.OpSum, spaces: Mapping[Any, tg.Space], sector: Sector, topology: tg.Topology
+) -> tg.Tree | None:
+    """For an operator like a molecule's, if its lowest basis state lies in the sector.
+
+    That state also keeps the file's point group, which speeds the descent and is no loss to it.
+    """
+    if len(spaces) > _MOST_ORBITALS or len(H.flat.weights) < _TERMS_AN_ORBITAL * len(spaces):
+        return None
+    states = lowest_configuration(H, spaces, sector)
+    spins = [spaces[site].charges["Sz"][state] for site, state in states.items() if "Sz" in sector]
+    if min(spins, default=0) < 0 < max(spins, default=0):
+        return None  # as in localised orbitals, where hopping and not the diagonal orders the spins
+    if set(H.sector or ()) > set(sector):
+        spaces = H.spaces(list(H.sector or ()))
+    vectors = {site: np.eye(H.dims[site], dtype=H.dtype)[states[site]] for site in H.sites}
+    guess = tg.Tree.product(vectors, topology).with_charges(spaces)
+    own = guess.sector or {}
+    fits = all(own.get(name) == value for name, value in sector.items())
+    return guess if fits and (PARITY in sector or PARITY not in own) else None
 
 
 def _from_start(

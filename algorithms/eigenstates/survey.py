@@ -28,8 +28,9 @@ _TOLERATED = 20  # times a negligible energy: at a costly bond, such a doubt is 
 class Survey:
     def __init__(self, problem: Problem, descent: Descent, wanted: int) -> None:
         self.problem, self.wanted = problem, wanted
-        self._found, self._negligible = descent.best, descent.negligible
-        self._count = problem.states_left(descent.best.state, wanted + _GUARDS)
+        self._found = descent.best._replace(state=problem.as_asked(descent.best.state))
+        self._negligible = descent.negligible
+        self._count = problem.states_left(self._found.state, wanted + _GUARDS)
         self._bond = max(FIRST_BOND, 2 * self._count)
         self.levels = self._new_levels()
         self._doubts = np.zeros(0)  # of the gap above each wanted level

@@ -27,7 +27,9 @@ def _charges(H):
     if "Sz" in found:
         found.pop("N", None)  # the same charge, counted the other way
     additive = [charge for charge in found.values() if not charge.modulus]
-    return list(found.values()) if len(found) <= _MOST_CHARGES and len(additive) < 4 else additive[:1]
+    return (
+        list(found.values()) if len(found) <= _MOST_CHARGES and len(additive) < 4 else additive[:1]
+    )
 
 
 def _sum(charge, total):
@@ -44,11 +46,15 @@ def target(kind, seed):
     if matrix is None:
         (point,) = dmrg(H, case.bond, case.topology).state.sample(1, seed=0)
         totals = [sum(charge.values[site][point[site]] for site in H.sites) for charge in charges]
-        sector = {charge.name: _sum(charge, total) for charge, total in zip(charges, totals, strict=True)}
+        sector = {
+            charge.name: _sum(charge, total) for charge, total in zip(charges, totals, strict=True)
+        }
         return Target(sector, verdicts.Exact(levels[:1], None, None))
     sector, is_inside = {}, True
     for charge in charges:
-        totals = _sum(charge, reduce(np.add.outer, [charge.values[site] for site in H.sites]).ravel())
+        totals = _sum(
+            charge, reduce(np.add.outer, [charge.values[site] for site in H.sites]).ravel()
+        )
         sector[charge.name] = totals[abs(vectors[0]).argmax()]
         is_inside &= totals == sector[charge.name]
     inside = np.flatnonzero(is_inside)
