@@ -19,7 +19,7 @@ def preconditioner(
     hamiltonian: Hamiltonian, block: tg.Block, guesses: tg.Array, least_shift: float
 ) -> Operator | None:
     """For stacks of the block's arrays, near these guesses."""
-    if block.tensor.is_charged and len(_parts(block)[0]) < len(block.behind):
+    if block.tensor.is_charged and not _has_halves(block):
         return None  # a site of a charged tree has no operator apart from its node's
     backend, dtype, problem = block.tree.backend, block.tree.dtype, hamiltonian.problem
     parts = _parts(block)
@@ -78,8 +78,12 @@ class _Scattered:
         return arrays[:, self._places] * self._signs
 
 
+def _has_halves(block: tg.Block) -> bool:
+    return block.splits and math.prod(map(block.tensor.size, block.behind)) <= _MOST_SIDE
+
+
 def _parts(block: tg.Block) -> list[Sequence[Any]]:
-    if block.splits and math.prod(map(block.tensor.size, block.behind)) <= _MOST_SIDE:
+    if _has_halves(block):
         return [block.behind, [block.ahead]]
     return [[leg] for leg in block.legs]
 
