@@ -42,15 +42,21 @@ def _low_states(
     kept = min(bond, _room(block, _MOST_SIDE))
     if side <= kept:
         return rows.isometry(np.eye(side, dtype=block.tree.dtype), np.arange(side))
-    matrices = block.tree.backend.to_host(environments.subsystem(block.behind, _FIELDS, random))
-    states = rows.eigenvectors(matrices[1])
-    if _is_diagonal(states.conj().T @ (matrices[2] - matrices[0]) @ states):
+    solved = _SOLVED_IF_LARGE if side > _LARGE_SIDE else _SOLVED_FIELDS
+    matrices = rows.subsystem(environments, solved if block.tree.is_charged else _FIELDS, random)
+    (states,) = rows.eigenvectors(matrices[1:2])
+    field = states.conj().T @ (matrices[2] - matrices[0]) @ states
+    # With charges, terms that move them across the bond give no field.
+    has_fields = field.any() or not block.tree.is_charged
+    if has_fields and _is_diagonal(field):
+        if len(matrices) < _FIELDS:
+            matrices = rows.subsystem(environments, _FIELDS, random)
         most = max(min(_CLASSICAL_BOND, _room(block, _CLASSICAL_SIDE)), kept)
         order, contenders = _ranked(states, matrices, rows, levels, random)
         chosen = order[: np.clip(contenders, kept, most)]
         return rows.isometry(states[:, chosen], chosen)
-    others = [0, *range(2, _SOLVED_IF_LARGE if side > _LARGE_SIDE else _SOLVED_FIELDS)]
-    bases = [states, *(rows.eigenvectors(matrices[field]) for field in others)]
+    others = [0, *range(2, solved)] if has_fields else []
+    bases = [states, *rows.eigenvectors(matrices[others])]
     ranks = rows.ranks + rows.handicaps
     chosen = np.argsort(ranks, kind="stable")[:kept]
     amplitudes = (_DECAY ** ranks[chosen]).astype(states.dtype)

@@ -21,9 +21,15 @@ class Rows:
         self.handicaps = np.zeros(self.count)
         """By how many places each falls back, since its sector is less likely to be of use."""
 
-    def eigenvectors(self, matrix: np.ndarray) -> np.ndarray:
-        """As columns, each with the sector and the rank of the row of its number."""
-        return np.asarray(tg.linalg.eigh(matrix)[1])
+    def subsystem(
+        self, environments: tg.Environments, fields: int, random: np.random.Generator
+    ) -> np.ndarray:
+        matrices = environments.subsystem(self.block.behind, fields, random)
+        return self.block.tree.backend.to_host(matrices)
+
+    def eigenvectors(self, matrices: np.ndarray) -> list[np.ndarray]:
+        """Of each, as columns, with the sector and the rank of the row of their number."""
+        return [tg.linalg.eigh(matrix)[1] for matrix in matrices]
 
     def isometry(self, columns: np.ndarray, owners: np.ndarray) -> tg.Tensor:
         """From orthonormal columns."""
@@ -58,12 +64,12 @@ class SectorRows(Rows):
         meets = np.asarray(pattern).any(1)
         self.handicaps = _HANDICAP * np.where(meets, 0, np.maximum(_distances(space, meets), 1))
 
-    def eigenvectors(self, matrix: np.ndarray) -> np.ndarray:
-        vectors = np.zeros_like(matrix)
-        for members in self.sectors:
-            own = members[:, None], members
-            vectors[own] = super().eigenvectors(matrix[own]) if members[1:].size else 1
-        return vectors
+    def eigenvectors(self, matrices: np.ndarray) -> list[np.ndarray]:
+        vectors = np.zeros_like(matrices)
+        for members in self.sectors if len(matrices) else ():
+            own = slice(None), members[:, None], members
+            vectors[own] = np.linalg.eigh(matrices[own]).eigenvectors if len(members) > 1 else 1
+        return list(vectors)
 
     def isometry(self, columns: np.ndarray, owners: np.ndarray) -> tg.Tensor:
         return self.leading(columns, owners, len(owners))
