@@ -93,7 +93,7 @@ def _under(tensor: ChargedTensor, symmetry: Symmetry) -> ChargedTensor:
 
 def with_nodes(tree: T, rule: str, new: Mapping[int, Tensor], exponent: int) -> T:
     """A copy with these tensors, which may have any charges and labels, in the standard gauge."""
-    nodes = {**tree, **new}
+    nodes = dict(enumerate(tree.values())) | dict(new)
     try:
         tensors = charged_nodes.standard(nodes, branches(tree, tree.centre))
     except NoEntry:

@@ -85,7 +85,7 @@ def as_nodes(tree: Skeleton, terms: OpSum) -> tuple[list[Tensor], int]:
 def applied(tree: T, operator: Layer) -> T:
     """Each bond is fused with the operator's beside it. Nodes that it does not reach stay."""
     if tree.is_charged:
-        acting = {
+        acting: dict[int, tuple[Tensor, ...]] = {
             node: tuple([as_charged(tensor).labelled(ACTING) for tensor in own])
             for node, own in operator.tensors.items()
         }

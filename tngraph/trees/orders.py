@@ -7,7 +7,7 @@ for that order of the sites. Any other order adds -1 for each two odd sites that
 import math
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -110,7 +110,7 @@ class Walk:
     def _of_site(self, tree: Skeleton, site: Index, at: int) -> tuple[list[_Parities], np.ndarray]:
         """The parities that occur, and for each the projector on its states."""
         odd, places = self.spaces[site].odd, self._places
-        occurs = np.ones(len(odd), bool)
+        occurs: Any = np.ones(len(odd), bool)
         if not tree.tracks_gradient:
             occurs = tree.backend.to_host(tree[tree.above[site]].matrix([site])).any(1)
         exchanged = (places > places[at]) != (np.arange(len(places)) > at)

@@ -79,10 +79,9 @@ def _have_one_topology(first: Skeleton, second: Skeleton) -> bool:
 def _charged_inner(bra: Skeleton, ket: Skeleton) -> Any:
     if bra.flux != ket.flux:
         return np.promote_types(bra.dtype, ket.dtype).type(0).item()
-    # The terms of a long sum may part by more than the range on the way.
-    bra, ket = gauge.centred(bra), gauge.centred(ket)
     if _have_one_topology(bra, ket):
         return rounded(*bracket(bra, ket), "the inner product")
+    bra, ket = gauge.centred(bra), gauge.centred(ket)  # so that no partial product overflows
     bras = [gauging.bra_of(tensor, bra.below) for tensor in bra.values()]
     value = contract(*bras, *ket.values()).to_dense()
     number = value.data if tracked(value.data) else value.item()

@@ -156,10 +156,10 @@ class Tree(State):
         return sum(tensor.entries for tensor in self.tensors)
 
     def __repr__(self) -> str:
-        sector = f", sector {self.sector}" if self.is_charged else ""
+        place = f"{self.backend}, sector {self.sector}" if self.is_charged else self.backend
         return (
             f"Tree of {len(self.sites):,} sites on {len(self.tensors):,} nodes, bonds up to "
-            f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {self.backend}{sector}"
+            f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {place}"
         )
 
     def _repr_html_(self) -> str:
