@@ -6,5 +6,5 @@ import tngraph as tg
 def refuse_gradients(call: str, *values: tg.Tree | tg.Array) -> None:
     """Raise if autograd is tracking any of these trees or arrays."""
     for value in values:
-        arrays = [t.data for t in value.tensors] if isinstance(value, tg.Tree) else [value]
+        arrays = value.arrays if isinstance(value, tg.Tree) else [value]
         tg.linalg.require_untracked(call, *arrays)

@@ -20,7 +20,7 @@ def extremes(tree: tg.Tree, beam: int = 4096) -> tuple[Optimum, Optimum]:
         raise TypeError("the tree is complex, so it has no least entry")
     refuse_gradients("extremes", tree)
     tg.linalg.check_limits(beam, 0.0)
-    tree = tree.to("numpy").canonical()
+    tree = tree.without_charges().to("numpy").canonical()
     least, greatest = (_greatest(tree * sign, beam) for sign in (-1, 1))
     values = tree.evaluate([least, greatest]).tolist()
     return Optimum(least, values[0]), Optimum(greatest, values[1])

@@ -114,7 +114,7 @@ def _earlier_tree(box: BlackBox, start: Any) -> tg.Tree | None:
         )
     if not isinstance(start, Cross | tg.Tree):
         return None
-    tree = start if isinstance(start, tg.Tree) else start.tree
+    tree = start.without_charges() if isinstance(start, tg.Tree) else start.tree
     refuse_gradients("tci", tree)
     # One more site may be for a vector's component.
     _check_sites(tree, [*box.dims, *list(tree.dims.values())[len(box.dims) :][:1]])

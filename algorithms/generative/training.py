@@ -233,6 +233,7 @@ class _Training:
         tree: tg.Tree = getattr(start, "tree_", start)
         require_trees("start, unless it is a fitted model,", tree)
         refuse_gradients("fit", tree)
+        tree = tree.without_charges()
         if tree.dims != (dims := dict(enumerate(self.model._schema.sizes))):
             raise ValueError(f"the start has the sites {tree.dims}, but the columns are {dims}")
         if tree.dtype.kind == "c":

@@ -8,6 +8,7 @@ import pytest
 import tngraph as tg
 from tests.device import STAND_IN
 from tests.trees.fock import CASES, Case, assert_close
+from tngraph.algorithms import extremes
 
 
 @pytest.fixture(params=CASES, ids=lambda case: "-".join(map(str, case)))
@@ -130,3 +131,35 @@ def test_particle_densities(kind, names, shape):
         if len(names) == 2:
             assert_close(state.one_particle_density(kind, by_spin=True), one)
             assert_close(state.two_particle_density(kind, by_spin=True), two)
+
+
+def test_gradients():
+    torch = pytest.importorskip("torch")
+    case = Case("fermions", "shuffled", 4)
+    tree = case.state(case.codes[1, 1, 0, 1])[0].to("torch")
+    operator, c = case.operator("neutral")[0], tg.sites.fermion()["c"]
+    arrays = [array.clone().requires_grad_() for array in tree.arrays]
+    calls = [
+        lambda own: own.norm(),
+        lambda own: (own + tree).apply({2: c}).to_dense(),
+        lambda own: own.apply(operator).inner(tree),
+        lambda own: own.expectation(operator),
+        lambda own: own.density([3, 1]),
+    ]
+    for call in calls:
+        assert torch.autograd.gradcheck(
+            lambda *given, call=call: call(tree.with_arrays(given, 0)), arrays, fast_mode=True
+        )
+    with pytest.raises(tg.linalg.GradientError, match="variance"):
+        tree.with_arrays(arrays, 0).variance(operator)
+
+
+def test_those_who_need_dense_nodes_get_them():
+    tree, array = Case("fermions", "shuffled", 5, seed=2).state()
+    points = tree.sample(5, seed=0)
+    chances = abs(array[tuple(points.T)]) ** 2 / np.linalg.norm(array) ** 2
+    assert_close(np.exp(tg.Distribution(tree).log_probabilities(points)), chances)
+    real = tg.Tree.random([tg.sites.fermion()] * 5, 4, [3, 0, 4, 1, 2], sector={"N": 2})
+    assert_close(extremes(real)[1].value, real.to_dense().max())
+    with pytest.raises(tg.ChargeError, match="sample_messages"):
+        tg.sample_messages(tree, tg.one_hot(tree, points), 5)

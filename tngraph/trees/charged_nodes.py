@@ -11,6 +11,7 @@ import numpy as np
 
 from tngraph.graph import gauging
 from tngraph.graph.charged import ChargedTensor, charged
+from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import ChargeError, Index, Tensor, primed
 from tngraph.sectors import dummies
 from tngraph.sectors.factors import left_layout, right_layout
@@ -30,6 +31,11 @@ def as_charged(tensor: Tensor) -> ChargedTensor:
     if not isinstance(tensor, ChargedTensor):
         raise ChargeError("the tree is dense: it has no charges")
     return tensor
+
+
+def require_dense(tree: Graph, call: str) -> None:
+    if tree.is_charged:
+        raise ChargeError(f"{call} needs a dense tree, which tree.without_charges() gives")
 
 
 def leg_of(tensor: Tensor, index: Index) -> Any:

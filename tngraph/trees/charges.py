@@ -25,11 +25,6 @@ def is_fermionic(tree: Skeleton) -> bool:
     return tree.is_charged and any(space.is_fermionic for space in tree.spaces.values())
 
 
-def require_dense(tree: Skeleton, call: str) -> None:
-    if tree.is_charged:
-        raise ChargeError(f"{call} needs a dense tree, which tree.without_charges() gives")
-
-
 def require_kets(tree: Skeleton, call: str) -> None:
     """Matrices act on the sites of states, and not on an operator's inputs."""
     for site, space in tree.spaces.items():
