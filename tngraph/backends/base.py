@@ -36,6 +36,8 @@ class Backend:
     eager_cost = 1.0  # of a multiplication in `matmul`, beside BLAS
     temporaries = 0  # that an operation holds beside its result, each of that size
     fragmentation = 0.35  # the holes between arrays that come and go, as a share of their peak
+    grouped_product: Callable[[np.ndarray, Array, Array, int], Array] | None = None
+    """A kernel for `sectors.arithmetic.multiplied`, in place of a `matmul` for each charge."""
     signature: Callable[[Array], Hashable] = attrgetter("__class__", "shape", "dtype", "strides")
 
     def __repr__(self) -> str:
