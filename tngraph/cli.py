@@ -13,6 +13,7 @@ import numpy as np
 from tngraph import io
 from tngraph.graph import builders
 from tngraph.graph.network import Network
+from tngraph.graph.tensor import require_dense
 from tngraph.runtime.plan import Plan, plan
 
 
@@ -75,6 +76,7 @@ def _read(options: argparse.Namespace) -> Network | Plan | io.Shapes:
     found = io.load(path) if ours else io.read_cotengra(path)
     if not isinstance(found, Network | Plan | io.Shapes):
         raise ValueError(f"{path} holds a {type(found).__name__}, not a network or a plan")
+    require_dense("the command line", found)
     return found
 
 

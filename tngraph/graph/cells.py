@@ -9,7 +9,7 @@ import numpy as np
 
 from tngraph.backends import Array, backend_of, common_backend
 from tngraph.graph.cell_products import Contractions, Matrices, Runs
-from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, trusted
+from tngraph.graph.tensor import Index, Indices, Tensor, as_indices, require_dense, trusted
 from tngraph.linalg.scaling import working_dtype
 from tngraph.linalg.tracking import require_untracked
 
@@ -44,6 +44,7 @@ class Cell:
             raise ValueError("a cell needs tensors, a list of its inputs' legs, and its output's")
         if not all(isinstance(tensor, Tensor) for tensor in tensors):
             raise TypeError("a cell takes Tensors, each as an argument of its own")
+        require_dense("a Dag's Cell", *tensors)
         if any(len(set(tensor.indices)) < len(tensor.indices) for tensor in tensors):
             raise ValueError("a cell's tensor may not repeat a leg: take its diagonal first")
         sizes = {leg: size for tensor in tensors for leg, size in tensor.sizes.items()}

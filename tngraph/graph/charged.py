@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tngraph.backends import Array, Backend, backend_of, move
+from tngraph.backends import Array, Backend, DType, backend_of, move
 from tngraph.graph import charged_entries
+from tngraph.graph.labels import reserve
 from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import (
     ChargeError,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 Legs = Mapping[Any, Space | int]
 """The space of each index; or its size, if it has no charge."""
+_LISTED = 8
 
 
 class ChargedTensor(Tensor):
@@ -54,6 +56,7 @@ class ChargedTensor(Tensor):
     labels: Labels
 
     def __init__(self, array: Any, legs: Legs, charge: Mapping[str, float] | None = None) -> None:
+        charged_entries.require_legs(legs)
         given = Tensor(array, list(legs))
         entries = scaling.floating(given.backend.to_host(given.backend.detached(given.data)))
         layout = charged_entries.fitting_layout(entries, legs, charge)
@@ -69,11 +72,11 @@ class ChargedTensor(Tensor):
     ) -> "ChargedTensor":
         """Standard normal entries in every block that this charge allows; by default, zero."""
         layout = charged_entries.layout_for(legs, charge or {})
-        buffer = random_array([layout.size], np.dtype(dtype), np.random.default_rng(seed))
+        buffer = random_array([layout.size], _precise(dtype), np.random.default_rng(seed))
         return charged(layout, buffer, tuple(legs), (dummies.new_label(),) * (layout.flux & 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return charged, (self.layout, self.buffer, self.indices, self.labels)
+        return _unpickled, (self.layout, self.buffer, self.indices, self.labels)
 
     def __repr__(self) -> str:
         axes = ", ".join(f"{index!r}: {size}" for index, size in self.sizes.items())
@@ -84,7 +87,7 @@ class ChargedTensor(Tensor):
     # What it is like
 
     @property
-    def data(self) -> Array:  # type: ignore[override]
+    def data(self) -> Array:
         raise ChargeError(
             "this needs a dense array, but the tensor has charges: to_dense() gives one"
         )
@@ -129,7 +132,8 @@ class ChargedTensor(Tensor):
         return np.asarray(self).item()
 
     def __array__(self, dtype: "DTypeLike | None" = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(dense.to_array(self.layout, self.backend.to_host(self.buffer)), dtype)
+        on_host = self.backend.to_host(self.buffer)
+        return np.asarray(charged_entries.as_array(self.layout, on_host), dtype)
 
     def matrix(self, rows: Indices) -> Array:
         first = as_indices(rows)
@@ -139,17 +143,15 @@ class ChargedTensor(Tensor):
     def to(
         self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None
     ) -> "ChargedTensor":
-        if dtype is not None and np.dtype(dtype).char not in "fdFD":
-            raise ChargeError(
-                f"a tensor with charges is of single or double precision, not {dtype}"
-            )
+        dtype = None if dtype is None else _precise(dtype)
         return self.with_buffer(trusted(self.buffer, (0,)).to(backend, dtype).data)
 
     def with_vector(self, vector: Array) -> "ChargedTensor":
         flat = scaling.floating(Tensor(vector.reshape(-1), (0,)).data)
         if len(flat) != self.layout.size:
             raise ValueError(f"the tensor holds {self.layout.size} entries, not {len(flat)}")
-        return self.with_buffer(np.ascontiguousarray(flat) if type(flat) is np.ndarray else flat)
+        backend = backend_of(flat)
+        return self.with_buffer(flat if backend.is_contiguous(flat) else backend.copy(flat))
 
     def with_buffer(self, buffer: Array) -> "ChargedTensor":
         return charged(self.layout, buffer, self.indices, self.labels)
@@ -158,6 +160,7 @@ class ChargedTensor(Tensor):
         """With this place among odd tensors: a network is their product by ascending label."""
         if not isinstance(label, Integral) or label < 1:
             raise ValueError(f"a label is an integer >= 1, not {label!r}")
+        reserve((int(label),))
         return charged(self.layout, self.buffer, self.indices, (int(label),) * self.is_odd)
 
     # Its legs
@@ -212,9 +215,14 @@ class ChargedTensor(Tensor):
         return self.conj().rename(names)
 
     def select(self, values: Mapping[Any, int]) -> "ChargedTensor":
-        tensor = self
-        for index in filter(values.__contains__, self.indices):
-            space = tensor.space(index)
+        if not any(index in values for index in self.indices):
+            return self
+        # By the numbers of the axes, since an index may be repeated.
+        tensor = charged(self.layout, self.buffer, tuple(range(len(self.indices))), self.labels)
+        kept = {axis: index for axis, index in enumerate(self.indices) if index not in values}
+        for axis, (index, space) in enumerate(zip(self.indices, self.layout.spaces, strict=True)):
+            if axis in kept:
+                continue
             state = as_position(values[index], space.size, f"index {index!r}")
             if space.odd[state]:
                 raise ChargeError(
@@ -222,13 +230,13 @@ class ChargedTensor(Tensor):
                     "contracted with an odd tensor"
                 )
             layout = layout_of(space.symmetry, (space.dual,), 0, int(space.dual.codes[state]))
-            tensor = tensor._times(index, layout, np.array([[state]]), ())
-        return tensor.transpose([index for index in self.indices if index not in values])
+            tensor = tensor._times(axis, layout, np.array([[state]]), ())
+        return tensor.transpose(list(kept)).rename(kept)
 
     def _times(
         self, index: Index, layout: Layout, ones: np.ndarray, names: tuple[Index, ...]
     ) -> "ChargedTensor":
-        """An even matrix of zeros and these ones, whose column is on the index, times the tensor."""
+        """An even matrix with these ones, whose column is on the index, times the tensor."""
         rest = [other for other in self.indices if other != index]
         entries = dense.from_entries(layout, ones, np.ones(len(ones), self.dtype))
         matrix = Blocks(layout, move(abs(entries).astype(self.dtype), self.backend))
@@ -246,8 +254,9 @@ class ChargedTensor(Tensor):
         return tensor.rename({name: name[0] for name in spare}).transpose(names)
 
     def unfuse(self, index: Index, legs: Legs) -> "ChargedTensor":
+        charged_entries.require_legs(legs)
         parts = {name: as_space(self.layout.symmetry, leg) for name, leg in legs.items()}
-        if fused_space(tuple(parts.values())) is not self.space(index):
+        if not parts or fused_space(tuple(parts.values())) is not self.space(index):
             raise ValueError(f"index {index!r} was not fused from the spaces {dict(legs)}")
         axis = self._axis(index)
         names = (*self.indices[:axis], *parts, *self.indices[axis + 1 :])
@@ -268,6 +277,7 @@ class ChargedTensor(Tensor):
     def direct_sum(self, other: Tensor, indices: Indices) -> "ChargedTensor":
         first, second = self, other.arranged_as(self)
         assert isinstance(second, ChargedTensor)
+        _require_same_charge(first, second)
         for index in as_indices(indices):
             ours, theirs = first.space(index), second.space(index)
             is_bra = ours.is_dual or theirs.is_dual
@@ -292,27 +302,33 @@ class ChargedTensor(Tensor):
     def __mul__(self, number: complex | Array) -> "ChargedTensor":
         if not is_scalar(number):
             return NotImplemented
-        return self.with_buffer(self.buffer * number)
+        return self._with_numbers(self.buffer * number)
 
     __rmul__ = __mul__
 
     def __truediv__(self, number: complex | Array) -> "ChargedTensor":
-        return self.with_buffer(self.buffer / number)
+        if not is_scalar(number):
+            return NotImplemented
+        return self._with_numbers(self.buffer / number)
+
+    def _with_numbers(self, buffer: Array) -> "ChargedTensor":
+        """A number of another kind, such as a fraction, gives what no compiled loop can read."""
+        if type(buffer) is np.ndarray and buffer.dtype.char not in "fdFD":
+            _precise(buffer.dtype)
+        return charged(self.layout, buffer, self.indices, self.labels)
 
     def __add__(self, other: Tensor) -> "ChargedTensor":
         other = other.arranged_as(self)
         assert isinstance(other, ChargedTensor)
-        for index, ours, theirs in zip(
-            self.indices, self.layout.spaces, other.layout.spaces, strict=True
-        ):
-            if ours is not theirs:
-                raise ChargeError(
-                    f"cannot add: index {index!r} has different spaces, {ours} and {theirs}"
-                )
-        if self.layout.flux != other.layout.flux:
-            raise ChargeError(
-                f"cannot add tensors of different charges or parities, {self.charge} and {other.charge}"
-            )
+        if other.layout is not self.layout:
+            _require_same_charge(self, other)
+            spaces = self.layout.spaces, other.layout.spaces
+            for index, ours, theirs in zip(self.indices, *spaces, strict=True):
+                if ours is not theirs:
+                    raise ChargeError(
+                        f"cannot add: index {index!r} has {described(ours)} on one tensor, and "
+                        f"{described(theirs)} on the other"
+                    )
         return self.with_buffer(self.buffer + other.buffer)
 
 
@@ -337,8 +353,50 @@ def charged(
     return tensor
 
 
+def _unpickled(
+    layout: Layout, buffer: Array, indices: tuple[Index, ...], labels: Labels
+) -> ChargedTensor:
+    reserve(labels)
+    return charged(layout, buffer, indices, labels)
+
+
+def _precise(dtype: "DTypeLike") -> DType:
+    if (char := np.dtype(dtype).char) not in "fdFD":
+        raise ChargeError(
+            f"a tensor with charges is of single or double precision, not {np.dtype(dtype)}"
+        )
+    return np.dtype(char)
+
+
+def _require_same_charge(first: ChargedTensor, second: ChargedTensor) -> None:
+    ours, theirs = first.layout, second.layout
+    if ours.symmetry is not theirs.symmetry or ours.flux != theirs.flux:
+        one, other = (f"an {('even', 'odd')[t.is_odd]} one of {t.charge}" for t in (first, second))
+        raise ChargeError(f"cannot add tensors of different charges or moduli: {one}, and {other}")
+
+
+def described(space: Space) -> str:
+    """For an error: spaces of the same size may differ in nothing but their states' order."""
+    if space.is_plain:
+        return f"{space.size} states without charge"
+    ket = space.dual if space.is_dual else space
+    shown = {**ket.charges, "odd": ket.odd} if ket.is_fermionic else ket.charges
+    lists = ", ".join(
+        f"{name} = [{', '.join(f'{float(value):g}' for value in values[:_LISTED])}]"
+        for name, values in shown.items()
+    )
+    start = "that start with" if space.size > _LISTED else "with"
+    return f"{'the dual of ' * space.is_dual}{space.size} states {start} {lists}"
+
+
 def lifted(tensor: Tensor, symmetry: Symmetry) -> ChargedTensor:
     """A dense tensor as one whose legs have no charge."""
+    if not isinstance(tensor, Tensor):
+        raise TypeError(
+            f"give Tensors, each as an argument of its own, not a {type(tensor).__name__}"
+        )
+    if 0 in tensor.shape:
+        raise ChargeError(f"{tensor!r} is empty, which no tensor beside a charged one may be")
     layout = layout_of(symmetry, tuple([plain(symmetry, size) for size in tensor.shape]), 0, 0)
     array = scaling.floating(tensor.data)
     return charged(layout, backend_of(array).copy(array).reshape(-1), tensor.indices)

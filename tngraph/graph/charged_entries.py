@@ -18,12 +18,16 @@ from tngraph.sectors.symmetry import merged
 _ROUNDING = 64  # units of precision of the largest entry, under which another counts as zero
 
 
-def _neutral_layout(legs: Mapping[Any, Space | int]) -> Layout:
+def require_legs(legs: Mapping[Any, Space | int]) -> None:
     if not isinstance(legs, Mapping):
         raise TypeError("legs must map each index to its Space, or to its size")
     for index, leg in legs.items():
         if not (isinstance(leg, Space) or (isinstance(leg, Integral) and leg >= 1)):
             raise TypeError(f"index {index!r} needs a Space, or a size >= 1, not {leg!r}")
+
+
+def _neutral_layout(legs: Mapping[Any, Space | int]) -> Layout:
+    require_legs(legs)
     symmetry = merged(leg.symmetry for leg in legs.values() if isinstance(leg, Space))
     spaces = [
         leg.under(symmetry) if isinstance(leg, Space) else plain(symmetry, leg)

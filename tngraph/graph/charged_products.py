@@ -1,28 +1,35 @@
 """`contract` and `bind` for tensors with charges."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from tngraph.backends import Array, common_backend
-from tngraph.compiler.grouped import Form, Grouped, Schedule, schedule
+from tngraph.backends import HOST, Array, Backend, backend_of, common_backend, move
+from tngraph.compiler import grouped
+from tngraph.compiler.grouped import Form, Grouped, Schedule
 from tngraph.graph.charged import ChargedTensor, charged, lifted
+from tngraph.graph.charged_checks import check_legs
 from tngraph.graph.tensor import ChargeError, Index, Indices, Tensor, as_indices
-from tngraph.planner.problem import Problem
+from tngraph.planner.problem import Pairs, Problem
 from tngraph.planner.search import first_order
 from tngraph.runtime.cache import cached
-from tngraph.sectors import dummies
+from tngraph.runtime.memory import SURELY_FREE, TooLargeError, limit_for
+from tngraph.sectors import dense, dummies
 from tngraph.sectors.dummies import Labels
+from tngraph.sectors.layout import layout_of
 from tngraph.sectors.space import Space
+from tngraph.support.units import bytes_text
+
+_FEW_TENSORS = 8
+_FEW_ENTRIES = SURELY_FREE // 16
+_DEVICE_COPIES = 3  # its moves keep tables of indices, and its products join their pieces
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     program: Grouped
     buffers: list[Array]
-    """In one dtype."""
+    """In one dtype: the tensors', and then those of any caps."""
     output: tuple[Index, ...]
     labels: Labels
     is_negated: bool
@@ -32,83 +39,151 @@ def contract(
     tensors: Sequence[Tensor], output: Indices | None = None, split: int | None = None
 ) -> ChargedTensor:
     """With so many of the output's legs on the rows of its blocks, if that matters."""
-    job = _job(tensors, output, split)
-    buffer = job.program.run(job.buffers)
-    return charged(
-        job.program.layout, -buffer if job.is_negated else buffer, job.output, job.labels
-    )
+    program, buffers, kept, labels, is_negated = job_for(tensors, output, split)
+    buffer = program.run(buffers)
+    return charged(program.layout, -buffer if is_negated else buffer, kept, labels)
 
 
 def bind(tensors: Sequence[Tensor], output: Indices | None) -> Callable[[Array], Array]:
-    """As a function of the first tensor's `vector`. The result is stored as that is, if it can be."""
+    """As a function of the first tensor's `vector`. The result is stored alike, if it can be."""
     variable = tensors[0]
     if not isinstance(variable, ChargedTensor):
         raise ChargeError("the variable of bind() has no charges, unlike the fixed tensors")
-    is_alike = output is not None and len(as_indices(output)) == len(variable.indices)
+    output = None if output is None else as_indices(output)
+    is_alike = output is not None and len(output) == len(variable.indices)
     split = variable.layout.split if is_alike else None
-    job = _job(tensors, output, split)
-    apply, dtype = job.program.bound(job.buffers[1:]), variable.backend.dtype(job.buffers[0])
+    job, backend = job_for(tensors, output, split), variable.backend
+    apply, dtype = job.program.bound(job.buffers[1:]), backend.dtype(job.buffers[0])
+    host_shape = (variable.layout.size,) if backend is HOST else None
 
     def bound(array: Array) -> Array:
-        given = variable.with_vector(array)
-        if np.result_type(given.dtype, dtype) != dtype:
-            return contract([given, *tensors[1:]], output, split).buffer
-        image = apply(given.backend.cast(given.buffer, dtype))
-        return -image if job.is_negated else image
+        is_alike = type(array) is np.ndarray and array.shape == host_shape and array.dtype == dtype
+        if not (is_alike and array.flags.c_contiguous):
+            given = variable.with_vector(array)
+            if given.backend is not backend or np.result_type(given.dtype, dtype) != dtype:
+                return contract([given, *tensors[1:]], output, split).buffer
+            array = backend.cast(given.buffer, dtype)
+        return -apply(array) if job.is_negated else apply(array)
 
     return bound
 
 
 def effective_size(space: Space) -> int:
     """For the planner: a product of matrices costs the cube of this, about as its blocks do."""
-    return round(space.size / len(space.sectors) ** 0.5)
+    size: int = round(space.size / len(space.sectors) ** 0.5)
+    return size
 
 
-def _job(given: Sequence[Tensor], output: Indices | None, split: int | None) -> _Job:
-    symmetry = next(t.layout.symmetry for t in given if isinstance(t, ChargedTensor))
+class _Lowered(NamedTuple):
+    """What a structure of indices runs by, whatever the spaces."""
+
+    order: Schedule
+    output: tuple[int, ...]
+    caps: tuple[grouped.Cap, ...]
+    is_regular: bool
+    """Whether each index is on two tensors, or on one and the output."""
+
+
+def job_for(
+    given: Sequence[Tensor],
+    output: Indices | None = None,
+    split: int | None = None,
+    pairs: Pairs | None = None,
+) -> Job:
+    """In this order of contraction, or else in one that is quickly found."""
+    for tensor in given:
+        if isinstance(tensor, ChargedTensor):
+            symmetry = tensor.layout.symmetry
+            break
+    output = None if output is None else as_indices(output)
     tensors = [t if isinstance(t, ChargedTensor) else lifted(t, symmetry) for t in given]
     numbers: dict[Index, int] = {}
     spaces: list[Space] = []
-    forms = []
+    forms, layouts, fits = [], [], True
     for tensor in tensors:
-        term = []
-        for index, space in zip(tensor.indices, tensor.layout.spaces, strict=True):
-            term.append(number := numbers.setdefault(index, len(numbers)))
+        term, layout = [], tensor.layout
+        for index, space in zip(tensor.indices, layout.spaces):  # noqa: B905  (it is slow)
+            term.append(number := numbers.setdefault(index, len(spaces)))
             if number == len(spaces):
                 spaces.append(space)
             elif space is not spaces[number].dual:
-                _require_plain_graph(tensors, output)
-                raise ChargeError(_mismatch(index, spaces[number], space))
-        if tensor.layout.symmetry is not symmetry:
-            raise ChargeError(
-                f"one tensor has the charges {symmetry}, and another {tensor.layout.symmetry}"
-            )
-        forms.append(Form(tuple(term[: tensor.layout.split]), tuple(term[tensor.layout.split :])))
-    kept = None if output is None else tuple(map(numbers.get, as_indices(output)))
+                fits = False
+        if layout.symmetry is not symmetry:
+            fits = False
+        forms.append((tuple(term), layout.split))
+        layouts.append(layout)
+    kept = None if output is None else tuple(map(numbers.get, output))
     # Sizes within a factor of two share an order. Two tensors have only one.
-    classes = [effective_size(space).bit_length() for space in spaces] if forms[2:] else None
-    key = Grouped, tuple(forms), kept, split, classes and tuple(classes)
+    is_searched = pairs is None and len(forms) > 2
+    classes = tuple([effective_size(space).bit_length() for space in spaces]) if is_searched else ()
 
-    def lowered() -> tuple[Schedule, tuple[int, ...]]:
-        _require_plain_graph(tensors, output)
-        return _lowered(forms, kept, split, classes or [1] * len(spaces))
+    def lower() -> _Lowered:
+        check_legs(dict(enumerate(tensors)), output)
+        return _lowered(forms, kept, split, classes or [1] * len(spaces), pairs)
 
-    order, numbered = cached(key, len(forms), lowered)
-    names = list(numbers)
+    key = Grouped, tuple(forms), kept, split, classes, None if pairs is None else tuple(pairs)
+    order, numbered, caps, is_regular = cached(key, len(forms), lower)
+    if not (fits and is_regular):
+        check_legs(dict(enumerate(tensors)), output)
+        tensors += [_cap(cap, tensors[cap.value]) for cap in caps]
+        layouts = [tensor.layout for tensor in tensors]
+    if pairs is not None or len(forms) > _FEW_TENSORS:  # the tables alone may be too large
+        require_room(grouped.table_bytes(order, layouts), HOST)
+    try:
+        program = Grouped(order, layouts)
+    except MemoryError as error:
+        raise TooLargeError(f"the contraction is too large: {error}") from error
+    buffers, names = _buffers(tensors), list(numbers)
+    if program.largest > _FEW_ENTRIES:
+        require_entries(program.peak_entries(), buffers[0])
     labels, is_negated = _labels(order, [tensor.labels for tensor in tensors])
-    program = Grouped(order, [tensor.layout for tensor in tensors])
-    return _Job(program, _buffers(tensors), tuple([names[i] for i in numbered]), labels, is_negated)
+    return Job(program, buffers, tuple([names[i] for i in numbered]), labels, is_negated)
+
+
+def require_entries(entries: float, like: Array) -> None:
+    backend = backend_of(like)
+    copies = 1 if backend is HOST else _DEVICE_COPIES
+    require_room(entries * copies * backend.dtype(like).itemsize, backend)
+
+
+def require_room(needed: float, backend: Backend) -> None:
+    if needed > (limit := limit_for(needed, None, backend)):
+        raise TooLargeError(
+            f"the contraction needs {bytes_text(min(needed, 1e300))}, and {bytes_text(limit)} are "
+            "free. One of tensors with charges cannot be sliced"
+        )
 
 
 def _lowered(
-    forms: list[Form], kept: tuple[int | None, ...] | None, split: int | None, classes: list[int]
-) -> tuple[Schedule, tuple[int, ...]]:
-    inputs = tuple([form.rows + form.columns for form in forms])
-    once = [index for index, count in Counter(chain(*inputs)).items() if count == 1]
+    terms: list[tuple[grouped.Term, int]],
+    kept: tuple[int | None, ...] | None,
+    split: int | None,
+    classes: Sequence[int],
+    pairs: Pairs | None,
+) -> _Lowered:
+    inputs = tuple([term for term, _ in terms])
+    ends = grouped.count_ends(inputs)
+    once = [index for index, count in ends.items() if count == 1]
     output = tuple([index for index in (once if kept is None else kept) if index is not None])
-    problem = Problem(inputs, output, tuple([max(3 << bits >> 2, 2) for bits in classes]))
-    pairs = first_order(problem, "flops", None, 1)[0].pairs
-    return schedule(forms, pairs, output, split), output
+    if pairs is None:
+        problem = Problem(inputs, output, tuple([max(3 << bits >> 2, 2) for bits in classes]))
+        pairs = first_order(problem, "flops", None, 1)[0].pairs
+    forms = [Form(term[:rows], term[rows:]) for term, rows in terms]
+    forms, pairs, caps = grouped.capped(forms, pairs, output)
+    ends.update(output)
+    is_regular = not caps and all(count == 2 for count in ends.values())
+    return _Lowered(grouped.schedule(forms, pairs, output, split), output, caps, is_regular)
+
+
+def _cap(cap: grouped.Cap, tensor: ChargedTensor) -> ChargedTensor:
+    """A vector of ones, or an identity, on the duals of some of the tensor's legs."""
+    spaces = tuple([tensor.layout.spaces[axis].dual for axis in cap.axes])
+    # With its bra before its ket, the identity has -1 for each odd state.
+    values = np.where(spaces[0].odd & spaces[0].is_dual, -1, 1)
+    layout = layout_of(tensor.layout.symmetry, spaces, 1, 0)
+    states = np.arange(len(values))[:, None].repeat(len(spaces), 1)
+    buffer = dense.from_entries(layout, states, values.astype(tensor.dtype))
+    return charged(layout, move(buffer, tensor.backend), cap.axes)
 
 
 def _labels(order: Schedule, labels: list[Labels]) -> tuple[Labels, bool]:
@@ -124,28 +199,12 @@ def _labels(order: Schedule, labels: list[Labels]) -> tuple[Labels, bool]:
 
 def _buffers(tensors: Sequence[ChargedTensor]) -> list[Array]:
     buffers = [tensor.buffer for tensor in tensors]
-    backend = common_backend(buffers, lambda at: f"tensor {at}")
-    if len(dtypes := set(map(backend.dtype, buffers))) == 1:
+    first = buffers[0].dtype
+    for buffer in buffers:
+        if type(buffer) is not np.ndarray or buffer.dtype is not first:
+            break
+    else:
         return buffers
-    return [backend.cast(buffer, np.result_type(*dtypes)) for buffer in buffers]
-
-
-def _require_plain_graph(tensors: Sequence[ChargedTensor], output: Indices | None) -> None:
-    counts = Counter(index for tensor in tensors for index in tensor.indices)
-    kept = (
-        [i for i, count in counts.items() if count == 1] if output is None else as_indices(output)
-    )
-    for index in kept:
-        if index not in counts:
-            raise ValueError(f"output index {index!r} is not held by any tensor")
-    for index, count in (counts + Counter(kept)).items():
-        if count != 2:
-            raise ChargeError(
-                f"index {index!r} is a hyperedge, or is summed alone, which a charged leg cannot be"
-            )
-
-
-def _mismatch(index: Index, first: Space, second: Space) -> str:
-    if first is second:
-        return f"index {index!r} has the same space on both tensors: one must have its dual"
-    return f"index {index!r} has a {first} on one tensor, and not its dual, but a {second}"
+    backend = common_backend(buffers, lambda at: f"tensor {at}")
+    dtype = np.result_type(*set(map(backend.dtype, buffers)))
+    return [backend.cast(buffer, dtype) for buffer in buffers]

@@ -17,6 +17,7 @@ from tngraph.backends import (
     move,
 )
 from tngraph.graph import subscripts
+from tngraph.graph.tensor import require_dense
 from tngraph.linalg import require_untracked
 from tngraph.planner.problem import Problem, number_indices
 from tngraph.runtime.direct import DirectProgram
@@ -99,6 +100,7 @@ def _read(operands: Sequence[Any]) -> tuple[Hashable, Sequence[Any]]:
 
 
 def _on_one_backend(operands: Sequence[Any], backend: str | Backend | None) -> list[Array]:
+    require_dense("einsum(), unlike contract(),", *operands)
     arrays = list(map(as_array, operands))
     if backend is not None:
         target = get_backend(backend)

@@ -13,7 +13,7 @@ from tngraph.backends.base import Arrays, Reverse
 from tngraph.compiler import flow
 from tngraph.graph.graph import Graph
 from tngraph.graph.planning import chosen_plan, in_shares
-from tngraph.graph.tensor import Index, Tensor, trusted
+from tngraph.graph.tensor import Index, Tensor, require_dense, trusted
 from tngraph.runtime import integers, magnitude
 from tngraph.runtime.base_plan import flow_of, is_bounded
 from tngraph.runtime.checkpoint import Checkpoint
@@ -25,17 +25,30 @@ from tngraph.support.archive import File
 
 _DOUBLE = np.dtype(float)
 _MARGINALS_COPIES = 4  # while they are normalised
+SCALED_HINT = "contract_scaled() gives it as a value and the logarithm of a scale"
 
 
 def floating(dtype: DType) -> DType:
     return dtype if dtype.kind in "fc" else _DOUBLE
 
 
+def require_in_range(
+    top: float, dtype: DType, what: str, hint: str, refuse_underflow: bool = False
+) -> None:
+    """Of an array whose largest entry is 2**top."""
+    limits = np.finfo(dtype)
+    too_small = refuse_underflow and top < limits.minexp + limits.machep
+    if too_small or top > math.log2(limits.max):
+        raise OverflowError(
+            f"{what}, about 1e{top * math.log10(2):+.0f}, is out of the range of {dtype}. {hint}"
+        )
+
+
 def value(network: Graph) -> Tensor:
     """With every default. A small, ordinary network is spared the set-up of an evaluation."""
     problem, dtype = network.numbered[0], network.dtype
     ordinary = network.backend is HOST and dtype.char in "fdFD" and not network.exponent
-    if ordinary and not network.is_whole and 0 not in problem.sizes:
+    if ordinary and not (network.is_whole or network.is_charged) and 0 not in problem.sizes:
         array = magnitude.evaluate_small(problem, network.arrays, dtype)
         if array is not None:
             return trusted(array, network.output)
@@ -51,6 +64,7 @@ class Evaluation:
         executor: Any = None,
         checkpoint: File | None = None,
     ) -> None:
+        require_dense("a dense evaluation", network)
         self.network, self.backend = network, network.backend
         self.problem, self.labels = network.numbered
         self.dtype = floating(network.dtype)
@@ -74,10 +88,7 @@ class Evaluation:
 
         def compute(arrays: Arrays, where: Where) -> Arrays:
             (result,) = self._evaluate(arrays, where, self._goal(flow.forward, -network.exponent))
-            hint = "contract_scaled() gives it as a value and the logarithm of a scale"
-            return [
-                self._in_range(result, network.exponent, "the result", hint, refuse_underflow=True)
-            ]
+            return [self._in_range(result, network.exponent, "the result", SCALED_HINT, True)]
 
         reverse = partial(self._reverse_pass, network.exponent)
         return trusted(self._differentiably(compute, network.arrays, reverse)[0], network.output)
@@ -197,12 +208,7 @@ class Evaluation:
             return array
         limits, most = np.finfo(self.dtype), ranges.extremes(array, backend)[1]
         top = exponent + math.log2(most) if most else 0
-        too_small = refuse_underflow and top < limits.minexp + limits.machep
-        if too_small or top > math.log2(limits.max):
-            raise OverflowError(
-                f"{what}, about 1e{top * math.log10(2):+.0f}, is out of the range of "
-                f"{self.dtype}. {hint}"
-            )
+        require_in_range(top, self.dtype, what, hint, refuse_underflow)
         if top >= limits.minexp or backend.tracks_gradient(array):
             return backend.scale(array, exponent)
         # A device may flush such numbers to zero when it computes them, but it can hold them.

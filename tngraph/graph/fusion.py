@@ -12,6 +12,7 @@ import numpy as np
 from tngraph.backends import as_array, ranges
 from tngraph.compiler.bounds import log2
 from tngraph.graph import evaluation
+from tngraph.graph.charged_evaluation import ChargedEvaluation
 from tngraph.graph.graph import Graph, Name
 from tngraph.graph.tensor import Index, Tensor
 
@@ -32,6 +33,8 @@ def product(network: Graph, names: Sequence[Name], kept: Sequence[Index]) -> tup
                 ) from error
     dtype = evaluation.floating(network.dtype)
     part = Graph({name: tensor.to(dtype=dtype) for name, tensor in tensors.items()}, kept)
+    if part.is_charged:
+        return ChargedEvaluation(part).whole()
     with suppress(OverflowError):
         plain = evaluation.value(part)
         if dtype == np.float16 or _is_intact(plain, part):

@@ -13,6 +13,7 @@ from collections.abc import (
     ValuesView,
 )
 from contextvars import ContextVar
+from operator import attrgetter
 from operator import index as as_integer
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
@@ -26,6 +27,7 @@ from tngraph.support.lazy import cached_property
 
 Name = Hashable
 Tensors = Mapping[Any, Tensor] | Iterable[Tensor]
+_IS_CHARGED = attrgetter("is_charged")
 
 
 class Rewrite(NamedTuple):
@@ -142,7 +144,7 @@ class Graph(Mapping[Name, Tensor]):
     @cached_property
     def is_charged(self) -> bool:
         """Whether any of its tensors has charges."""
-        return any(tensor.is_charged for tensor in self._tensors.values())
+        return any(map(_IS_CHARGED, self._tensors.values()))
 
     @cached_property
     def is_whole(self) -> bool:

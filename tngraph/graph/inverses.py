@@ -7,7 +7,7 @@ import numpy as np
 
 from tngraph.backends import Array, backend_of
 from tngraph.graph.factoring import Factoriser, Split, factor
-from tngraph.graph.tensor import Index, Indices, Tensor, trusted
+from tngraph.graph.tensor import Index, Indices, Tensor, require_dense, trusted
 from tngraph.linalg import Factors, check_limits, leading_svd, require_untracked, scaling, truncate
 
 
@@ -26,6 +26,7 @@ class RandomisedSVD(Factoriser):
         check_limits(self.max_bond, self.tol)
 
     def split(self, tensor: Tensor, left: Indices, bond: Index = None) -> Split:
+        require_dense("RandomisedSVD", tensor)
         return factor(tensor, left, self._of_matrix, bond)
 
     def _of_matrix(self, matrix: Array) -> Factors:
@@ -44,6 +45,7 @@ def inverse_factors(split: Split) -> tuple[Tensor, Tensor]:
     Their product is its pseudo-inverse, and with the split tensor between them they give the
     identity on the bond. A singular value of zero gives zeros.
     """
+    require_dense("inverse_factors()", split.left, split.right)
     require_untracked("inverse_factors()", split.left.data, split.right.data)
     if split.values is None or not split.isometric:
         raise ValueError("only a split by singular values, as a Truncation makes, can be inverted")

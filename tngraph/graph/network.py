@@ -4,14 +4,15 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from importlib.util import find_spec
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tngraph.backends import Array, Backend
-from tngraph.graph import evaluation, max_product, rules
-from tngraph.graph.graph import Graph, Name, Rewrite
+from tngraph.graph import charged_checks, charged_evaluation, evaluation, max_product, rules
+from tngraph.graph.charged_evaluation import ChargedEvaluation, refuse_options
+from tngraph.graph.graph import Graph, Name, Rewrite, Tensors
 from tngraph.graph.positions import placed
 from tngraph.graph.rewrite import rewrite
-from tngraph.graph.tensor import Index, Tensor
+from tngraph.graph.tensor import Index, Indices, Tensor, require_dense
 from tngraph.planner.cost import Objective
 from tngraph.runtime.plan import Plan, make_plan
 from tngraph.support import figures
@@ -33,6 +34,19 @@ class Network(Graph):
     An index on two tensors is an edge, and on more a hyperedge. The default output is the
     indices that occur once. Tensors given as a list are named 0, 1, 2 and so on.
     """
+
+    def __init__(self, tensors: Tensors, output: Indices | None = None, exponent: int = 0) -> None:
+        super().__init__(tensors, output, exponent)
+        self._check_charges()
+
+    def _frozen(self) -> Self:
+        super()._frozen()._check_charges()
+        return self
+
+    def _check_charges(self) -> None:
+        if self.is_charged:
+            charged_checks.check_legs(self, self._output)
+            charged_checks.check_labels(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self._tensors, self._output, self._exponent)
@@ -92,9 +106,12 @@ class Network(Graph):
         return Network(chosen, [i for i in self._output if i not in values], self._exponent)
 
     def bra(self) -> "Network":
-        """The complex conjugate, with each tensor and inner index x renamed ("bra", x)."""
+        """The complex conjugate, with each tensor and inner index x renamed ("bra", x).
+
+        Of fermions it is the adjoint, so that `ket.bra() @ ket` is the squared norm."""
         inner = {index: ("bra", index) for index in self._sizes.keys() - set(self._output)}
-        tensors = {("bra", name): tensor.conj().rename(inner) for name, tensor in self.items()}
+        kets = charged_evaluation.bra_signs(self) if self.is_charged else self
+        tensors = {("bra", name): tensor.conj().rename(inner) for name, tensor in kets.items()}
         return Network(tensors, self._output, self._exponent)
 
     def __matmul__(self, other: "Network") -> "Network":
@@ -121,6 +138,9 @@ class Network(Graph):
         runs: float = 1,
     ) -> Plan:
         """Plan the contraction. The arguments are those of `tngraph.plan`."""
+        if self.is_charged:
+            refuse_options("plan", memory=memory)
+            return charged_evaluation.plan(self, minimize, seconds, path, seed, runs)
         dtype = evaluation.floating(self.dtype)
         return make_plan(
             *self.numbered, dtype, self.backend, minimize, memory, seconds, path, seed, runs=runs
@@ -145,6 +165,9 @@ class Network(Graph):
             backend: where to run, if not where the tensors are.
         """
         network = self if backend is None else self.to(backend)
+        if self.is_charged:
+            refuse_options("contract", memory=memory, executor=executor, checkpoint=checkpoint)
+            return ChargedEvaluation(network, plan).value()
         if plan is memory is executor is checkpoint is None:
             return evaluation.value(network)
         return evaluation.Evaluation(network, plan, memory, executor, checkpoint).value()
@@ -160,6 +183,11 @@ class Network(Graph):
     ) -> tuple[Tensor, float]:
         """`contract` for a result of any magnitude: it is `value.data * exp(log_scale)`."""
         network = self if backend is None else self.to(backend)
+        if self.is_charged:
+            refuse_options(
+                "contract_scaled", memory=memory, executor=executor, checkpoint=checkpoint
+            )
+            return ChargedEvaluation(network, plan).scaled()
         return evaluation.Evaluation(network, plan, memory, executor, checkpoint).scaled()
 
     def gradients(
@@ -174,12 +202,16 @@ class Network(Graph):
 
         The cotangent is all ones unless given. Nothing is conjugated.
         """
+        if self.is_charged:
+            refuse_options("gradients", memory=memory, executor=executor)
+            return ChargedEvaluation(self, plan).gradients(cotangent)
         return evaluation.Evaluation(self, plan, memory, executor).gradients(cotangent)
 
     def marginals(
         self, plan: Any = None, *, memory: float | str | None = None, executor: Any = None
     ) -> dict[Index, Array]:
         """For every index, the sum over all others, normalised to sum to 1. From one pass."""
+        require_dense("marginals()", self)
         network = Network(self, ()) if self._output and plan is None else self
         return evaluation.Evaluation(network, plan, memory, executor).marginals()
 
@@ -190,6 +222,7 @@ class Network(Graph):
 
         If every product is zero, as under impossible evidence, it raises ValueError.
         """
+        require_dense("max_product()", self)
         return max_product.solve(self, plan, memory)
 
     # Other forms

@@ -47,30 +47,38 @@ def in_shares(plan: Plan) -> Plan:
     return Plan(plan.problem, plan.labels, order, plan.memory, plan.dtype)
 
 
-def _renumbered(plan: Plan, network: Graph) -> Plan:
-    """A plan that lists the same indices in another order; any other is refused."""
-    problem, labels = network.numbered
+def require_same_indices(plan: Plan, network: Graph) -> None:
+    """On each tensor and on the output, in any order."""
     if len(plan.problem.inputs) != len(network):
         raise ValueError(
             f"the plan does not fit: it has {len(plan.problem.inputs)} inputs, "
             f"but the network has {len(network)} tensors"
         )
-    for (name, tensor), term in zip(network.items(), plan.problem.inputs, strict=True):
-        planned = {plan.labels[index]: plan.problem.sizes[index] for index in term}
-        if planned.keys() != set(tensor.indices):
+    inputs, output, _ = plan.shapes
+    for (name, tensor), planned in zip(network.items(), inputs, strict=True):
+        if set(planned) != set(tensor.indices):
             raise ValueError(
                 f"the plan does not fit: tensor {name!r} has the indices {tensor.indices}, "
-                f"but the plan has {tuple(planned)} for it"
+                f"but the plan has {tuple(dict.fromkeys(planned))} for it"
             )
+    if set(output) != set(network.output):
+        raise ValueError(
+            f"the plan does not fit: its output is {tuple(output)}, not {network.output}"
+        )
+
+
+def _renumbered(plan: Plan, network: Graph) -> Plan:
+    """A plan that lists the same indices in another order; any other is refused."""
+    require_same_indices(plan, network)
+    problem, labels = network.numbered
+    planned = dict(zip(plan.labels, plan.problem.sizes, strict=True))
+    for name, tensor in network.items():
         for index, size in tensor.sizes.items():
             if size != planned[index]:
                 raise ValueError(
                     f"the plan does not fit: index {index!r} has size {size} on tensor {name!r}, "
                     f"but {planned[index]} in the plan"
                 )
-    output = tuple(plan.labels[index] for index in plan.problem.output)
-    if set(output) != set(network.output):
-        raise ValueError(f"the plan does not fit: its output is {output}, not {network.output}")
     numbers = {label: number for number, label in enumerate(labels)}
     widths = {numbers[label]: width for label, width in plan.sliced.items()}
     return Plan(

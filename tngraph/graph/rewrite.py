@@ -2,16 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from tngraph.graph import evaluation, fusion
-from tngraph.graph.factoring import factor
+from tngraph.graph.factoring import Truncation, factor
 from tngraph.graph.graph import G, Graph, Name, Rewrite, outer_indices
 from tngraph.graph.tensor import Index, Indices
-from tngraph.linalg import qr, truncated_svd
+from tngraph.linalg import qr
 
 _MOST_REWRITES = 1000  # for each tensor and index; rules that need more are taken to cycle
 Rule = Callable[[Any, Name], Rewrite | None]
@@ -53,7 +52,7 @@ def split(
     first, second = names or ((name, 0), (name, 1))
     if first == second:
         raise ValueError(f"the two factors need different names, not both {first!r}")
-    factoriser = qr if method == "qr" else partial(truncated_svd, max_bond=max_bond, tol=tol)
+    factoriser = qr if method == "qr" else Truncation(max_bond, tol)
     tensor = network[name]
     precision = np.finfo(evaluation.floating(network.dtype)).dtype  # not only this tensor's own
     tensor = tensor.to(dtype=np.result_type(precision, tensor.dtype))

@@ -6,6 +6,7 @@ from itertools import combinations, islice
 import numpy as np
 
 from tngraph.backends import ranges
+from tngraph.graph import fusion
 from tngraph.graph.direct import contract
 from tngraph.graph.graph import Graph, Name, Rewrite, outer_indices
 from tngraph.graph.rewrite import Rule
@@ -77,6 +78,8 @@ RULES: tuple[Rule, ...] = (sum_within, fix_index, merge_diagonal, absorb)
 
 def _support(tensor: Tensor) -> tuple[np.ndarray, ...] | None:
     """The coordinates of the entries that are not zero, if it is worth looking."""
+    if tensor.is_charged:  # its zeros are not stored, and its legs cannot be hyperedges
+        return None
     if not tensor.indices or not 0 < math.prod(tensor.shape) <= _MOST_INSPECTED:
         return None
     if tensor.backend.tracks_gradient(tensor.data):  # a zero has a gradient too
@@ -89,6 +92,8 @@ def _support(tensor: Tensor) -> tuple[np.ndarray, ...] | None:
 
 def _product(rule: str, network: Graph, names: list[Name], kept: list[Index]) -> Rewrite | None:
     """The tensors' product as a rewrite, unless an entry could overflow or underflow in it."""
+    if any(network[name].is_charged for name in names):
+        return _charged_product(rule, network, names, kept)
     backend, dtype = network.backend, network.dtype
     whole = network.is_whole
     working = np.dtype(np.int64) if whole and dtype != np.uint64 else dtype
@@ -118,4 +123,16 @@ def _product(rule: str, network: Graph, names: list[Name], kept: list[Index]) ->
         if ranges.extremes(product.data, backend)[1] > 1:
             return None
         product = product.to(dtype=dtype)
+    return Rewrite(rule, tuple(names), {names[0]: product}, 0.0, exponent)
+
+
+def _charged_product(
+    rule: str, network: Graph, names: list[Name], kept: list[Index]
+) -> Rewrite | None:
+    if not all(ranges.extremes(network[n].buffer, network.backend)[1] < math.inf for n in names):
+        return None
+    try:
+        product, exponent = fusion.product(network, names, kept)
+    except OverflowError:
+        return None
     return Rewrite(rule, tuple(names), {names[0]: product}, 0.0, exponent)

@@ -27,6 +27,12 @@ class ChargeError(TypeError, ValueError):
     """Charges that do not fit, or an operation that tensors with charges lack."""
 
 
+def require_dense(call: str, *values: object) -> None:
+    """Refuse any tensor, network or tree with charges."""
+    if any(getattr(value, "is_charged", False) for value in values):
+        raise ChargeError(f"{call} does not take tensors with charges")
+
+
 class Bond:
     """A new name, which equals no other."""
 
@@ -335,7 +341,7 @@ class Tensor:
 
 
 set_buffer, set_indices = (vars(Tensor)[name].__set__ for name in Tensor.__slots__)
-Tensor.buffer = Tensor.data  # the same slot, which a subclass's `data` does not hide
+Tensor.buffer = vars(Tensor)["data"]  # the same slot, which a subclass's `data` does not hide
 
 
 def fused_in_order(tensor: Tensor, counts: Iterable[int], names: tuple[Index, ...]) -> Tensor:

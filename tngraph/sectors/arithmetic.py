@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tngraph.backends import Array, backend_of
+from tngraph.backends import Array, Backend, backend_of
 from tngraph.sectors.layout import Layout, layout_of
 from tngraph.sectors.loading import board, gemm, kernel
 from tngraph.support.lazy import cached_property
@@ -46,22 +46,32 @@ class Move:
 
     def __call__(self, buffer: Array) -> Array:
         if type(buffer) is not np.ndarray:
-            backend, (index, signs) = backend_of(buffer), self.gather
-            with backend.active():
-                moved = buffer[backend.from_host(index)]
-                return moved if signs is None else moved * backend.from_host(signs)
+            return self._gathered(buffer)
         source, target = self.source, self.target
         moved = np.empty(target.size, buffer.dtype)
         move = kernel("moves", "move", buffer.dtype)
         move(board(target.size), source.table, buffer, target.table, moved, *self._options)
         return moved
 
+    def inverse(self) -> "Move":
+        """Of one that only arranges the legs."""
+        return Move(self.target, self.source, np.argsort(self._options[0]).tolist())
+
+    def _gathered(self, buffer: Array) -> Array:
+        backend = backend_of(buffer)
+        if backend not in self._gathers:
+            numbers = self(np.arange(1.0, self.source.size + 1))
+            index = backend.from_host(abs(numbers).astype(np.int64) - 1)
+            signs = np.sign(numbers).astype(np.int8)
+            self._gathers[backend] = index, backend.from_host(signs) if (signs < 0).any() else None
+        index, signs = self._gathers[backend]
+        with backend.active():
+            return buffer[index] if signs is None else buffer[index] * signs
+
     @cached_property
-    def gather(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The source of each entry, and its sign, if any is negative."""
-        numbers = self(np.arange(1.0, self.source.size + 1))
-        signs = np.sign(numbers).astype(np.int8)
-        return abs(numbers).astype(np.int64) - 1, signs if (signs < 0).any() else None
+    def _gathers(self) -> dict[Backend, tuple[Array, Array]]:
+        """On each device: the source of each entry, and its sign, if any is negative."""
+        return {}
 
 
 def arrangement(source: Layout, axes: Sequence[int], split: int, twists: int = 0) -> Move:
@@ -83,10 +93,25 @@ def products_of(left: Layout, right: Layout, result: Layout) -> np.ndarray:
     return kernel("pairs", "pair")(left.matrices, right.matrices, result.matrices)  # type: ignore[no-any-return]
 
 
-def multiplied(products: np.ndarray, a: Array, b: Array, size: int) -> Array:
-    """Run a grouped product on two buffers of one dtype. What no row writes is zero."""
-    if type(a) is not np.ndarray:
-        return _by_plain_calls(products, a, b, size)
+def reverse_products(products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For out = a b, the rows of the derivatives: of out' b.T by a, and of a.T out' by b."""
+    by_a, by_b = products.copy(), products.copy()
+    by_a["columns"], by_a["depth"] = products["depth"], products["columns"]
+    by_a["a"], by_a["a_row"], by_a["out"] = products["out"], products["columns"], products["a"]
+    by_a["b_depth"], by_a["b_column"] = products["b_column"], products["b_depth"]
+    by_b["rows"], by_b["depth"] = products["depth"], products["rows"]
+    by_b["a_row"], by_b["a_depth"] = products["a_depth"], products["a_row"]
+    by_b["b"], by_b["out"] = products["out"], products["b"]
+    return by_a, by_b
+
+
+def multiplied(products: np.ndarray, a: Array, b: Array, size: int, batch: int = 1) -> Array:
+    """Run a grouped product on two buffers of one dtype. What no row writes is zero.
+
+    With a `batch`, each stored row of each matrix is so many, which belong to separate products.
+    """
+    if type(a) is not np.ndarray or batch > 1:
+        return _by_plain_calls(products, a, b, size, batch)
     out, run = np.zeros(size, a.dtype), kernel("products", "run", a.dtype)
     entries = max(size, len(a), len(b))
     for part in [products] if entries**1.5 < _LONGEST_CALL else _in_parts(products):
@@ -112,23 +137,33 @@ def _in_parts(products: np.ndarray) -> list[np.ndarray]:
     return parts
 
 
-def _by_plain_calls(products: np.ndarray, a: Array, b: Array, size: int) -> Array:
+def _by_plain_calls(products: np.ndarray, a: Array, b: Array, size: int, batch: int) -> Array:
     backend = backend_of(a)
-    pieces, end = [], 0
+    if batch == 1 and backend.grouped_product is not None:
+        return backend.grouped_product(products, a, b, size)
+    pieces, end, dtype = [], 0, backend.dtype(a)
     with backend.active():
-        for row in np.sort(products, order="out").view(np.recarray):
-            left = _matrix(a, row.a, row.rows, row.depth, row.a_depth)
-            right = _matrix(b, row.b, row.depth, row.columns, row.b_column)
-            if row.out > end:
-                pieces.append(backend.zeros((int(row.out - end),), backend.dtype(a)))
-            pieces.append(backend.matmul(left, right).reshape(-1))
-            end = int(row.out + row.rows * row.columns)
-        pieces.append(backend.zeros((size - end,), backend.dtype(a)))
+        for row in products[products["out"].argsort()].tolist():
+            rows, columns, depth, in_a, a_row, a_depth, in_b, b_depth, b_column, out = row
+            left = _matrices(a, batch, in_a, (rows, depth), (a_row, a_depth))
+            right = _matrices(b, batch, in_b, (depth, columns), (b_depth, b_column))
+            if out * batch > end:
+                pieces.append(backend.zeros((out * batch - end,), dtype))
+            pieces.append(backend.transpose(backend.matmul(left, right), (1, 0, 2)).reshape(-1))
+            end = (out + rows * columns) * batch
+        if not pieces:  # autograd must still find the operands, whose gradients are zero
+            pieces = [a[:0], b[:0]]
+        if end < size:
+            pieces.append(backend.zeros((size - end,), dtype))
         return backend.xp.concatenate(pieces)
 
 
-def _matrix(buffer: Array, offset: int, rows: int, columns: int, column_step: int) -> Array:
-    entries = buffer[int(offset) : int(offset + rows * columns)]
-    if column_step == 1:
-        return entries.reshape(int(rows), int(columns))
-    return entries.reshape(int(columns), int(rows)).T
+def _matrices(
+    buffer: Array, batch: int, offset: int, shape: tuple[int, int], steps: tuple[int, int]
+) -> Array:
+    """A view of a stack of them, which are stored as they are or transposed."""
+    (rows, columns), transpose = shape, backend_of(buffer).transpose
+    entries = buffer[offset * batch : (offset + rows * columns) * batch]
+    if steps == (columns, 1):
+        return transpose(entries.reshape(rows, batch, columns), (1, 0, 2))
+    return transpose(entries.reshape(columns, batch, rows), (1, 2, 0))
