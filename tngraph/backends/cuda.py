@@ -10,7 +10,7 @@ import numpy as np
 
 from tngraph.backends.base import Array, Backend, DType
 from tngraph.backends.gpu.kernels import TYPES
-from tngraph.backends.gpu.loader import GpuKernels
+from tngraph.backends.gpu.loader import GpuKernels, GroupedProduct
 from tngraph.backends.kernels import Kernels
 
 
@@ -20,6 +20,10 @@ class CupyBackend(Backend):
 
     def __init__(self, device: int) -> None:
         self.name, self.device = f"cupy:{device}", device
+
+    def group_products(self, in_one_launch: bool = True) -> None:
+        """Multiply all the sectors of charged tensors by one kernel, not each by cuBLAS."""
+        self.grouped_product = GroupedProduct(self.device) if in_one_launch else None
 
     def signature(self, array: Array) -> Hashable:
         return array.shape, array.dtype, array.strides, array.data.device_id

@@ -10,6 +10,7 @@ import numpy as np
 from cupy_backends.cuda.libs import cublas
 
 from tngraph.backends.blas import Gemm
+from tngraph.backends.gpu import grouped
 from tngraph.backends.gpu.kernels import THREADS, TYPES, GpuChooser, Launch
 from tngraph.backends.kernels import (
     ALIGNMENT,
@@ -21,12 +22,14 @@ from tngraph.backends.kernels import (
     Rescale,
     Tick,
 )
+from tngraph.support.cache import Cache
 from tngraph.support.compiled import Readiness
 
 Call = Callable[[int, int, int], None]
 """A step, given the addresses of its operands and result."""
 _BLOCK = (THREADS,)
 _LONGEST = 0.2  # seconds of queued work between reports of progress
+_CACHED_BYTES = 2**24  # of the grouped products' tables
 
 
 @cache
@@ -36,6 +39,36 @@ def _kernel(name: str, dtype: np.dtype[Any], _device: int) -> Any:
     return cupy.RawKernel(
         f"#define ELEMENT {TYPES[dtype.name]}\n#define REAL {real}\n{source}", name
     ).kernel
+
+
+@cache
+def _grouped_kernel(dtype: np.dtype[Any], _device: int) -> Any:
+    return cupy.RawKernel(grouped.source(dtype), "grouped")
+
+
+class GroupedProduct:
+    """Runs all the rows of a grouped product in one launch, and keeps their tables on the GPU."""
+
+    def __init__(self, device: int) -> None:
+        self.device = device
+        self.tables: Cache[tuple[Any, Any]] = Cache(_CACHED_BYTES)
+
+    def __call__(self, products: np.ndarray, a: Any, b: Any, size: int) -> Any:
+        with cupy.cuda.Device(self.device):
+            out = cupy.zeros(size, a.dtype)
+            if len(products):
+                rows, tiles = self._uploaded(products)
+                arrays = rows, tiles, cupy.ascontiguousarray(a), cupy.ascontiguousarray(b), out
+                _grouped_kernel(a.dtype, self.device)((len(tiles),), _BLOCK, arrays)
+        return out
+
+    def _uploaded(self, products: np.ndarray) -> tuple[Any, Any]:
+        key = products.tobytes()
+        if (found := self.tables.get(key)) is None:
+            rows, tiles = np.frombuffer(key, np.int64), grouped.tiles_of(products)
+            found = cupy.asarray(rows), cupy.asarray(tiles)
+            self.tables.put(key, found, rows.nbytes + tiles.nbytes)
+        return found
 
 
 class GpuKernels(GpuChooser):
