@@ -1,6 +1,5 @@
 """One sweep of DMRG, for one state."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,25 +54,31 @@ def sweep(hamiltonian: Hamiltonian, nodes: int, cut: Cut | None, *, thorough: bo
 
 
 def _lowest(hamiltonian: Hamiltonian, block: tg.Block, thorough: bool) -> tg.Tensor:
+    diagonal = hamiltonian.environments.diagonal(block)
     steps, reduction = _depth(block, thorough)
     rough = None if hamiltonian.problem.lower else hamiltonian.environments.rough(block)
-    apply, guess = hamiltonian.on_one(block), block.tensor.data
-    _, array = tg.linalg.lanczos(apply, guess, steps, reduction=reduction, rough=rough)
-    return tg.Tensor(array, block.legs)
+    apply, guess = hamiltonian.on_one(block), block.tensor.buffer
+    if diagonal is None:
+        _, array = tg.linalg.lanczos(apply, guess, steps, reduction=reduction, rough=rough)
+    else:
+        _, array = tg.linalg.preconditioned_lowest(apply, guess, diagonal, steps, reduction)
+    return block.tensor.with_buffer(array)
 
 
 def _depth(block: tg.Block, thorough: bool) -> _Depth:
     """A small gap needs many steps. On a large block those gain less than a further sweep."""
-    entries = math.prod(block.tensor.shape)
+    entries = block.tensor.entries
     if thorough and entries <= _SMALL_BLOCK:
         return _Depth(steps=40, reduction=1e-6)
     if entries <= _MEDIUM_BLOCK:
         return _Depth(steps=12, reduction=0.01) if thorough else _Depth(steps=8, reduction=0.1)
+    if block.tensor.is_charged:
+        return _Depth(steps=6, reduction=0.1)
     return _Depth(steps=3 if len(block.nodes) == 2 else 4, reduction=0.1)
 
 
 def _least_entangled(block: tg.Block, tensor: tg.Tensor) -> tuple[Any, ...]:
     groupings = block.groupings()
-    entropies = [tg.entropy(tg.linalg.svd(tensor.matrix(legs))[1] ** 2) for legs in groupings]
+    entropies = [tg.entropy(tg.singular_values(tensor, legs) ** 2) for legs in groupings]
     best = int(np.argmin(entropies)) if min(entropies) < entropies[0] - _TIE else 0
     return groupings[best]

@@ -10,11 +10,14 @@ import numpy as np
 
 from tngraph.backends import HOST, ranges
 from tngraph.graph import gauging
+from tngraph.graph.direct import contract
 from tngraph.graph.network import Network
-from tngraph.graph.tensor import Bond, Index, Tensor
+from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.scaling import rounded
+from tngraph.linalg.tracking import tracked
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees import algebra
+from tngraph.trees import algebra, gauge, grading
+from tngraph.trees.brackets import bracket
 from tngraph.trees.partners import beside, require_alike
 from tngraph.trees.skeleton import Skeleton, branches
 
@@ -24,7 +27,7 @@ _MOST_PLAIN = 2**13  # entries of a node, past which the planned kernels are qui
 def total(tree: Skeleton, weights: Mapping[Any, Any]) -> Any:
     if not isinstance(weights, Mapping):
         raise TypeError(f"weights must map sites to vectors, unlike a {type(weights).__name__}")
-    ends = {}
+    tree, ends = grading.without_charges(tree, "sum()"), {}
     for site, vector in weights.items():
         end = Tensor(vector.data if isinstance(vector, Tensor) else vector, [site])
         if end.shape != (tree.size(site),):
@@ -54,12 +57,36 @@ def _plain_total(tree: Skeleton, ends: Mapping[Index, Tensor]) -> float | comple
 def inner(bra: Skeleton, ket: Skeleton) -> Any:
     """The two need not have one topology: the planner then finds the order."""
     require_alike(bra, ket)
+    if bra.is_charged or ket.is_charged:
+        bra, ket = grading.in_common(bra, ket, "inner()")
+        if bra.is_charged:
+            return _charged_inner(bra, ket)
     exponent = bra.exponent + ket.exponent
     if bra.backend is HOST and (value := _plain_inner(bra, ket)) is not None:
         return rounded(value, exponent, "the inner product")
-    new: dict[Index, Index] = {bond: Bond() for bond in bra.below}
-    bras = [tensor.conj().rename(new) for tensor in bra.values()]
+    bras = [tensor.adjoint(bra.below) for tensor in bra.values()]
     return algebra.number(Network([*bras, *ket.values()], (), exponent), "the inner product")
+
+
+def _have_one_topology(first: Skeleton, second: Skeleton) -> bool:
+    try:
+        first.topology.matching(second.topology)
+    except ValueError:
+        return False
+    return True
+
+
+def _charged_inner(bra: Skeleton, ket: Skeleton) -> Any:
+    if bra.flux != ket.flux:
+        return np.promote_types(bra.dtype, ket.dtype).type(0).item()
+    # The terms of a long sum may part by more than the range on the way.
+    bra, ket = gauge.centred(bra), gauge.centred(ket)
+    if _have_one_topology(bra, ket):
+        return rounded(*bracket(bra, ket), "the inner product")
+    bras = [gauging.bra_of(tensor, bra.below) for tensor in bra.values()]
+    value = contract(*bras, *ket.values()).to_dense()
+    number = value.data if tracked(value.data) else value.item()
+    return rounded(number, bra.exponent + ket.exponent, "the inner product")
 
 
 def _plain_inner(bra: Skeleton, ket: Skeleton) -> float | complex | None:

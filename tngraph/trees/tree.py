@@ -10,7 +10,7 @@ import numpy as np
 from tngraph.backends import Array, Backend
 from tngraph.graph.network import Network
 from tngraph.graph.randomness import Seed
-from tngraph.graph.tensor import Index, is_scalar, trusted
+from tngraph.graph.tensor import Index, is_scalar
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.operators.opsum import OpSum
@@ -24,11 +24,12 @@ from tngraph.trees import (
     expectation,
     gates,
     gauge,
+    grading,
     operators,
     sampling,
     summation,
 )
-from tngraph.trees.construction import Dims
+from tngraph.trees.construction import Dims, Spaces
 from tngraph.trees.partners import input_of
 from tngraph.trees.skeleton import as_canonical, in_one_precision, rebuilt
 from tngraph.trees.state import State
@@ -55,10 +56,18 @@ class Tree(State):
 
     @classmethod
     def random(
-        cls, dims: Dims, bond: int, topology: Any = None, dtype: "DTypeLike" = float, seed: Seed = 0
+        cls,
+        dims: "Dims | Spaces",
+        bond: int,
+        topology: Any = None,
+        dtype: "DTypeLike" = float,
+        seed: Seed = 0,
+        sector: Mapping[str, float] | None = None,
     ) -> "Tree":
-        """Of norm 1. `dims` lists the sites' sizes, or maps sites to them."""
-        tensors, shape = construction.random(dims, bond, topology, np.dtype(dtype), seed)
+        """Of norm 1. `dims` lists the sites' sizes, or maps sites to them.
+
+        With a `Space` for each site, the tree has charges, and `sector` gives their sums."""
+        tensors, shape = construction.random(dims, bond, topology, np.dtype(dtype), seed, sector)
         return cls(tensors, shape.sites).normalised()
 
     @classmethod
@@ -94,20 +103,34 @@ class Tree(State):
 
     def to_cores(self) -> list[Array]:
         """A chain's arrays, along it, with the axes (left, site, right)."""
-        return construction.to_cores(self)
+        return construction.to_cores(grading.without_charges(self, "to_cores()"))
 
     def to_network(self) -> Network:
         return Network(self, self.sites, self.exponent)
 
     def to_dense(self) -> Array:
-        """With an axis for each of `sites`."""
-        return algebra.dense(self.to_network())
+        """With an axis for each of `sites`, which is the Jordan-Wigner order for fermions."""
+        return algebra.dense(self)
+
+    def without_charges(self) -> "Tree":
+        """A dense tree of the same entries.
+
+        For fermions, its bonds are wider where a branch's sites are not together in `sites`.
+        """
+        return grading.without_charges(self).copy()
+
+    def with_charges(self, spaces: Spaces, sector: Mapping[str, float] | None = None) -> "Tree":
+        """The part in this sector, with a `Space` or a `Site` for each site. It is not normalised.
+
+        Without `sector`, the whole tree must lie in one.
+        """
+        return grading.with_charges(self, spaces, sector)
 
     def to(self, backend: str | Backend | None = None, dtype: "DTypeLike | None" = None) -> "Tree":
         """On another back end, or in another dtype."""
         moved = [tensor.to(backend, dtype) for tensor in self.tensors]
-        arrays = in_one_precision([tensor.data for tensor in moved], moved[0].backend)
-        tensors = list(map(trusted, arrays, [tensor.indices for tensor in moved]))
+        arrays = in_one_precision([tensor.buffer for tensor in moved], moved[0].backend)
+        tensors = [tensor.with_buffer(array) for tensor, array in zip(moved, arrays, strict=True)]
         # Isometries of single precision are not isometries to double, nor are rounded ones.
         unrounded = moved[0].dtype == tensors[0].dtype
         coarser = np.finfo(tensors[0].dtype).eps >= np.finfo(self.dtype).eps
@@ -130,12 +153,13 @@ class Tree(State):
 
     @property
     def parameters(self) -> int:
-        return sum(math.prod(tensor.shape) for tensor in self.tensors)
+        return sum(tensor.entries for tensor in self.tensors)
 
     def __repr__(self) -> str:
+        sector = f", sector {self.sector}" if self.is_charged else ""
         return (
             f"Tree of {len(self.sites):,} sites on {len(self.tensors):,} nodes, bonds up to "
-            f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {self.backend}"
+            f"{self.max_bond}, {self.parameters:,} parameters, {self.dtype} on {self.backend}{sector}"
         )
 
     def _repr_html_(self) -> str:
@@ -200,7 +224,11 @@ class Tree(State):
         return self + -other if isinstance(other, Tree) else NotImplemented
 
     def conj(self) -> "Tree":
-        tensors = [tensor.conj() for tensor in self.values()]
+        """With the conjugate entries, and the same charges."""
+        tensors = list(self.values())
+        for node, tensor in enumerate(tensors):
+            if tensor.dtype.kind == "c":
+                tensors[node] = tensor.with_buffer(self.backend.conj(tensor.buffer))
         return rebuilt(self, "conjugate", tensors, canonical=self.is_canonical)
 
     def inner(self, other: "Tree") -> Any:
@@ -214,11 +242,12 @@ class Tree(State):
         mapping from sites to matrices.
         """
         if isinstance(operator, Tree):
-            return operators.applied(self, operators.of_tree(self, operator, None))
+            tree, other = grading.for_operator(self, operator, "apply()")
+            return operators.applied(tree, operators.of_tree(tree, other, None))
         if isinstance(operator, OpSum):
             with serial_blas:
-                layer = operators.of_sum(self, operator)
-            return operators.applied(self, layer)
+                tree, layer = operators.for_sum(self, operator, "apply()")
+            return operators.applied(tree, layer)
         if expectation.is_product(operator):
             return gates.apply_product(self, operator)
         raise TypeError(
