@@ -216,3 +216,18 @@ def test_cores_have_the_same_entries():
     tree, array = Case("fermions", "chain", 5).state()
     cores = reduce(lambda a, b: np.tensordot(a, b, 1), tree.to_cores())
     assert_close(cores.reshape(array.shape), array)
+
+
+def test_a_network_with_loose_parts_and_dense_tensors():
+    space = FERMION.space
+    tensors = [tg.ChargedTensor([0, 2.0], {site: space}) for site in "abz"]
+    tensors.append(tg.ChargedTensor(np.diag([1, 3.0]), {"z": space.dual, "y": space}))
+    tensors.append(tg.Tensor(np.arange(3.0), ["c"]))
+    tree = tg.Tree.from_network(tg.Network(tensors, "b a c y"))
+    assert_close(tree, np.asarray(tg.contract(*tensors, output="b a c y")))
+
+
+def test_the_export_to_quimb_is_dense():
+    pytest.importorskip("quimb")
+    tree, array = Case("fermions", "chain", 4).state()
+    assert_close(tg.io.to_quimb_mps(tree).to_dense().ravel(), array.ravel())

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tngraph.graph.direct import contract
-from tngraph.graph.tensor import Bond, Index, Tensor, require_dense
+from tngraph.graph.tensor import Bond, Index, Tensor
 from tngraph.io.others import quimb_scale
 from tngraph.linalg.scaling import shifted
 from tngraph.trees.construction import Dims, as_dims
@@ -177,7 +177,6 @@ def _require_tree(tree: object) -> None:
         raise TypeError(
             f"a Tree is wanted, not a {type(tree).__name__}; for an OpSum, give state.operator(H)"
         )
-    require_dense("the export to quimb", tree)
 
 
 def _chain(

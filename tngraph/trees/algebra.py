@@ -15,7 +15,7 @@ from tngraph.linalg import pairing
 from tngraph.linalg.scaling import rounded
 from tngraph.linalg.tracking import tracked
 from tngraph.trees import charges, gauge, grading
-from tngraph.trees.charged_nodes import require_dense
+from tngraph.trees.charged_nodes import require_dense_tree
 from tngraph.trees.orders import Walk
 from tngraph.trees.partners import beside, partners
 from tngraph.trees.passes import all_in_range
@@ -118,7 +118,7 @@ def _at_one_scale(first: T, second: Skeleton) -> tuple[T, Skeleton]:
 def multiply(first: T, second: Skeleton) -> T:
     """Entry by entry: the Kronecker product on every bond."""
     for tree in first, second:
-        require_dense(tree, "a product entry by entry")
+        require_dense_tree(tree, "a product entry by entry")
     ours, shift = all_in_range(first)
     theirs, more = all_in_range(dict(enumerate(partners(first, second))))
     tensors = _paired(pairing.kroneckers, first, ours.values(), theirs.values(), second.dtype)

@@ -33,7 +33,7 @@ def as_charged(tensor: Tensor) -> ChargedTensor:
     return tensor
 
 
-def require_dense(tree: Graph, call: str) -> None:
+def require_dense_tree(tree: Graph, call: str) -> None:
     if tree.is_charged:
         raise ChargeError(f"{call} needs a dense tree, which tree.without_charges() gives")
 

@@ -94,12 +94,7 @@ def density(tree: Skeleton, sites: list[Index]) -> Array:
     outside = [BondDensities(tree)[up] for up in outward]
     doubled = {*ups, *sites}
     bras = [ket.adjoint(doubled) for ket in kets]
-    tensors, output = [*kets, *outside, *bras], (*sites, *map(primed, sites))
-    found = (
-        contract(*tensors, output=output)
-        if tree.is_charged
-        else Network(tensors, output).contract()
-    )
+    found = Network([*kets, *outside, *bras], (*sites, *map(primed, sites))).contract()
     matrix = as_matrix(found, sites).matrix(sites)
     return matrix if tree.tracks_gradient else tree.backend.to_host(matrix)
 

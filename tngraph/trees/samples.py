@@ -11,7 +11,7 @@ from tngraph.graph.direct import contract
 from tngraph.graph.tensor import Bond, Index, Tensor, trusted
 from tngraph.linalg.scaling import floating
 from tngraph.runtime.memory import SURELY_FREE
-from tngraph.trees.charged_nodes import require_dense
+from tngraph.trees.charged_nodes import require_dense_tree
 from tngraph.trees.messages import Messages
 from tngraph.trees.skeleton import Skeleton
 
@@ -74,7 +74,7 @@ def sample_messages(
 
     The site `output` has no features: it stays open on the messages that come from it.
     """
-    require_dense(tree, "sample_messages()")
+    require_dense_tree(tree, "sample_messages()")
 
     def leaf(site: Index) -> Any:
         return None if site == output else Vectors(trusted(features(site), (site, SAMPLE)))

@@ -10,13 +10,11 @@ import numpy as np
 
 from tngraph.backends import HOST, ranges
 from tngraph.graph import gauging
-from tngraph.graph.direct import contract
 from tngraph.graph.network import Network
 from tngraph.graph.tensor import Index, Tensor
 from tngraph.linalg.scaling import rounded
-from tngraph.linalg.tracking import tracked
 from tngraph.support.blas_threads import serial_blas
-from tngraph.trees import algebra, gauge, grading
+from tngraph.trees import algebra, grading
 from tngraph.trees.brackets import bracket
 from tngraph.trees.partners import beside, require_alike
 from tngraph.trees.skeleton import Skeleton, branches
@@ -59,12 +57,15 @@ def inner(bra: Skeleton, ket: Skeleton) -> Any:
     require_alike(bra, ket)
     if bra.is_charged or ket.is_charged:
         bra, ket = grading.in_common(bra, ket, "inner()")
-        if bra.is_charged:
-            return _charged_inner(bra, ket)
+        if bra.is_charged and bra.flux != ket.flux:
+            return np.promote_types(bra.dtype, ket.dtype).type(0).item()
+        if bra.is_charged and _have_one_topology(bra, ket):
+            return rounded(*bracket(bra, ket), "the inner product")
     exponent = bra.exponent + ket.exponent
-    if bra.backend is HOST and (value := _plain_inner(bra, ket)) is not None:
+    is_plain = bra.backend is HOST and not bra.is_charged
+    if is_plain and (value := _plain_inner(bra, ket)) is not None:
         return rounded(value, exponent, "the inner product")
-    bras = [tensor.adjoint(bra.below) for tensor in bra.values()]
+    bras = [gauging.bra_of(tensor, bra.below) for tensor in bra.values()]
     return algebra.number(Network([*bras, *ket.values()], (), exponent), "the inner product")
 
 
@@ -74,18 +75,6 @@ def _have_one_topology(first: Skeleton, second: Skeleton) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _charged_inner(bra: Skeleton, ket: Skeleton) -> Any:
-    if bra.flux != ket.flux:
-        return np.promote_types(bra.dtype, ket.dtype).type(0).item()
-    if _have_one_topology(bra, ket):
-        return rounded(*bracket(bra, ket), "the inner product")
-    bra, ket = gauge.centred(bra), gauge.centred(ket)  # so that no partial product overflows
-    bras = [gauging.bra_of(tensor, bra.below) for tensor in bra.values()]
-    value = contract(*bras, *ket.values()).to_dense()
-    number = value.data if tracked(value.data) else value.item()
-    return rounded(number, bra.exponent + ket.exponent, "the inner product")
 
 
 def _plain_inner(bra: Skeleton, ket: Skeleton) -> float | complex | None:
