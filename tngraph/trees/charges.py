@@ -25,11 +25,6 @@ def is_fermionic(tree: Skeleton) -> bool:
     return tree.is_charged and any(space.is_fermionic for space in tree.spaces.values())
 
 
-def require_dense(tree: Skeleton, call: str) -> None:
-    if tree.is_charged:
-        raise ChargeError(f"{call} needs a dense tree, which tree.without_charges() gives")
-
-
 def require_kets(tree: Skeleton, call: str) -> None:
     """Matrices act on the sites of states, and not on an operator's inputs."""
     for site, space in tree.spaces.items():
@@ -93,7 +88,7 @@ def _under(tensor: ChargedTensor, symmetry: Symmetry) -> ChargedTensor:
 
 def with_nodes(tree: T, rule: str, new: Mapping[int, Tensor], exponent: int) -> T:
     """A copy with these tensors, which may have any charges and labels, in the standard gauge."""
-    nodes = {**tree, **new}
+    nodes = dict(enumerate(tree.values())) | dict(new)
     try:
         tensors = charged_nodes.standard(nodes, branches(tree, tree.centre))
     except NoEntry:
