@@ -86,12 +86,15 @@ def _ranked(
 
     Their energies are linear in the field, so a great many fields cost little.
     """
-    alone, *in_fields = (states.conj() * (matrices @ states)).sum(1).real
-    mixtures = random.standard_normal((_CLASSICAL_FIELDS, len(in_fields))) / len(in_fields) ** 0.5
-    energies = alone + mixtures @ (np.array(in_fields) - alone)
-    weights, contenders = np.zeros(len(alone)), 0
+    fields = len(matrices) - 1
+    mixtures = random.standard_normal((_CLASSICAL_FIELDS, fields)) / fields**0.5
+    weights, contenders = np.zeros(rows.count), 0
     for members in rows.sectors:
-        lowest = np.argsort(energies[:, members])
+        own = states[members[:, None], members]
+        alone, *in_fields = (
+            (own.conj() * (matrices[:, members[:, None], members] @ own)).sum(1).real
+        )
+        lowest = np.argsort(alone + mixtures @ (np.array(in_fields) - alone))
         votes = np.broadcast_to(_DECAY ** (2 * np.arange(len(members))), lowest.shape)
         weights[members] = np.bincount(lowest.ravel(), votes.ravel())
         contenders += len(np.unique(lowest[:, :levels]))

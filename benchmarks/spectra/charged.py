@@ -22,7 +22,7 @@ class Target(NamedTuple):
     exact: verdicts.Exact
 
 
-def _charges(H):
+def charges_of(H):
     found = {charge.name: charge for charge in H.conserved()}
     if "Sz" in found:
         found.pop("N", None)  # the same charge, counted the other way
@@ -41,7 +41,7 @@ def target(kind, seed):
     """None if the case has no charge."""
     case = drawn(kind, seed)
     H, (levels, matrix, vectors) = tg.OpSum(case.terms), verdicts.exact(kind, seed)
-    if not (charges := _charges(H)):
+    if not (charges := charges_of(H)):
         return None
     if matrix is None:
         (point,) = dmrg(H, case.bond, case.topology).state.sample(1, seed=0)

@@ -4,9 +4,10 @@ import re
 import warnings
 from collections import defaultdict
 
+import tngraph as tg
 from benchmarks import harness
 from benchmarks.harness import Table
-from benchmarks.spectra import peers, verdicts
+from benchmarks.spectra import charged, peers, verdicts
 from benchmarks.spectra.cases import KINDS, drawn
 
 # Odd seeds, since tngraph was tuned on even ones. The peers are too slow to be given them all.
@@ -58,3 +59,36 @@ def correctness(options):
         understated = sum(verdict.understatement > _UNDERSTATED for verdict in found)
         estimates = understated if "tngraph" in group else None
         table.row(*group, len(found), solved, false, unanswered, estimates)
+
+
+def _in_a_sector(kind, seed):
+    warnings.simplefilter("ignore")
+    with harness.threads(1):
+        exact = charged.target(kind, seed).exact
+        return verdicts.judged(kind, seed, charged.ours(kind, seed), exact)
+
+
+def in_sectors(options):
+    kinds = [kind for kind in KINDS if re.search(options.only, kind)][:: 8 if options.quick else 1]
+    table = Table(
+        "DMRG on the hard cases that have charges, in a sector of those",
+        *("seed", "cases", "solved", "wrong but converged", "no answer"),
+        f"error understated over {_UNDERSTATED} times",
+    )
+    for seed in (_SHARED_SEED, *(() if options.quick else _MORE_SEEDS)):
+        found = []
+        for kind in kinds:
+            if not charged.charges_of(tg.OpSum(drawn(kind, seed).terms)):
+                continue
+            # The time also covers the exact levels, or the dense run that tells the sector.
+            verdict = harness.isolated(
+                _in_a_sector, kind, seed, timeout=2 * _MOST_SECONDS, forked=True
+            )
+            found.append(verdict or _NO_ANSWER)
+            if not found[-1].solved or found[-1].understatement > _UNDERSTATED:
+                print(f"{kind}, seed {seed}: {found[-1]}", flush=True)
+        solved = sum(verdict.solved for verdict in found)
+        false = sum(verdict.converged and not verdict.solved for verdict in found)
+        unanswered = sum(verdict is _NO_ANSWER for verdict in found)
+        understated = sum(verdict.understatement > _UNDERSTATED for verdict in found)
+        table.row(seed, len(found), solved, false, unanswered, understated)
