@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tngraph.backends import Array, Backend, DType, backend_of
 from tngraph.compiler.template import Picker, picker
 from tngraph.graph import charged_products
+from tngraph.graph.charged import ChargedTensor
 from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import ChargeError, Index, Indices, Tensor, as_indices, trusted
 from tngraph.planner.problem import Problem
@@ -21,9 +22,11 @@ def contract(*tensors: Tensor, output: Indices | None = None) -> Tensor:
     This is `einsum` by names: plain arithmetic, with programs cached by structure, so that new
     names and new sizes cost little. The default output is the indices that occur once.
     """
+    if tensors and type(tensors[0]) is ChargedTensor:
+        return charged_products.contract(tensors, output)
     try:
         program, arrays, kept = _program(tensors, output)
-    except ChargeError:
+    except ChargeError:  # a later one has charges
         program = None
     if program is None:
         return charged_products.contract(tensors, output)
