@@ -22,6 +22,7 @@ SUITES = {
     "spectra": "spectra.suite.correctness",
     "trees": "trees.operations",
     "gates": "gates.circuits",
+    "blocks": "blocks.operations",
     "measurements": "measurements.products",
     "rules": "generative.rules",
     "capacity": "generative.capacity",
