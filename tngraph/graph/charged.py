@@ -191,6 +191,7 @@ class ChargedTensor(Tensor):
 
     def twisted(self, indices: Container[Index]) -> "ChargedTensor":
         """Times -1 for each odd state on these legs."""
+        indices = as_indices(indices) if isinstance(indices, str) else indices
         pairs = zip(self.indices, self.layout.spaces, strict=True)
         mask = sum(
             [(i in indices and space.is_fermionic) << at for at, (i, space) in enumerate(pairs)]

@@ -76,7 +76,9 @@ class Graph(Mapping[Name, Tensor]):
         )
         self._sizes = _checked_sizes(self._tensors)
         self._holders: dict[Index, _Holders] = {index: {} for index in self._sizes}
+        is_charged = False
         for name, tensor in self._tensors.items():
+            is_charged |= tensor.is_charged
             for index in tensor.indices:
                 self._holders[index][name] = None
         self._unshared: set[Index] = set()  # the indices whose holders no copy can see
@@ -92,6 +94,12 @@ class Graph(Mapping[Name, Tensor]):
                 raise ValueError(f"output index {index!r} is listed twice")
         self._open = frozenset(self._output)
         self.backend  # noqa: B018  (it refuses mixed devices)
+        vars(self)["is_charged"] = is_charged
+        if is_charged:
+            self._check_charges()
+
+    def _check_charges(self) -> None:
+        """That the spaces fit. A tree has checks of its own."""
 
     def __getitem__(self, name: Name) -> Tensor:
         return self._tensors[name]
@@ -209,7 +217,7 @@ class Graph(Mapping[Name, Tensor]):
             observer._editing(copy, rewrite)
         copy._tensors.update(rewrite.new)
         copy._exponent += rewrite.exponent
-        for known in ("_sizes", "arrays", "numbered", "dtype", "is_whole", "backend"):
+        for known in ("_sizes", "arrays", "numbered", "dtype", "is_whole", "backend", "is_charged"):
             vars(copy).pop(known, None)
         return copy
 

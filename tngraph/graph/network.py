@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Self
 from tngraph.backends import Array, Backend
 from tngraph.graph import charged_checks, charged_evaluation, evaluation, max_product, rules
 from tngraph.graph.charged_evaluation import ChargedEvaluation, refuse_options
-from tngraph.graph.graph import Graph, Name, Rewrite, Tensors
+from tngraph.graph.graph import Graph, Name, Rewrite
 from tngraph.graph.positions import placed
 from tngraph.graph.rewrite import rewrite
-from tngraph.graph.tensor import Index, Indices, Tensor, require_dense
+from tngraph.graph.tensor import Index, Tensor, require_dense
 from tngraph.planner.cost import Objective
 from tngraph.runtime.plan import Plan, make_plan
 from tngraph.support import figures
@@ -35,18 +35,14 @@ class Network(Graph):
     indices that occur once. Tensors given as a list are named 0, 1, 2 and so on.
     """
 
-    def __init__(self, tensors: Tensors, output: Indices | None = None, exponent: int = 0) -> None:
-        super().__init__(tensors, output, exponent)
-        self._check_charges()
+    def _check_charges(self) -> None:
+        charged_checks.check_legs(self, self._output)
+        charged_checks.check_labels(self)
 
     def _frozen(self) -> Self:
-        super()._frozen()._check_charges()
+        if super()._frozen().is_charged:
+            self._check_charges()
         return self
-
-    def _check_charges(self) -> None:
-        if self.is_charged:
-            charged_checks.check_legs(self, self._output)
-            charged_checks.check_labels(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Network, (self._tensors, self._output, self._exponent)
