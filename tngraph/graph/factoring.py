@@ -47,7 +47,7 @@ class Split(NamedTuple):
             blocks = [_blocks(tensor) for tensor in (self.left, self.right)]
             added = _blocks(more.arranged(rows, [column]))
             wider = sector_factors.widened(
-                sector_factors.Factors(*blocks, *self[2:4]), added, count
+                sector_factors.Factors(blocks[0], blocks[1], self.error, self.values), added, count
             )
             return _named(wider, self.left.indices, self.right)
         found = Factors(self.left.matrix(rows), self.right.matrix([self.bond]), *self[2:])
