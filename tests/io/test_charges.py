@@ -7,6 +7,7 @@ import math
 import zipfile
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import tngraph as tg
 from tests.sectors.graded import KINDS, random_network
+from tngraph.algorithms import dmrg
 from tngraph.support import archive
 
 FILE = Path(__file__).parents[1] / "data" / "version3.tng"
@@ -156,3 +158,15 @@ def test_entries_are_checked(path):
         path, header, [array.astype(array.dtype.newbyteorder()) for array in (entries, *rest)]
     )
     assert_array_equal(np.asarray(tg.load(path).conj().conj()), sample()[1])
+
+
+def test_a_result_with_an_odd_state(path):
+    H = tg.models.hubbard(nx.path_graph(3))
+    found = dmrg(H, 8, sector={"N": 3, "Sz": 0.5})
+    tg.save([found, found.state.operator(H)], path)
+    loaded, operator = tg.load(path)
+    assert (loaded.energy, loaded.state.is_canonical) == (found.energy, True)
+    assert loaded.state.inner(found.state) == pytest.approx(1)
+    assert loaded.state.expectation(operator) == pytest.approx(found.energy)
+    with pytest.raises(tg.ChargeError, match="the export to quimb"):
+        tg.io.to_quimb_mps(loaded.state)
