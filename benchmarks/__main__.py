@@ -26,6 +26,7 @@ SUITES = {
     "spectra": "spectra.suite.correctness",
     "trees": "trees.operations",
     "gates": "gates.circuits",
+    "blocks": "blocks.operations",
     "measurements": "measurements.products",
     "rules": "generative.rules",
     "capacity": "generative.capacity",
