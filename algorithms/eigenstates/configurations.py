@@ -60,7 +60,9 @@ def _diagonal_energies(
     for own, matrix in zip(diagonals, H.matrices, strict=True):
         own[: len(matrix)] = matrix.diagonal()
     lengths = np.bincount(flat.term, minlength=len(flat.weights))
-    counted = np.bincount(flat.term, diagonals.any(1)[flat.matrix], len(lengths)) == lengths
+    counted = (
+        np.bincount(flat.term, (abs(diagonals).max(1) > 0)[flat.matrix], len(lengths)) == lengths
+    )
     firsts = lengths.cumsum() - lengths
 
     def factors(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -61,7 +61,7 @@ class SectorRows(Rows):
         self.sectors = [np.flatnonzero(space.sector_of == at) for at in range(len(space.sectors))]
         for members in self.sectors:
             self.ranks[members] = range(len(members))
-        meets = np.asarray(pattern).any(1)
+        meets = np.count_nonzero(np.asarray(pattern), axis=1) > 0
         self.handicaps = _HANDICAP * np.where(meets, 0, np.maximum(_distances(space, meets), 1))
 
     def eigenvectors(self, matrices: np.ndarray) -> list[np.ndarray]:
@@ -91,4 +91,4 @@ def _distances(space: tg.Space, targets: np.ndarray) -> np.ndarray:
     """From each state to the nearest of these, in the charges of U(1)."""
     additive = [values for name, values in space.charges.items() if not space.moduli[name]]
     gaps = [abs(values[:, None] - values[targets]) for values in additive]
-    return np.asarray(sum(gaps).min(1) if gaps else np.zeros(space.size))
+    return np.asarray(np.sum(gaps, 0).min(1) if gaps else np.zeros(space.size))

@@ -41,7 +41,7 @@ def first_states(
     shape = shape.binary() if regroup else shape
     if spaces is None:
         return [tg.Tree.random(legs, bond, shape, H.dtype, random)]
-    if sector and not lower and (guess := _determinant(H, legs, sector, shape)):
+    if sector and not lower and (guess := _determinant(H, spaces, sector, shape)):
         return [guess]
     return sectors.random_starts(legs, sector or {}, bond, shape, H.dtype, random)
 

@@ -22,6 +22,7 @@ _LOPSIDED = 4  # times the loss of the sweep before
 _CLEAR = 2  # times its uncertainty, from which a gap tells which level is lower
 _ROUGH = 0.05  # of the levels' range: truncations that lose more may have lost a level
 _COSTLY_BOND = 64  # whatever max_bond is, it may grow to twice that
+_CHARGED_GAIN = 2  # times a dense bond, for about the same cost
 _TOLERATED = 20  # times a negligible energy: at a costly bond, such a doubt is only reported
 
 
@@ -79,7 +80,8 @@ class Survey:
             return False
         # For one state it must cost no more than the descent did; for several, hold them all.
         found = self._found.state.max_bond
-        return self._bond < max(2 * _COSTLY_BOND, found // 2 if self.wanted == 1 else 2 * found)
+        least = 2 * _COSTLY_BOND * (_CHARGED_GAIN if self._found.state.is_charged else 1)
+        return self._bond < max(least, found // 2 if self.wanted == 1 else 2 * found)
 
     def _settle(self) -> np.ndarray:
         """Sweep until the levels are steady. Returns how far they last moved, at each gap."""

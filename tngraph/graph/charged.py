@@ -8,7 +8,6 @@ import numpy as np
 
 from tngraph.backends import Array, Backend, DType, backend_of, move
 from tngraph.graph import charged_entries
-from tngraph.graph.labels import reserve
 from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import (
     ChargeError,
@@ -26,7 +25,7 @@ from tngraph.graph.tensor import (
 from tngraph.linalg import scaling
 from tngraph.sectors import arithmetic, dense, dummies
 from tngraph.sectors.arithmetic import Blocks, Move
-from tngraph.sectors.dummies import Labels
+from tngraph.sectors.dummies import Labels, reserve
 from tngraph.sectors.layout import Layout, fused, layout_of
 from tngraph.sectors.space import Space, of_codes, plain
 from tngraph.sectors.symmetry import Symmetry
@@ -157,7 +156,7 @@ class ChargedTensor(Tensor):
         return charged(self.layout, buffer, self.indices, self.labels)
 
     def labelled(self, label: int) -> "ChargedTensor":
-        """With this place among odd tensors: a network is their product by ascending label."""
+        """With this place among odd tensors: a network is their product by descending label."""
         if not isinstance(label, Integral) or label < 1:
             raise ValueError(f"a label is an integer >= 1, not {label!r}")
         reserve((int(label),))

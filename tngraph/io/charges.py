@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tngraph.graph.charged import ChargedTensor, charged
-from tngraph.graph.labels import reserve
 from tngraph.graph.tensor import Index
+from tngraph.sectors.dummies import reserve
 from tngraph.sectors.layout import Layout, layout_of
 from tngraph.sectors.space import Space, restored
 from tngraph.sectors.symmetry import Modulus, Symmetry, symmetry_of

@@ -68,14 +68,16 @@ def _inverse(diagonal: np.ndarray, guess: np.ndarray, value: float, residual: fl
     diagonal -= value
     shift = _SHIFT * max(abs(np.vdot(guess, diagonal * guess)), residual)
     np.maximum(diagonal, shift, out=diagonal)
-    return np.divide(shift, diagonal, out=diagonal).astype(guess.real.dtype, copy=False)
+    np.divide(shift, diagonal, out=diagonal)
+    return diagonal.astype(guess.real.dtype, copy=False)
 
 
 def _orthogonal(vector: np.ndarray, known: np.ndarray) -> np.ndarray | None:
-    """The unit vector of its part beside these orthonormal rows, unless that is only rounding."""
+    """The unit vector of its part beside these orthonormal rows, unless that is only rounding.
+    It is formed in place."""
     before = _length(vector)
     for _ in range(2):
-        vector = vector - (known @ vector.conj()).conj() @ known
+        vector -= (known @ vector.conj()).conj() @ known
         before, last = _length(vector), before
         if before > _MOSTLY_NEW * last:
             vector *= 1 / before

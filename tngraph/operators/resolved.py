@@ -201,11 +201,11 @@ class Resolution:
     def _kinds(self, term: int) -> list[np.ndarray]:
         """The choices for each of its factors."""
         kinds = self._kind[self._factors(term)]
-        return [self._starts[kind] + np.arange(self._counts[kind]) for kind in kinds]
+        return [self._starts[kind] + np.arange(int(self._counts[kind])) for kind in kinds]
 
     def _ways(self, factors: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For the factors from each one on: their total codes, and how many products have each."""
-        ways = [(np.zeros(1, np.int64), np.ones(1))]
+        ways: list[tuple[np.ndarray, np.ndarray]] = [(np.zeros(1, np.int64), np.ones(1))]
         for choices in reversed(factors):
             codes, counts = ways[-1]
             codes = self.symmetry.add(codes[:, None], self.codes[self._part[choices]])

@@ -5,16 +5,28 @@ label. An adjoint's have the opposite labels.
 """
 
 from collections.abc import Iterable
-from itertools import count
+
+from tngraph.support import forks
 
 Labels = tuple[int, ...]
 OPERATOR, STATE = 1, 2
 """The labels that trees use. A tensor's own is higher, and higher than any made before it."""
-_serials = count(STATE + 1)
+_lock = forks.lock()
+_highest = STATE
 
 
 def new_label() -> int:
-    return next(_serials)
+    global _highest
+    with _lock:
+        _highest += 1
+        return _highest
+
+
+def reserve(labels: Labels) -> None:
+    """Tensors that are made from now on get higher labels than these, which came from elsewhere."""
+    global _highest
+    with _lock:
+        _highest = max([_highest, *map(abs, labels)])
 
 
 def joined(factors: Iterable[Labels]) -> tuple[Labels, bool]:

@@ -18,7 +18,7 @@ def terms_of(core: Sparse, identity: int | None, dtype: DType) -> Terms:
     The incoming `identity` is kept out of sums, since it needs no product.
     """
     outgoing, site, _, *rest = core.spaces
-    channel, bra, ket = core.states[:, 0], *site.ranks[core.states[:, 1:3].T]
+    channel, (bra, ket) = core.states[:, 0], site.ranks[core.states[:, 1:3].T]
     values, source = core.values, core.states[:, 3] if rest else np.zeros(len(channel), np.int64)
     if rest and rest[0].is_fermionic:  # the site's bra passes the message, and a ket meets a bra
         is_negated = core.odd(3) & (core.odd(2) ^ (not rest[0].is_dual))
@@ -57,7 +57,7 @@ def _largest(values: np.ndarray, firsts: np.ndarray, counts: np.ndarray) -> np.n
         return values
     sizes = abs(values)
     scaled = values[firsts] / sizes[firsts] * np.maximum.reduceat(sizes, firsts)
-    return np.where(counts == 1, values[firsts], scaled)
+    return np.asarray(np.where(counts == 1, values[firsts], scaled))
 
 
 def _digests(sources: np.ndarray, weights: np.ndarray, firsts: np.ndarray) -> np.ndarray:

@@ -270,8 +270,8 @@ class Environments:
         ):
             return found
         parts = tensor, *self._gathered(sides).tensors, mixing.to(tensor.backend)
-        found = contract(*parts, output=(*map(primed, behind), SAMPLE))
-        return found.rename({primed(leg): leg for leg in behind})
+        images = contract(*parts, output=(*map(primed, behind), SAMPLE))
+        return images.rename({primed(leg): leg for leg in behind})
 
 
 def _behind(legs: Sequence[Index], sides: Sequence[_Side]) -> list[Behind]:

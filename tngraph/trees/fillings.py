@@ -80,7 +80,7 @@ class Fillings:
         self._walk(aimed=True)
 
     def fluxes(self) -> list[int]:
-        """The codes of that charge, even or odd, which some state has. It raises if there is none."""
+        """The codes of that charge, even or odd, that some state has. It raises if none has."""
         while not self._found() and self._widen():
             pass
         if not self._found():
@@ -167,7 +167,10 @@ class Fillings:
         if len(codes) > self._beam:
             kept, numbers = self._nearest(after, aimed), np.full(len(codes), -1)
             numbers[kept] = range(len(kept))
-            after, sums = _Reach(*[part[kept] for part in after[:3]], least, most), numbers[sums]
+            after, sums = (
+                _Reach(codes[kept], after.counts[kept], values[kept], least, most),
+                numbers[sums],
+            )
         return _Join(leg, before, after, sums.reshape(pairs.shape))
 
     def _nearest(self, reach: _Reach, aimed: bool) -> np.ndarray:
