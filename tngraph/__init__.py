@@ -49,16 +49,16 @@ if TYPE_CHECKING:
 
 __version__ = "0.3.0"
 __all__ = [
-    "Array", "Backend", "Block", "Bond", "Callback", "Cell", "Dag", "Distribution", "Environments",
-    "Expansion", "Factoriser", "HiddenTree", "Iterations", "Messages", "Network", "OpSum",
-    "Optimizer", "Overlaps", "Plan", "Plateau", "Program", "RandomisedSVD", "Rewrite", "SAMPLE",
-    "ChargeError", "ChargedTensor", "singular_values", "stacked", "unstacked", "count_states", "Space", "Split",
-    "States", "Sweep", "Tensor", "TooLargeError", "Topology", "Trace", "Tracer", "Tree",
-    "Truncation", "Vectors", "backend_of", "bind", "builders", "contract", "einsum", "entropy",
-    "factor", "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load",
-    "models", "one_hot", "plan", "primed", "register_backend", "repeatable", "rewrite", "rules",
-    "sample_messages", "save", "serial_blas", "sites", "split", "sweep", "tier", "topologies",
-    "tracing", "walk",
+    "Array", "Backend", "Block", "Bond", "Callback", "Cell", "ChargeError", "ChargedTensor", "Dag",
+    "Distribution", "Environments", "Expansion", "Factoriser", "HiddenTree", "Iterations",
+    "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",
+    "RandomisedSVD", "Rewrite", "SAMPLE", "Space", "Split", "States", "Sweep", "Tensor",
+    "TooLargeError", "Topology", "Trace", "Tracer", "Tree", "Truncation", "Vectors", "backend_of",
+    "bind", "builders", "contract", "count_states", "einsum", "entropy", "factor", "fold", "fuse",
+    "get_backend", "inverse_factors", "io", "join", "linalg", "load", "models", "one_hot", "plan",
+    "primed", "register_backend", "repeatable", "rewrite", "rules", "sample_messages", "save",
+    "serial_blas", "singular_values", "sites", "split", "stacked", "sweep", "tier", "topologies",
+    "tracing", "unstacked", "walk",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

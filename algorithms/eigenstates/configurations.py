@@ -60,9 +60,8 @@ def _diagonal_energies(
     for own, matrix in zip(diagonals, H.matrices, strict=True):
         own[: len(matrix)] = matrix.diagonal()
     lengths = np.bincount(flat.term, minlength=len(flat.weights))
-    counted = (
-        np.bincount(flat.term, (abs(diagonals).max(1) > 0)[flat.matrix], len(lengths)) == lengths
-    )
+    has_diagonal = abs(diagonals).max(1) > 0
+    counted = np.bincount(flat.term, has_diagonal[flat.matrix], len(lengths)) == lengths
     firsts = lengths.cumsum() - lengths
 
     def factors(places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -83,7 +83,7 @@ class Descent:
         is_capped = narrow.rank == self.problem.max_bond
         self.bond_cost = self._extrapolated(self.best.energy - wide.energy, is_capped)
         yield "probe"
-        # With charges a sweep of single nodes is the weaker, since it cannot change a bond's sectors.
+        # With charges a sweep of single nodes is weak: it cannot change a bond's sectors.
         is_lossless = narrow.discarded * self.problem.spread <= self.problem.accuracy
         if is_lossless and not self.best.state.is_charged:
             # The cut has lost nothing, so each of the two sweeps shows the rate of progress.

@@ -9,6 +9,7 @@ import tngraph as tg
 from tngraph.algorithms.eigenstates.problem import Problem
 
 Operator = Callable[[tg.Array], tg.Array]
+Diagonal = Callable[[], np.ndarray]
 _LEAST_OVERLAP = 1e-6  # that a lower state can have with a block, for it to bar a direction
 
 
@@ -19,8 +20,10 @@ class Hamiltonian:
         self._overlaps = [tg.Overlaps(tree, state) for state in problem.lower]
         self._allowed_bond, self._most_entries = problem.allowed_bond(), problem.most_entries(tree)
 
-    def on_one(self, block: tg.Block) -> Operator:
-        return self._penalised(self.environments.effective(block), block)
+    def on_one(self, block: tg.Block) -> tuple[Operator, Diagonal | None]:
+        """With a function for its diagonal, if that costs little."""
+        effective = self.environments.effective(block)
+        return self._penalised(effective, block), getattr(effective, "diagonal", None)
 
     def on_many(self, block: tg.Block) -> Operator:
         return self._penalised(self.environments.effective_on_many(block), block)

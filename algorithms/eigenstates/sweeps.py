@@ -54,10 +54,9 @@ def sweep(hamiltonian: Hamiltonian, nodes: int, cut: Cut | None, *, thorough: bo
 
 
 def _lowest(hamiltonian: Hamiltonian, block: tg.Block, thorough: bool) -> tg.Tensor:
-    diagonal = hamiltonian.environments.diagonal(block)
     steps, reduction = _depth(block, thorough)
     rough = None if hamiltonian.problem.lower else hamiltonian.environments.rough(block)
-    apply, guess = hamiltonian.on_one(block), block.tensor.buffer
+    (apply, diagonal), guess = hamiltonian.on_one(block), block.tensor.buffer
     if diagonal is None:
         _, array = tg.linalg.lanczos(apply, guess, steps, reduction=reduction, rough=rough)
     else:

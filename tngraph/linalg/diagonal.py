@@ -64,7 +64,7 @@ def _length(vector: np.ndarray) -> float:
 
 
 def _inverse(diagonal: np.ndarray, guess: np.ndarray, value: float, residual: float) -> np.ndarray:
-    """Of a positive stand-in for the operator less its least eigenvalue. It overwrites the first."""
+    """Of a positive stand-in for the operator less its least eigenvalue, in place."""
     diagonal -= value
     shift = _SHIFT * max(abs(np.vdot(guess, diagonal * guess)), residual)
     np.maximum(diagonal, shift, out=diagonal)

@@ -102,7 +102,7 @@ class Cores:
         nodes: Nodes,
         flux: int = 0,
     ) -> None:
-        resolution = Resolution(flat, matrices, numbers, spaces)
+        self.resolution = resolution = Resolution(flat, matrices, numbers, spaces)
         self._build(resolution.products(flux), resolution, numbers, spaces, nodes)
 
     def leaf(self, site: Index) -> Cut:

@@ -99,6 +99,13 @@ class Resolution:
         """The distinct ones whose total code is `flux`, with real weights if they can be."""
         return _merged(self.unmerged(flux)[0])
 
+    def is_neutral(self) -> bool:
+        """Whether all its products are, but for those that cancel."""
+        is_definite = not self._bits.any()
+        return (is_definite and not self._totals(self._listed()[0]).any()) or not any(
+            self.total_codes()
+        )
+
     def total_codes(self) -> list[int]:
         """Those that occur. Terms with very many products are not searched for cancellations."""
         codes = set(self._totals(_merged(self._listed()[0])).tolist())

@@ -5,6 +5,8 @@ X is the block as a matrix. Its rows are a site, a bond, or both, and so are its
 bond. Plain contraction would multiply all of those, and hold X once for each channel.
 """
 
+from typing import Any
+
 import numpy as np
 
 from tngraph.backends import DType
@@ -51,21 +53,26 @@ class Side:
     def strips(self, layout: Layout, of_columns: bool) -> np.ndarray:
         return kernel("sides", "strips")(layout.table, of_columns, self.has_site)  # type: ignore[no-any-return]
 
+    def origins(self, source: Layout, target: Layout) -> np.ndarray:
+        given = source.symmetry.rules, self.space.sectors, source.matrices, target.matrices
+        return kernel("sandwich", "origins")(*given)  # type: ignore[no-any-return]
+
+    def between(self, source: Layout, target: Layout, of_columns: bool) -> tuple[Any, ...]:
+        """As the compiled loops take a side."""
+        kets = self.strips(source, of_columns)
+        return self.operators, kets if target is source else self.strips(target, of_columns), kets
+
     def projected(self, basis: Blocks) -> Blocks:
         """The next message: through a neutral tensor with these rows, and one bra as its column."""
         layout, bond = basis.layout, basis.layout.spaces[-1]
         message = layout_of(layout.symmetry, (self.space, bond, bond.dual), 1, 0)
         vectors = basis.buffer.astype(self.dtype, copy=False)
         conjugate = vectors.conj() if self.dtype.kind == "c" else vectors
-        given = self.operators, self.strips(layout, False), _plan(self, layout, layout)[0]
-        project = kernel("sandwich", "project", self.dtype)
-        team = board(message.size)
-        return Blocks(
-            message,
-            project(
-                team, gemm(self.dtype), *given, layout.table, vectors, conjugate, message.table
-            ),
-        )
+        side = self.operators, self.strips(layout, False), self.origins(layout, layout)
+        project = kernel("projections", "project", self.dtype)
+        basis_arrays = layout.table, vectors, conjugate
+        buffer = project(board(message.size), gemm(self.dtype), side, basis_arrays, message.table)
+        return Blocks(message, buffer)
 
 
 class Sandwich:
@@ -73,19 +80,12 @@ class Sandwich:
 
     def __init__(self, left: Side, right: Side, source: Layout, target: Layout) -> None:
         self.dtype, self._held, self._layout = left.dtype, (left, right), source
-        kets = left.strips(source, False), right.strips(source, True)
-        bras = (
-            kets if target is source else (left.strips(target, False), right.strips(target, True))
-        )
-        origins, *tasks = _plan(left, source, target)
-        self._sides = left.operators, kets[0], bras[0], right.operators, kets[1], bras[1]
+        self._sides = left.between(source, target, False), right.between(source, target, True)
         self._sectors, self._entries = left.space.sectors, source.size * left.space.size
-        operator = self._sides, origins, self._sectors, left.space.is_dual
-        self._given = (
-            gemm(self.dtype),
-            operator,
-            (source.matrices, target.matrices, target.size, *tasks),
-        )
+        operator = *self._sides, left.origins(source, target), self._sectors, left.space.is_dual
+        matrices = source.matrices, target.matrices
+        tasks = kernel("sandwich", "tasks")(*matrices, threads.count(), len(left.operators.hops))
+        self._given = gemm(self.dtype), operator, (*matrices, target.size, *tasks)
         self._apply = kernel("sandwich", "apply", self.dtype)
 
     def __call__(self, buffers: np.ndarray) -> np.ndarray:
@@ -101,10 +101,5 @@ class Sandwich:
         return images.reshape(*buffers.shape[:-1], -1)
 
     def diagonal(self) -> np.ndarray:
-        layout, diagonal = self._layout, kernel("sandwich", "diagonal", self.dtype)
-        return diagonal(self._sides, self._sectors, layout.matrices, layout.size)  # type: ignore[no-any-return]
-
-
-def _plan(left: Side, source: Layout, target: Layout) -> tuple[np.ndarray, np.ndarray, int, float]:
-    given = source.symmetry.rules, left.space.sectors, source.matrices, target.matrices
-    return kernel("sandwich", "plan")(*given, threads.count(), len(left.operators.hops))  # type: ignore[no-any-return]
+        layout, diagonal = self._layout, kernel("diagonals", "diagonal", self.dtype)
+        return diagonal(*self._sides, self._sectors, layout.matrices, layout.size)  # type: ignore[no-any-return]

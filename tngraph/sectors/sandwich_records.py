@@ -14,7 +14,7 @@ SOURCE = record("sector place")
 """A channel of the message: its sector, and its number in that."""
 STRIP = record("sector offset size twist sign")
 """The rows, or columns, of a matrix that have one state of the site: their sector of the bond, or
--1 if there are none. `twist` is -1 if that is odd, and `sign` is what their entries are stored with."""
+-1 if there are none. `twist` is -1 if that is odd. Their entries are stored times `sign`."""
 
 
 class Terms(NamedTuple):

@@ -110,7 +110,7 @@ class Space:
     @cached_property
     def sector_of(self) -> np.ndarray:
         """The number of each state's sector."""
-        return np.repeat(np.arange(len(self.sectors)), self.sectors[:, 1])[self.ranks]
+        return np.repeat(np.arange(len(self.sectors)), self.sectors[:, 1]).take(self.ranks)
 
     @cached_property
     def codes(self) -> np.ndarray:

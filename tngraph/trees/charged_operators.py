@@ -50,6 +50,11 @@ class ChargedChannels:
         self._tensors: dict[Core, ChargedTensor] = {}
         self._strengths = Strengths()
 
+    @cached_property
+    def is_conserving(self) -> bool:
+        """Whether no term changes a charge."""
+        return self.cores.resolution.is_neutral()
+
     def leaf(self, site: Index) -> ChargedCut:
         return self._wrapped(self.cores.leaf(site))
 

@@ -61,7 +61,6 @@ class Environments:
         self._channels: Channels | ChargedChannels | None = None
         self._operator = self._fixed = _NONE
         self._sandwiches: Sandwiches | None = None
-        self._latest: tuple[Block | None, Sandwich | None] = None, None
         if isinstance(operator, OpSum) and tree.is_charged:
             self._channels = ChargedChannels(operator, tree, _flux(bra or tree, ket or tree))
             if fixed is None and tree.backend is HOST:
@@ -131,7 +130,9 @@ class Environments:
         return trusted(self._scaled(in_plain_order(value).to_dense().data), ())
 
     def effective(self, block: Block) -> Callable[[Array], Array]:
-        """The operator on the block, as a function of arrays with the axes of `block.legs`."""
+        """The operator on the block, as a function of arrays with the axes of `block.legs`.
+
+        On a charged chain on the host, that function also has a method `diagonal()`."""
         self._require_operator()
         if sandwich := self._sandwich(block):
             return sandwich
@@ -155,23 +156,20 @@ class Environments:
 
         return apply
 
-    def diagonal(self, block: Block) -> Callable[[], np.ndarray] | None:
-        """A function that gives the diagonal of `effective`, where that costs little: on the host,
-        with charges, for a block that has at most a site and a bond on each side."""
-        sandwich = self._sandwich(block)
-        return sandwich.diagonal if sandwich else None
-
     def _sandwich(self, block: Block) -> Sandwich | None:
         if self._sandwiches is None or not block.nodes:
             return None
-        if self._latest[0] is not block:
-            parts = _behind(block.legs, self.messages.into(block.legs))
-            self._latest = block, self._sandwiches.operator(block.tensor, parts)
-        return self._latest[1]
+        parts = _behind(block.legs, self.messages.into(block.legs))
+        return self._sandwiches.operator(block.tensor, parts)
 
     def _require_operator(self) -> None:
         if not (self._is_bra and self._is_ket):
             raise ValueError("with a fixed bra or ket there is no operator: use projection()")
+        if isinstance(self._channels, ChargedChannels) and not self._channels.is_conserving:
+            raise ChargeError(
+                "the operator leads out of the tree's sector, so it is no operator on a block: "
+                "give the tree only the charges that it conserves"
+            )
 
     def projection(self, block: Block) -> Tensor:
         """In the block's basis, the operator times the ket; or its adjoint times a fixed bra."""

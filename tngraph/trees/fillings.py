@@ -167,10 +167,8 @@ class Fillings:
         if len(codes) > self._beam:
             kept, numbers = self._nearest(after, aimed), np.full(len(codes), -1)
             numbers[kept] = range(len(kept))
-            after, sums = (
-                _Reach(codes[kept], after.counts[kept], values[kept], least, most),
-                numbers[sums],
-            )
+            after = _Reach(codes[kept], after.counts[kept], values[kept], least, most)
+            sums = numbers[sums]
         return _Join(leg, before, after, sums.reshape(pairs.shape))
 
     def _nearest(self, reach: _Reach, aimed: bool) -> np.ndarray:

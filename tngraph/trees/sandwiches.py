@@ -17,10 +17,7 @@ from tngraph.sectors.layout import layout_of
 from tngraph.sectors.sandwich import Sandwich, Side
 from tngraph.sectors.sandwich_records import Terms
 from tngraph.sectors.sparse import Sparse
-from tngraph.support.cache import Cache
 from tngraph.trees.charged_operators import ChargedChannels, ChargedCut
-
-_KEPT_SIDES = 4  # those of a block serve again for its expansion and its message
 
 
 class Behind(NamedTuple):
@@ -42,20 +39,25 @@ class Sandwiches:
     def __init__(self, channels: ChargedChannels) -> None:
         self.channels = channels
         self._terms: dict[tuple[Sparse, tuple[int, ...], DType], Terms] = {}
-        self._sides: Cache[Joined] = Cache(_KEPT_SIDES)
+        self._rows: tuple[object, Joined] | None = None
 
-    def side(self, parts: Sequence[Behind], dtype: DType) -> Joined | None:
+    def _side(self, parts: Sequence[Behind], dtype: DType) -> Joined | None:
         """Of a site, a bond, or both in that order; None for any other legs."""
         site = parts[0] if parts and not parts[0].tensors else None
         bonds = parts[1:] if site else parts
         if len(bonds) > 1 or not parts or (bonds and len(bonds[0].tensors) != 1):
             return None
-        message = bonds[0].tensors[0] if bonds else None
-        key = site and site.cut, id(message), dtype
-        if (found := self._sides.get(key)) is None:
-            found = self._new_side(site, bonds[0] if bonds else None, dtype)
-            found = found and self._sides.put(key, found)
-        return found
+        return self._new_side(site, bonds[0] if bonds else None, dtype)
+
+    def _side_of_rows(self, parts: Sequence[Behind], dtype: DType) -> Joined | None:
+        """The last one is kept, since it serves for a block's solve, expansion and message."""
+        key = dtype, [(part.cut, *map(id, part.tensors)) for part in parts]
+        if self._rows is None or self._rows[0] != key:
+            self._rows = None  # first, so that the two are never in memory together
+            if (found := self._side(parts, dtype)) is None:
+                return None
+            self._rows = key, found
+        return self._rows[1]
 
     def _new_side(self, site: Behind | None, bond: Behind | None, dtype: DType) -> Joined | None:
         message = blocks = None
@@ -90,8 +92,8 @@ class Sandwiches:
         layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
         if not 0 < layout.split < len(parts):
             return None
-        left = self.side(parts[: layout.split], dtype)
-        right = left and self.side(parts[layout.split :], dtype)
+        left = self._side_of_rows(parts[: layout.split], dtype)
+        right = left and self._side(parts[layout.split :], dtype)
         if not (left and right and left.cut.index is right.cut.index):
             return None
         return Sandwich(left.side, right.side, layout, layout)
@@ -101,7 +103,7 @@ class Sandwiches:
     ) -> ChargedTensor | None:
         """The operators on a matrix's rows, and on its column a tensor that is like a message."""
         layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
-        if (left := self.side(parts, dtype)) is None:
+        if (left := self._side_of_rows(parts, dtype)) is None:
             return None
         channels, _, sample = mixing.layout.spaces
         target = layout_of(
@@ -118,9 +120,9 @@ class Sandwiches:
         if tensor.layout.flux or tensor.space(bond).dual.is_dual:
             return None
         parts = sorted(parts, key=lambda part: len(part.tensors))
-        joined = self.side(parts, np.promote_types(tensor.dtype, self.channels.dtype))
+        joined = self._side_of_rows(parts, np.promote_types(tensor.dtype, self.channels.dtype))
         if joined is None:
             return None
         basis = tensor.arranged([part.leg for part in parts], [bond])
-        found = joined.side.projected(basis.blocks)
+        found, self._rows = joined.side.projected(basis.blocks), None
         return joined.cut, charged(*found, (joined.cut.index, bond, primed(bond)))
