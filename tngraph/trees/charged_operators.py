@@ -1,6 +1,6 @@
 """An `OpSum` along a tree with charges: its sparse cores, and those as tensors where needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from tngraph.operators.opsum import OpSum
 from tngraph.operators.strengths import Strengths
 from tngraph.operators.table import require_sites
 from tngraph.sectors import dense, dummies
+from tngraph.sectors.arithmetic import Blocks
 from tngraph.sectors.layout import layout_of
 from tngraph.sectors.space import Space
 from tngraph.support.lazy import cached_property
@@ -71,12 +72,12 @@ class ChargedChannels:
                 fields[:, channel] = value
         return ChargedTensor(fields, {SAMPLE: count, cut.index: space})
 
-    def random_mixing(
-        self, cut: ChargedCut, legs: Mapping[Index, Space], random: np.random.Generator
-    ) -> ChargedTensor:
-        """On the cut's channels and these legs, with each channel as large as it is beyond."""
+    def random_message(
+        self, cut: ChargedCut, ket: Space, bra: Space, random: np.random.Generator
+    ) -> Blocks:
+        """From one space to another, with each of the cut's channels as large as it is beyond."""
         space, sizes, _, whole = self._strengths.beyond(cut.cut)
-        layout = layout_of(space.symmetry, (space, *legs.values()), 1, 0)
+        layout = layout_of(space.symmetry, (space, ket.dual, bra), 1, 0)
         buffer = random.random(layout.size, "f") - 0.5
         weights = sizes / (self.unit or 1)
         if whole is not None:  # it would give only what the bond has already
@@ -84,7 +85,7 @@ class ChargedChannels:
         matrices = layout.table.groups["matrix"][space.sector_of]
         channels = np.argsort(matrices, kind="stable")[np.count_nonzero(matrices < 0) :]
         scales = np.repeat(weights[channels], layout.matrices["columns"][matrices[channels]])
-        return charged(layout, (buffer * scales).astype(self.dtype, copy=False), (cut.index, *legs))
+        return Blocks(layout, buffer * scales)
 
     def tensor(self, core: Core) -> ChargedTensor:
         if core not in self._tensors:

@@ -15,7 +15,7 @@ from tngraph.operators.channels import Channels, channels_of
 from tngraph.operators.opsum import OpSum
 from tngraph.sectors.sandwich import Sandwich
 from tngraph.sectors.space import Space
-from tngraph.trees import operators
+from tngraph.trees import mixtures, operators
 from tngraph.trees.blocks import Block
 from tngraph.trees.charged_operators import ChargedChannels, in_plain_order
 from tngraph.trees.messages import Messages
@@ -233,43 +233,35 @@ class Environments:
     ) -> Tensor:
         """The same, on the legs `behind` and `SAMPLE`."""
         if tensor.is_charged:
-            raise ChargeError(
-                "with charges, new directions come only from an Expansion by an OpSum"
-            )
-        nodes = list(dict.fromkeys(map(self.tree.above.__getitem__, behind)))
-        parts = [*self._gathered(self.messages.into(behind)).tensors, *self._layers(nodes)]
-        parts += [tensor] if self._is_bra and self._is_ket else []
-        rows = self._bra_legs(behind) if self._is_bra else list(behind)
-        held = [index for part in parts for index in part.indices]
-        # A product of random factors costs far less to draw and to apply than a full one.
-        mixing: list[Tensor] = []
-        for part in parts:
-            sizes = {i: n for i, n in part.sizes.items() if held.count(i) == 1 and i not in rows}
-            if sizes or (not mixing and part is parts[-1]):
-                noise = Tensor(random.random((*sizes.values(), count), "f") - 0.5, (*sizes, SAMPLE))
-                mixing.append(noise.to(tensor.backend, tensor.dtype))
-        found = contract(*reversed(parts), *mixing, output=(*rows, SAMPLE))
+            raise ChargeError("lacking() gives a dense matrix: with charges, use an Expansion")
+        parts, rows = self._up_to_the_bond(tensor, behind)
+        found = mixtures.of_dense(parts, rows, count, tensor, random)
         return trusted((found if self._is_bra else found.conj()).data, (*behind, SAMPLE))
 
     def _charged_directions(
-        self, tensor: ChargedTensor, sample: Space, random: "np.random.Generator"
+        self, matrix: ChargedTensor, sample: Space, random: "np.random.Generator"
     ) -> Tensor:
-        """The same of a matrix with one leg on its columns, with so many in each sector."""
-        if not isinstance(self._channels, ChargedChannels) or self._fixed.tensors:
-            raise ChargeError("with charges, an Expansion needs an OpSum, and no fixed bra or ket")
-        *behind, column = tensor.indices
-        sides = self.messages.into(behind)
-        cut = self._channels.join([side.cut for side in sides])
-        mixing = self._channels.random_mixing(
-            cut, {column: tensor.space(column).dual, SAMPLE: sample}, random
-        )
-        if self._sandwiches and (
-            found := self._sandwiches.mixed(tensor, _behind(behind, sides), mixing)
-        ):
-            return found
-        parts = tensor, *self._gathered(sides).tensors, mixing.to(tensor.backend)
-        images = contract(*parts, output=(*map(primed, behind), SAMPLE))
-        return images.rename({primed(leg): leg for leg in behind})
+        """The same of a tensor with one leg on its columns, with so many in each sector."""
+        behind, flux = matrix.indices[:-1], matrix.layout.flux
+        if self._sandwiches:
+            sides = _behind(behind, self.messages.into(behind))
+            if found := self._sandwiches.mixed(matrix, sides, sample, random):
+                return found
+        parts, rows = self._up_to_the_bond(matrix, behind)
+        if not self._is_bra:
+            opposite = int(sample.symmetry.negated(flux))
+            return mixtures.of_charged(parts, rows, sample.dual, opposite, random).conj()
+        images = mixtures.of_charged(parts, rows, sample, flux, random)
+        return images.rename(dict(zip(rows, behind, strict=True)))
+
+    def _up_to_the_bond(
+        self, tensor: Tensor, behind: Sequence[Index]
+    ) -> tuple[list[Tensor], list[Index]]:
+        """All that lies on these legs and their node, and the names that it gives the legs."""
+        nodes = list(dict.fromkeys(map(self.tree.above.__getitem__, behind)))
+        parts = [*self._gathered(self.messages.into(behind)).tensors, *self._layers(nodes)]
+        parts += [tensor] if self._is_bra and self._is_ket else []
+        return parts, self._bra_legs(behind) if self._is_bra else list(behind)
 
 
 def _behind(legs: Sequence[Index], sides: Sequence[_Side]) -> list[Behind]:

@@ -16,8 +16,10 @@ from tngraph.sectors.hops import terms_of
 from tngraph.sectors.layout import layout_of
 from tngraph.sectors.sandwich import Sandwich, Side
 from tngraph.sectors.sandwich_records import Terms
+from tngraph.sectors.space import Space
 from tngraph.sectors.sparse import Sparse
 from tngraph.trees.charged_operators import ChargedChannels, ChargedCut
+from tngraph.trees.samples import SAMPLE
 
 
 class Behind(NamedTuple):
@@ -99,18 +101,22 @@ class Sandwiches:
         return Sandwich(left.side, right.side, layout, layout)
 
     def mixed(
-        self, tensor: ChargedTensor, parts: Sequence[Behind], mixing: ChargedTensor
+        self,
+        tensor: ChargedTensor,
+        parts: Sequence[Behind],
+        sample: Space,
+        random: np.random.Generator,
     ) -> ChargedTensor | None:
-        """The operators on a matrix's rows, and on its column a tensor that is like a message."""
+        """As `mixtures.of_charged`, for a matrix of one column leg. A random message acts on that."""
         layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
         if (left := self._side_of_rows(parts, dtype)) is None:
             return None
-        channels, _, sample = mixing.layout.spaces
-        target = layout_of(
-            layout.symmetry, (*layout.spaces[:-1], sample), layout.split, layout.flux
-        )
-        sandwich = Sandwich(left.side, Side(channels, mixing.blocks, None, dtype), layout, target)
-        return charged(target, sandwich(tensor.buffer), (*tensor.indices[:-1], mixing.indices[-1]))
+        mixing = self.channels.random_message(left.cut, layout.spaces[-1], sample, random)
+        right = Side(mixing.layout.spaces[0], mixing, None, dtype)
+        spaces = (*layout.spaces[:-1], sample)
+        target = layout_of(layout.symmetry, spaces, layout.split, layout.flux)
+        images = Sandwich(left.side, right, layout, target)(tensor.buffer)
+        return charged(target, images, (*tensor.indices[:-1], SAMPLE))
 
     def message(
         self, tensor: Tensor, parts: Sequence[Behind], bond: Index
