@@ -107,7 +107,7 @@ class Sandwiches:
         sample: Space,
         random: np.random.Generator,
     ) -> ChargedTensor | None:
-        """As `mixtures.of_charged`, for a matrix of one column leg. A random message acts on that."""
+        """As `mixtures.of_charged`, by a random message on the one leg of the columns."""
         layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
         if (left := self._side_of_rows(parts, dtype)) is None:
             return None
