@@ -49,6 +49,7 @@ class Descent:
         """The energy that unlimited bonds would gain."""
         self._gains: list[float] = []
         self._rounds = 0
+        self._wide_discarded = 0.0  # by the last probe
         self._discarded, self._rank = 0.0, 0  # of the last sweep that truncated
 
     @property
@@ -58,7 +59,7 @@ class Descent:
 
     @property
     def error(self) -> float:
-        return self.bond_cost + self._gain_to_come() + self.problem.accuracy
+        return max(self.bond_cost, self._least_bond_cost()) + self._gain_to_come() + self.problem.accuracy
 
     def grow(self) -> Iterator[str]:
         for bond in self.problem.schedule:
@@ -184,6 +185,10 @@ class Descent:
         finer = max(_PROBE_CUTOFF * cutoff, min(cutoff, CUTOFF))
         widened = Cut(bond + self._widening // 2, bond + self._widening, finer)
         wide = sweep(self.hamiltonian, self._nodes(bond), widened, thorough=True)
+        if self.best.state.is_charged and wide.rank < bond:
+            # A basis state that is missing may need new sectors on both sides of a block at once.
+            wide = sweep(self.hamiltonian, self._nodes(bond), widened, thorough=True)
+        self._wide_discarded = wide.discarded
         narrowed = Cut(kept=bond, expanded=1, cutoff=cutoff)
         narrow = self._sweep_and_keep(self._fixed_nodes or 1, narrowed)
         return wide, narrow
@@ -208,6 +213,12 @@ class Descent:
         """From what a probe's directions gave, as if the error fell only as 1 / sqrt(bond)."""
         widenings = self.problem.max_bond / self._widening if is_capped else 1
         return 2 * max(widenings, 1) * max(loss, 0.0)
+
+    def _least_bond_cost(self) -> float:
+        """With charges, a probe's few new directions may gain less than polishing has. But it
+        discards a weight, whose states cost about the energy of a site's terms."""
+        state = self.best.state
+        return state.is_charged * self._wide_discarded * self.problem.spread / len(state.sites)
 
     def _gain(self, before: float, after: float) -> float:
         return before - after if before - after > self.problem.rounding else 0.0

@@ -9,7 +9,9 @@ from tngraph.linalg import lapack
 from tngraph.linalg.krylov import Operator
 
 _SHIFT = 0.1  # of the energy that the guess owes to entries off the diagonal
-_MOSTLY_NEW = 0.1  # of a direction, which is left when the known ones are taken out
+# Of a direction, which is left when the known ones are taken out. With less, each step would
+# magnify the rounding of the steps before it.
+_MOSTLY_NEW = 0.7
 
 
 def preconditioned_lowest(

@@ -15,6 +15,7 @@ from tngraph.sectors.space import Space
 from tngraph.trees.environments import Environments
 
 _LEAST_ADDED, _SLACK = 2, 7  # a bond that was cut gains a seventh, and one that was full doubles
+_LEAST_WITH_CHARGES = 24  # since no direction can stand for several sectors
 _OVERSAMPLING = 1.5  # with charges: the directions that are tried, for each that is taken
 
 
@@ -47,7 +48,8 @@ class Expansion(Factoriser):
         rank, rows = kept.rank, math.prod(map(tensor.size, behind))
         self.rank, self.error = max(self.rank, rank), max(self.error, kept.error)
         is_full = kept.values is None or rank == len(kept.values)
-        wanted = rank + _LEAST_ADDED + (rank if is_full else rank // _SLACK)
+        least = _LEAST_WITH_CHARGES if tensor.is_charged else _LEAST_ADDED
+        wanted = rank + least + (rank if is_full else rank // _SLACK)
         if (count := min(wanted, self.max_bond, rows) - rank) <= 0:
             return kept
         if isinstance(tensor, ChargedTensor):
