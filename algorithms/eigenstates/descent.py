@@ -59,7 +59,11 @@ class Descent:
 
     @property
     def error(self) -> float:
-        return max(self.bond_cost, self._least_bond_cost()) + self._gain_to_come() + self.problem.accuracy
+        return (
+            max(self.bond_cost, self._least_bond_cost())
+            + self._gain_to_come()
+            + self.problem.accuracy
+        )
 
     def grow(self) -> Iterator[str]:
         for bond in self.problem.schedule:

@@ -21,15 +21,22 @@ _CLASSICAL = 0.1  # of a field's matrix, which may lie off the diagonal in anoth
 _CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 576, 128
 
 
-def renormalised_basis(problem: Problem, like: tg.Tree, bond: int, levels: int) -> tg.Tree:
-    """A canonical tree of the other's kind, for so many levels. Only its isometries matter."""
+def renormalised_basis(
+    problem: Problem, like: tg.Tree, bond: int, levels: int, is_uneven: bool
+) -> tg.Tree:
+    """A canonical tree of the other's kind, for so many levels. Only its isometries matter.
+
+    With `is_uneven` it keeps a few states of very many sectors, as separated phases need.
+    """
     # With charges, the bonds ahead tell which sectors the rest can go with.
     tree = problem.random_tree(like, bond if like.is_charged else 1)
     environments = tg.Environments(tree, problem.H)
     for block in tg.sweep(tree, 1):
         if block.final and block.splits:
-            rows = SectorRows(block) if tree.is_charged else Rows(block)
-            left = _low_states(environments, rows, bond, levels, problem.random)
+            rows = SectorRows(block, is_uneven) if tree.is_charged else Rows(block)
+            left = _low_states(
+                environments, rows, max(bond, is_uneven * _CLASSICAL_BOND), levels, problem.random
+            )
             block.commit(rows.split_with(left, problem.random))
     return tree.normalised()
 

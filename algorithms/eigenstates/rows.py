@@ -6,7 +6,8 @@ import numpy as np
 
 import tngraph as tg
 
-_HANDICAP = 1.0  # in ranks, for each unit of charge by which a sector misses the bond ahead
+# In ranks, for each unit of charge by which a sector misses the bond ahead.
+_HANDICAP, _UNEVEN_HANDICAP = 1.0, 0.05
 
 
 class Rows:
@@ -52,7 +53,7 @@ class Rows:
 
 
 class SectorRows(Rows):
-    def __init__(self, block: tg.Block) -> None:
+    def __init__(self, block: tg.Block, is_uneven: bool) -> None:
         super().__init__(block)
         self._tensor, rows = block.tensor.to("numpy"), tg.Bond()
         assert isinstance(self._tensor, tg.ChargedTensor)
@@ -62,7 +63,8 @@ class SectorRows(Rows):
         for members in self.sectors:
             self.ranks[members] = range(len(members))
         meets = np.count_nonzero(np.asarray(pattern), axis=1) > 0
-        self.handicaps = _HANDICAP * np.where(meets, 0, np.maximum(_distances(space, meets), 1))
+        distances = np.where(meets, 0, np.maximum(_distances(space, meets), 1))
+        self.handicaps = (_UNEVEN_HANDICAP if is_uneven else _HANDICAP) * distances
 
     def eigenvectors(self, matrices: np.ndarray) -> list[np.ndarray]:
         vectors = np.zeros_like(matrices)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import tngraph as tg
+from tngraph.algorithms.eigenstates import exchanges
 from tngraph.algorithms.eigenstates.descent import Descent
 from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
 from tngraph.algorithms.eigenstates.result import Eigenstate
@@ -77,16 +78,27 @@ class Search:
         return _ROUNDS_ALONE if self.surveyed else 2 * _ROUNDS_ALONE
 
     def _test(self, first: Descent) -> Iterator[str]:
-        self.survey = Survey(self.problem, first, max(self.surveyed, 1))
+        is_frozen = exchanges.has_weak_link(first.best.state)
+        if is_frozen and not self.problem.lower:
+            yield from self._exchange(first)
+        self.survey = Survey(self.problem, self._leader, max(self.surveyed, 1), is_frozen)
         yield from self.survey.run()
         if self.survey.disputes():
-            # Higher levels will start from the survey too, so they need its topology.
-            regroup = self.problem.regroup and self.surveyed == 1
-            problem = replace(self.problem, schedule=(), regroup=regroup)
-            second = Descent(problem, self.survey.levels.lowest())
-            self._descents.append(second)
-            yield from second.grow()
-            yield from second.settle(_ROUNDS_ALONE)
+            yield from self._descend(self.survey.levels.lowest())
+
+    def _exchange(self, first: Descent) -> Iterator[str]:
+        lowest = exchanges.lowest_state(self.problem, first.best.state, first.negligible)
+        yield "exchange"
+        if lowest is not None:
+            yield from self._descend(lowest)
+
+    def _descend(self, start: tg.Tree) -> Iterator[str]:
+        # Higher levels will start from the survey too, so they need its topology.
+        regroup = self.problem.regroup and self.surveyed == 1
+        descent = Descent(replace(self.problem, schedule=(), regroup=regroup), start)
+        self._descents.append(descent)
+        yield from descent.grow()
+        yield from descent.settle(_ROUNDS_ALONE)
 
     @property
     def _leader(self) -> Descent:

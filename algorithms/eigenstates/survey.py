@@ -10,6 +10,7 @@ from operator import add
 
 import numpy as np
 
+from tngraph.algorithms.eigenstates import exchanges
 from tngraph.algorithms.eigenstates.descent import FIRST_BOND, Descent
 from tngraph.algorithms.eigenstates.levels import Levels
 from tngraph.algorithms.eigenstates.problem import Problem
@@ -27,12 +28,18 @@ _TOLERATED = 20  # times a negligible energy: at a costly bond, such a doubt is 
 
 
 class Survey:
-    def __init__(self, problem: Problem, descent: Descent, wanted: int) -> None:
-        self.problem, self.wanted = problem, wanted
+    """If the descent's charge `is_frozen` on some bond, it also looks at very uneven fillings."""
+
+    def __init__(self, problem: Problem, descent: Descent, wanted: int, is_frozen: bool) -> None:
+        self.problem, self.wanted, self._is_frozen = problem, wanted, is_frozen
         self._found = descent.best._replace(state=problem.as_asked(descent.best.state))
         self._negligible = descent.negligible
         self._count = problem.states_left(self._found.state, wanted + _GUARDS)
         self._bond = max(FIRST_BOND, 2 * self._count)
+        self._excitations: list[tg.Tree] = []
+        if is_frozen and (above := wanted - 1 + len(problem.lower)):
+            ground = problem.lower[0] if problem.lower else self._found.state
+            self._excitations = exchanges.excitations(problem, ground, above + 1)
         self.levels = self._new_levels()
         self._doubts = np.zeros(0)  # of the gap above each wanted level
 
@@ -68,10 +75,14 @@ class Survey:
 
     def _new_levels(self) -> Levels:
         state = self._found.state.compress(self._bond)[0]
-        basis = renormalised_basis(self.problem, state, 2 * self._bond, self._count)
+        basis = renormalised_basis(
+            self.problem, state, 2 * self._bond, self._count, self._is_frozen
+        )
         joined = (map(add, state[node].shape, basis[node].shape) for node in state)
         fits = max(map(math.prod, joined)) <= self.problem.most_entries(state)
-        return Levels(self.problem, [basis, state] if fits else [state], self._count)
+        return Levels(
+            self.problem, [basis, state, *self._excitations] if fits else [state], self._count
+        )
 
     def _needs_a_wider_bond(self) -> bool:
         tolerated = _TOLERATED * self._negligible if self._bond >= _COSTLY_BOND else 0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 from itertools import combinations
 
 from tngraph.graph import charged_products, gauging
@@ -71,6 +72,13 @@ class Block:
     def splits(self) -> bool:
         """Whether a commit makes a new bond, as it does unless the tree is one node."""
         return len(self.behind) < len(self.legs)
+
+    def holding(self, tensor: Tensor) -> "Block":
+        """A copy with another tensor on its legs. Given one of another charge, `Environments` makes
+        the operator for that sector."""
+        other = copy(self)
+        other.tensor = tensor.arranged_as(self.tensor)
+        return other
 
     def groupings(self) -> list[tuple[Index, ...]]:
         """Each choice of `behind` that keeps the nodes' numbers of legs, the present first."""
