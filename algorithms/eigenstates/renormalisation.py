@@ -18,25 +18,19 @@ _SOLVED_FIELDS, _SOLVED_IF_LARGE = 8, 4  # of them, whose matrices are diagonali
 _LARGE_SIDE, _MOST_SIDE = 100, 256  # of those matrices
 _DECAY = 0.7  # of the amplitude, from one state of a subsystem to the next
 _CLASSICAL = 0.1  # of a field's matrix, which may lie off the diagonal in another's eigenbasis
+_CLASSICAL_HANDICAP = 0.1  # in ranks, for a unit of charge: few states a sector leave room for many
 _CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 576, 128
 
 
-def renormalised_basis(
-    problem: Problem, like: tg.Tree, bond: int, levels: int, is_uneven: bool
-) -> tg.Tree:
-    """A canonical tree of the other's kind, for so many levels. Only its isometries matter.
-
-    With `is_uneven` it keeps a few states of very many sectors, as separated phases need.
-    """
+def renormalised_basis(problem: Problem, like: tg.Tree, bond: int, levels: int) -> tg.Tree:
+    """A canonical tree of the other's kind, for so many levels. Only its isometries matter."""
     # With charges, the bonds ahead tell which sectors the rest can go with.
     tree = problem.random_tree(like, bond if like.is_charged else 1)
     environments = tg.Environments(tree, problem.H)
     for block in tg.sweep(tree, 1):
         if block.final and block.splits:
-            rows = SectorRows(block, is_uneven) if tree.is_charged else Rows(block)
-            left = _low_states(
-                environments, rows, max(bond, is_uneven * _CLASSICAL_BOND), levels, problem.random
-            )
+            rows = SectorRows(block) if tree.is_charged else Rows(block)
+            left = _low_states(environments, rows, bond, levels, problem.random)
             block.commit(rows.split_with(left, problem.random))
     return tree.normalised()
 
@@ -64,7 +58,7 @@ def _low_states(
         return rows.isometry(states[:, chosen], chosen)
     others = [0, *range(2, solved)] if has_fields else []
     bases = [states, *rows.eigenvectors(matrices[others])]
-    ranks = rows.ranks + rows.handicaps
+    ranks = rows.ranks + rows.distances
     chosen = np.argsort(ranks, kind="stable")[:kept]
     amplitudes = (_DECAY ** ranks[chosen]).astype(states.dtype)
     lowest = np.hstack([basis[:, chosen] * amplitudes for basis in bases])
@@ -105,4 +99,4 @@ def _ranked(
         votes = np.broadcast_to(_DECAY ** (2 * np.arange(len(members))), lowest.shape)
         weights[members] = np.bincount(lowest.ravel(), votes.ravel())
         contenders += len(np.unique(lowest[:, :levels]))
-    return np.argsort(-weights * _DECAY ** (2 * rows.handicaps)), contenders
+    return np.argsort(-weights * _DECAY ** (_CLASSICAL_HANDICAP * rows.distances)), contenders

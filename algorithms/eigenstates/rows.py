@@ -6,9 +6,6 @@ import numpy as np
 
 import tngraph as tg
 
-# In ranks, for each unit of charge by which a sector misses the bond ahead.
-_HANDICAP, _UNEVEN_HANDICAP = 1.0, 0.05
-
 
 class Rows:
     """Of a dense tree, which has one sector. A vector's `owner` is a row of its sector."""
@@ -19,8 +16,8 @@ class Rows:
         """The rows of each."""
         self.ranks = np.arange(self.count)
         """Each row's place in its sector."""
-        self.handicaps = np.zeros(self.count)
-        """By how many places each falls back, since its sector is less likely to be of use."""
+        self.distances = np.zeros(self.count)
+        """By how much each one's charge misses the bond ahead, which makes it less likely of use."""
 
     def subsystem(
         self, environments: tg.Environments, fields: int, random: np.random.Generator
@@ -53,7 +50,7 @@ class Rows:
 
 
 class SectorRows(Rows):
-    def __init__(self, block: tg.Block, is_uneven: bool) -> None:
+    def __init__(self, block: tg.Block) -> None:
         super().__init__(block)
         self._tensor, rows = block.tensor.to("numpy"), tg.Bond()
         assert isinstance(self._tensor, tg.ChargedTensor)
@@ -63,8 +60,7 @@ class SectorRows(Rows):
         for members in self.sectors:
             self.ranks[members] = range(len(members))
         meets = np.count_nonzero(np.asarray(pattern), axis=1) > 0
-        distances = np.where(meets, 0, np.maximum(_distances(space, meets), 1))
-        self.handicaps = (_UNEVEN_HANDICAP if is_uneven else _HANDICAP) * distances
+        self.distances = np.where(meets, 0, np.maximum(_distances(space, meets), 1))
 
     def eigenvectors(self, matrices: np.ndarray) -> list[np.ndarray]:
         vectors = np.zeros_like(matrices)

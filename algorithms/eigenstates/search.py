@@ -9,6 +9,7 @@ from typing import NamedTuple
 import tngraph as tg
 from tngraph.algorithms.eigenstates import exchanges
 from tngraph.algorithms.eigenstates.descent import Descent
+from tngraph.algorithms.eigenstates.droplets import lower_droplet
 from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
 from tngraph.algorithms.eigenstates.result import Eigenstate
 from tngraph.algorithms.eigenstates.survey import Survey
@@ -87,7 +88,9 @@ class Search:
             yield from self._descend(self.survey.levels.lowest())
 
     def _exchange(self, first: Descent) -> Iterator[str]:
-        lowest = exchanges.lowest_state(self.problem, first.best.state, first.negligible)
+        problem, (state, energy, *_) = replace(self.problem, regroup=False), first.best
+        droplet = lower_droplet(problem, state, energy - first.negligible)
+        lowest = exchanges.lowest_state(problem, droplet or state, first.negligible) or droplet
         yield "exchange"
         if lowest is not None:
             yield from self._descend(lowest)

@@ -28,10 +28,10 @@ _TOLERATED = 20  # times a negligible energy: at a costly bond, such a doubt is 
 
 
 class Survey:
-    """If the descent's charge `is_frozen` on some bond, it also looks at very uneven fillings."""
+    """If the descent's charge `is_frozen` on some bond, higher levels start from exchanges."""
 
     def __init__(self, problem: Problem, descent: Descent, wanted: int, is_frozen: bool) -> None:
-        self.problem, self.wanted, self._is_frozen = problem, wanted, is_frozen
+        self.problem, self.wanted = problem, wanted
         self._found = descent.best._replace(state=problem.as_asked(descent.best.state))
         self._negligible = descent.negligible
         self._count = problem.states_left(self._found.state, wanted + _GUARDS)
@@ -75,9 +75,7 @@ class Survey:
 
     def _new_levels(self) -> Levels:
         state = self._found.state.compress(self._bond)[0]
-        basis = renormalised_basis(
-            self.problem, state, 2 * self._bond, self._count, self._is_frozen
-        )
+        basis = renormalised_basis(self.problem, state, 2 * self._bond, self._count)
         joined = (map(add, state[node].shape, basis[node].shape) for node in state)
         fits = max(map(math.prod, joined)) <= self.problem.most_entries(state)
         return Levels(
