@@ -29,3 +29,22 @@ def test_no_value_is_under_the_true_one_after_a_breakdown(levels):
     spectrum = np.resize(np.arange(1.0, levels + 1), 600)
     found, _ = tg.linalg.davidson(lambda rows: rows * spectrum, np.eye(3, 600), 3, 30)
     assert np.allclose(found, 1, rtol=1e-12)
+
+
+@pytest.mark.parametrize("size", [20, 200])
+def test_a_real_start_under_a_complex_operator(backend, size):
+    random = np.random.default_rng(0)
+    noise = random.standard_normal((size, size)) + 1j * random.standard_normal((size, size))
+    matrix = np.diag([1.0, *np.linspace(4, 5, size - 1)]) + (noise + noise.conj().T) / size
+    least, held = np.linalg.eigvalsh(matrix)[0], backend.from_host(matrix.T.copy())
+    start = backend.from_host(np.ones(size))
+
+    def apply(arrays):
+        return (arrays + 0j) @ held
+
+    (value,), (vector,) = tg.linalg.davidson(apply, start.reshape(1, -1), 1, 20)
+    for found, state in (value, vector), tg.linalg.lanczos(apply, start):
+        assert found == pytest.approx(least)
+        assert np.allclose(matrix @ backend.to_host(state), least * backend.to_host(state))
+    solution = tg.linalg.conjugate_gradient(apply, start, 40)
+    assert np.allclose(matrix @ backend.to_host(solution), 1)

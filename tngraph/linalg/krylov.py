@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tngraph.backends import Array, backend_of
+from tngraph.backends import Array, DType, backend_of
 from tngraph.linalg import lapack
 from tngraph.linalg.scaling import floating, norm, shifted
 from tngraph.linalg.tracking import require_untracked
@@ -38,6 +38,11 @@ def _in_range(vector: Array) -> tuple[Array, float, int]:
     return shifted(vector, -shift), length, shift
 
 
+def as_complex(dtype: DType) -> DType:
+    """Of the same precision: what a real start needs under a complex operator."""
+    return np.promote_types(dtype, np.complex64)
+
+
 def lanczos(
     apply: Operator,
     start: Array,
@@ -64,8 +69,11 @@ def lanczos(
         raise ValueError("the start vector is zero, or holds NaN or infinity")
     for step in range(steps):
         basis[step] = vector / length
-        known, product = basis[: step + 1], rough if step and rough else apply
-        vector = backend.cast(product(basis[step].reshape(shape)), dtype).reshape(-1)
+        product = rough if step and rough else apply
+        vector = product(basis[step].reshape(shape))
+        if dtype.kind != "c" and backend.dtype(vector).kind == "c":
+            basis = backend.cast(basis, dtype := as_complex(dtype))
+        known, vector = basis[: step + 1], backend.cast(vector, dtype).reshape(-1)
         diagonal[step] = own = dot(basis[step], vector)
         values, vectors = lapack.tridiagonal(diagonal[: step + 1], beside)
         if step + 1 == steps:

@@ -7,7 +7,7 @@ import numpy as np
 from tngraph.backends import Array, backend_of
 from tngraph.linalg import lapack
 from tngraph.linalg.factors import qr
-from tngraph.linalg.krylov import Operator
+from tngraph.linalg.krylov import Operator, as_complex
 from tngraph.linalg.scaling import floating
 from tngraph.linalg.tracking import require_untracked
 
@@ -37,7 +37,12 @@ def davidson(
     if size <= max(_MOST_DENSE, 2 * steps * count):
         basis = backend.from_host(np.eye(size, dtype=dtype))
         values, vectors = _ritz(backend.to_host(apply(basis.reshape(-1, *shape))).reshape(size, -1))
+        dtype = as_complex(dtype) if vectors.dtype.kind == "c" else dtype
         return values[:count], backend.from_host(vectors[:count].astype(dtype)).reshape(-1, *shape)
+
+    def from_complex_starts() -> tuple[np.ndarray, Array]:
+        promoted = backend.cast(starts, as_complex(dtype))
+        return davidson(apply, promoted, count, steps, precondition, random)
 
     basis, images = (backend.zeros((steps * count, size), dtype) for _ in range(2))
     projected = np.zeros((len(basis), len(basis)), np.promote_types(dtype, float))
@@ -47,6 +52,8 @@ def davidson(
     for end in range(count, len(basis) + 1, count):
         latest, known = slice(end - count, end), basis[:end]
         product = apply(basis[latest].reshape(-1, *shape))
+        if dtype.kind != "c" and backend.dtype(product).kind == "c":
+            return from_complex_starts()
         images[latest] = backend.cast(product, dtype).reshape(-1, size)
         projected[latest, :end] = backend.to_host(images[latest] @ known.conj().T)
         values, vectors = _ritz(projected[:end, :end])
@@ -57,6 +64,8 @@ def davidson(
             residuals = mixtures @ images[:end] - eigenvalues * found
             if precondition is not None:
                 residuals = precondition(residuals.reshape(-1, *shape)).reshape(-1, size)
+                if dtype.kind != "c" and backend.dtype(residuals).kind == "c":
+                    return from_complex_starts()
             basis[end : end + count] = _orthonormal(residuals, known, random)
     return values[:count], found.reshape(-1, *shape)
 
