@@ -108,6 +108,7 @@ FAULTS = {
     "one number for NELEC": H2.replace("NELEC=2,", ""),
     "no state": H2.replace("MS2=0", "MS2=1"),
     "ORBSYM has 1 entries": H2.replace("1,5,", "1,"),
+    "ISYM=2 asks for": H2.replace("ISYM=1", "ISYM=2").replace("1,5", "1,1"),
     "unrestricted": H2.replace("ISYM", "IUHF=1, ISYM"),
     "line 12, .*complex": H2 + "(0.1,0.2) 2 1 0 0",
     "line 13, .*four indices": H2 + "\n0.1 2 1 0",

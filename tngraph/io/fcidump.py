@@ -68,6 +68,11 @@ def _operator(text: str) -> OpSum:
     if irreps is not None:
         values = np.where(_is_forbidden(irreps, indices), 0, values)
         sector = sector | {"irrep": max(header.state_label - 1, 0)}
+    elif header.state_label > 1:
+        raise ValueError(
+            f"ISYM={header.state_label} asks for a state that is not totally symmetric, but ORBSYM "
+            "gives the orbitals no point group that the integrals have"
+        )
     is_one, is_two = (held == 2) & (values != 0), (held == 4) & (values != 0)
     one = Integrals(indices[:2, is_one] - 1, values[is_one])
     two = Integrals(indices[:, is_two] - 1, values[is_two])
