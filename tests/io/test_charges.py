@@ -168,5 +168,6 @@ def test_a_result_with_an_odd_state(path):
     assert (loaded.energy, loaded.state.is_canonical) == (found.energy, True)
     assert loaded.state.inner(found.state) == pytest.approx(1)
     assert loaded.state.expectation(operator) == pytest.approx(found.energy)
-    with pytest.raises(tg.ChargeError, match="the export to quimb"):
-        tg.io.to_quimb_mps(loaded.state)
+    pytest.importorskip("quimb")
+    exported = tg.io.to_quimb_mps(loaded.state).to_dense()
+    assert np.allclose(np.ravel(exported), found.state.to_dense().ravel())
