@@ -134,3 +134,41 @@ def test_bad_input_is_named():
     }.items():
         with pytest.raises((TypeError, ValueError), match=message):
             call()
+
+
+def test_any_array_is_made_fit_for_a_buffer():
+    space = tg.Space({"N": np.arange(6) % 2})
+    tensor = tg.ChargedTensor.random({"a": space, "b": space.dual})
+    numbers = np.arange(tensor.entries, dtype=float)
+    assert tensor.with_buffer(numbers).buffer is numbers
+    awkward = [numbers.repeat(2)[::2], numbers[::-1], np.broadcast_to(1.0, numbers.shape)]
+    for array in [*awkward, *[numbers.astype(dtype) for dtype in ("i2", "f2", ">f8")]]:
+        expected = np.asarray(tensor.with_buffer(np.array(array, float))).T
+        assert_array_equal(tensor.with_buffer(array).transpose("b a"), expected)
+        stack = tg.stacked(tensor, array[None], "k")
+        assert_array_equal(stack.transpose("k b a"), [expected])
+    with pytest.raises(ValueError, match="holds 18 entries, not 17"):
+        tensor.with_buffer(numbers[1:])
+    with pytest.raises(TypeError, match="holds object"):
+        tensor.with_buffer(numbers.astype(object))
+    for shape in (2, 19), (18,), (0, 18):
+        with pytest.raises(ValueError, match=r"arrays of shape \(18,\)"):
+            tg.stacked(tensor, np.zeros(shape), "k")
+
+
+def test_a_tracked_buffer_stays_the_leaf_that_it_is():
+    leaf = pytest.importorskip("torch").ones(2, requires_grad=True)
+    space = tg.Space({"N": [0, 1]})
+    assert tg.ChargedTensor.random({"a": space, "b": space.dual}).with_buffer(leaf).buffer is leaf
+
+
+def test_a_labelled_adjoint_is_the_plain_one():
+    mode = tg.Space({}, odd=[0, 1])
+    matrix = np.array([[0, 2j], [3, 0]])
+    odd = tg.ChargedTensor(matrix, {"out": mode, "in": mode.dual})
+    adjoint = odd.conj().rename({"out": "in", "in": "out"}).transpose("out in")
+    assert_array_equal(adjoint.labelled(1), matrix.conj().T)
+    assert_array_equal(odd + adjoint.labelled(1), matrix + matrix.conj().T)
+    assert_array_equal(odd.conj().conj().labelled(1), matrix)
+    with pytest.raises(tg.ChargeError, match="the adjoint of one"):
+        odd + adjoint

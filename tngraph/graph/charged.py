@@ -146,21 +146,23 @@ class ChargedTensor(Tensor):
         return self.with_buffer(trusted(self.buffer, (0,)).to(backend, dtype).data)
 
     def with_vector(self, vector: Array) -> "ChargedTensor":
-        flat = scaling.floating(Tensor(vector.reshape(-1), (0,)).data)
-        if len(flat) != self.layout.size:
-            raise ValueError(f"the tensor holds {self.layout.size} entries, not {len(flat)}")
-        backend = backend_of(flat)
-        return self.with_buffer(flat if backend.is_contiguous(flat) else backend.copy(flat))
+        return self.with_buffer(vector)
 
     def with_buffer(self, buffer: Array) -> "ChargedTensor":
+        """As `with_vector`. A flat, contiguous array of floating numbers is not copied."""
+        buffer = charged_entries.as_buffer(buffer, self.layout.size)
         return charged(self.layout, buffer, self.indices, self.labels)
 
     def labelled(self, label: int) -> "ChargedTensor":
-        """With this place among odd tensors: a network is their product by descending label."""
+        """With this place among odd tensors: a network is their product by descending label.
+
+        An adjoint, which stood last, loses the minus that it had for that."""
         if not isinstance(label, Integral) or label < 1:
             raise ValueError(f"a label is an integer >= 1, not {label!r}")
         reserve((int(label),))
-        return charged(self.layout, self.buffer, self.indices, (int(label),) * self.is_odd)
+        is_negated = self.is_odd and dummies.is_adjoint(self.labels)
+        buffer = -self.buffer if is_negated else self.buffer
+        return charged(self.layout, buffer, self.indices, (int(label),) * self.is_odd)
 
     # Its legs
 
@@ -198,7 +200,7 @@ class ChargedTensor(Tensor):
         if not mask:
             return self
         step = Move(self.layout, self.layout, range(len(self.indices)), mask)
-        return self.with_buffer(step(self.buffer))
+        return charged(self.layout, step(self.buffer), self.indices, self.labels)
 
     def conj(self) -> "ChargedTensor":
         """The adjoint, on the dual spaces, with its indices named and ordered as they were."""
@@ -329,6 +331,11 @@ class ChargedTensor(Tensor):
                         f"cannot add: index {index!r} has {described(ours)} on one tensor, and "
                         f"{described(theirs)} on the other"
                     )
+        if self.is_odd and dummies.is_adjoint(self.labels) != dummies.is_adjoint(other.labels):
+            raise ChargeError(
+                "cannot add an odd tensor and the adjoint of one, whose entries have a minus for "
+                "its label: give that a plain label first, by labelled()"
+            )
         return self.with_buffer(self.buffer + other.buffer)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import HOST, Array, backend_of
-from tngraph.graph.tensor import ChargeError
+from tngraph.graph.tensor import ChargeError, Tensor
+from tngraph.linalg import scaling
 from tngraph.runtime.memory import TooLargeError, limit_for
 from tngraph.sectors import dense
 from tngraph.sectors.layout import Layout, layout_of
@@ -16,6 +17,7 @@ from tngraph.sectors.space import Space, plain
 from tngraph.sectors.symmetry import merged
 
 _ROUNDING = 64  # units of precision of the largest entry, under which another counts as zero
+_PRECISIONS = frozenset(map(np.dtype, "fdFD"))
 
 
 def require_legs(legs: Mapping[Any, Space | int]) -> None:
@@ -72,6 +74,18 @@ def fitting_layout(
         found = f"the charge {own}, not {wanted}" if own != wanted else "the other parity"
         raise ChargeError(f"the entry {entry} of the tensor with indices {tuple(legs)} has {found}")
     return _with_flux(neutral, flux)
+
+
+def as_buffer(array: Array, size: int) -> Array:
+    """So many entries, as the compiled loops read them. Those check nothing."""
+    is_host_vector = type(array) is np.ndarray and array.shape == (size,)
+    if is_host_vector and array.dtype in _PRECISIONS and array.flags.c_contiguous:
+        return array
+    flat = scaling.floating(Tensor(array if array.ndim == 1 else array.reshape(-1), (0,)).data)
+    if len(flat) != size:
+        raise ValueError(f"the tensor holds {size} entries, not {len(flat)}")
+    backend = backend_of(flat)
+    return flat if backend.is_contiguous(flat) else backend.copy(flat)
 
 
 def allowed(layout: Layout, array: Array) -> Array:

@@ -290,7 +290,7 @@ class Tensor:
         return Tensor(vector.reshape(self.data.shape), self.indices)
 
     def with_buffer(self, buffer: Array) -> "Tensor":
-        """The same of an array like `buffer`, which is not checked."""
+        """The same of an array like `buffer`. A dense tensor does not check it."""
         return trusted(buffer, self.indices)
 
     def to_dense(self) -> "Tensor":

@@ -48,3 +48,8 @@ def joined(factors: Iterable[Labels]) -> tuple[Labels, bool]:
 def of_adjoint(labels: Labels) -> tuple[Labels, bool]:
     """Its labels, and whether it gets a minus when they are brought back to the front."""
     return tuple([-label for label in reversed(labels)]), len(labels) % 2 == 1
+
+
+def is_adjoint(labels: Labels) -> bool:
+    """Of an odd tensor and its adjoint, this holds for one: the one with more adjoint factors."""
+    return 2 * sum(label < 0 for label in labels) > len(labels)
