@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import tngraph as tg
 from tests.algorithms.test_sectors import SITES, jordan_wigner, operator, random_terms
+from tests.trees.fock import Case
 
 seeds, dtypes = st.integers(0, 2**32), st.sampled_from([float, complex])
 topologies = st.sampled_from(["chain", "balanced", "random", [2, 0, 3, 1]])
@@ -123,3 +124,118 @@ def test_large_blocks_are_shared_among_threads():
 def test_the_states_of_a_sector_are_counted(sites, particles, count, topology):
     tree = tg.Tree.random([tg.sites.fermion()] * sites, 2, topology, sector={"N": particles})
     assert tg.count_states(tree, 100) == count
+
+
+def basis_of(block):
+    """The whole tree's entries for each unit vector of a block, as rows."""
+    tree, held = block.tree, block.nodes or [block.tree.centre]
+    others = [tree[node] for node in tree if node not in held]
+    units = map(block.tensor.with_vector, np.eye(block.tensor.entries))
+    return np.array([np.ravel(tg.contract(unit, *others, output=tree.sites)) for unit in units])
+
+
+@pytest.mark.parametrize("form", ["none", "sum", "tree"])
+@pytest.mark.parametrize("fixed", [None, "bra", "ket"])
+@pytest.mark.parametrize("shape", ["chain", "star", "balanced"])
+@pytest.mark.parametrize("seed", range(2))
+def test_bonds_may_point_any_way(form, fixed, shape, seed):
+    case = Case("fermions", shape, 4, seed)
+    tree, other = (case.regauged(case.state(code)[0]) for code in case.codes[1, 0, [1, 0], 0])
+    tree, other = (tree, other) if seed else (other, tree)
+    if form == "none" or not fixed:
+        other = case.regauged(case.state(tree.flux)[0])
+    bra, ket = (other, tree) if fixed == "bra" else (tree, other)
+    change = bra.sector["N"] - ket.sector["N"]
+    ladder = [("cdag" if change > 0 else "c", 1)] * abs(int(change))
+    terms = [(1, [("cdag", 0), *ladder, ("c", 3)]), (2j, [*ladder, ("cdag", 2), ("c", 0)])]
+    H, matrix = (make(terms, tg.sites.fermion(), 4) for make in (operator, jordan_wigner))
+    given = {"none": None, "sum": H, "tree": case.regauged(tree.operator(H))}[form]
+    matrix = np.eye(16) if given is None else matrix.conj().T if fixed == "bra" else matrix
+    environments = tg.Environments(tree, given, **({fixed: other} if fixed else {}))
+    for block in tg.sweep(tree, 1 + seed, between=True):
+        basis, guess = basis_of(block), block.tensor.vector()
+        state = other.to_dense().ravel() if fixed else guess @ basis
+        found = environments.projection(block).vector()
+        assert_allclose(found, basis.conj() @ matrix @ state, atol=1e-10)
+        if not fixed:
+            found = environments.effective_on_many(block)(np.eye(len(guess))).T
+            assert_allclose(found, basis.conj() @ matrix @ basis.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("fixed", [None, "bra", "ket"])
+def test_the_swept_tree_may_be_an_operator(fixed):
+    H = tg.models.hubbard(3)
+    state = tg.Tree.random(H.declared, 2, sector={"N": 3, "Sz": 0.5})
+    tree = state.operator(H).normalised()
+    environments = tg.Environments(tree, **({fixed: tree.copy()} if fixed else {}))
+    assert_allclose(environments.expectation().item(), 1)
+    for block in tg.sweep(tree):
+        assert_allclose(environments.projection(block).vector(), block.tensor.vector(), atol=1e-12)
+
+
+def test_a_subsystem_behind_a_bond_that_points_away():
+    H = tg.models.hubbard(3)
+    tree = tg.Tree.random(H.declared, 16, sector={"N": 3, "Sz": 0.5}).canonical(0).rooted(2)
+    (bond,) = set(tree[0].indices) - {0}
+    assert tree.space(bond).is_dual
+    number, node = tg.sites.electron()["n_up"], tree[0].matrix([0])
+    environments = tg.Environments(tree, tg.OpSum([(1, {0: number})]))
+    (found,) = environments.subsystem([bond], 1, np.random.default_rng(0))
+    assert_allclose(found, node.T @ number @ node, atol=1e-12)
+
+
+def test_nodes_may_become_complex():
+    H, random = tg.models.heisenberg(6), np.random.default_rng(0)
+    tree = tg.Tree.random(H.spaces(["Sz"]), 8, sector={"Sz": 0})
+    environments = tg.Environments(tree, H)
+    for node in 1, 4:
+        noise = tree[node].with_vector(random.standard_normal(tree[node].entries))
+        tree.replace({node: tree[node] + 1j * noise})
+    state, block = tree.to_dense().ravel(), next(tg.sweep(tree, 1))
+    expected, guess = np.vdot(state, H.to_dense() @ state), block.tensor.vector()
+    assert_allclose(environments.expectation().item(), expected)
+    assert_allclose(np.vdot(guess, environments.effective(block)(guess)), expected)
+
+
+@pytest.mark.parametrize("name", ["S-", "c_up"])
+def test_an_operator_tree_that_leaves_the_sector(name):
+    sites = dict.fromkeys(range(4), tg.sites.electron())
+    tree = tg.Tree.random(sites, 8, sector={"N": 4, "Sz": 0})
+    leaving, block = tg.OpSum([(1, [(name, 1)])], sites), next(tg.sweep(tree))
+    for form in leaving, tree.operator(leaving):
+        environments = tg.Environments(tree, form)
+        for method in environments.effective, environments.effective_on_many:
+            with pytest.raises(tg.ChargeError, match="leads out of the tree's sector"):
+                method(block)
+        assert (environments.projection(block) + block.tensor).norm() == block.tensor.norm()
+    assert tg.Overlaps(tree, tree.apply(leaving)).projection(block).charge == tree.sector
+
+
+def test_another_space_on_a_leg_is_refused():
+    space = tg.sites.spin().space
+    mirrored = tg.Space({"Sz": -space.charges["Sz"]})
+    tree = tg.Tree.random([space] * 4, 4, sector={"Sz": 0})
+
+    def changed(tensor, leg):
+        backwards = tg.Space({"Sz": tensor.space(leg).charges["Sz"][::-1]})
+        return tg.ChargedTensor.random(tensor.spaces | {leg: backwards})
+
+    with pytest.raises(tg.ChargeError, match="leg 1 has .* in the new node 1"):
+        tree.replace({1: changed(tree[1], 1)})
+    with pytest.raises(tg.ChargeError, match="leg 0 has .* in the ket"):
+        tg.Overlaps(tree, tg.Tree.random([mirrored, *[space] * 3], 4, sector={"Sz": 0}))
+    block = next(tg.sweep(tree))
+    for leg in block.legs:
+        new = changed(block.tensor, leg)
+        for form in new, block.split(new):
+            with pytest.raises(tg.ChargeError, match="in the new tensor"):
+                block.commit(form)
+
+
+def test_a_committed_odd_tensor_is_a_state():
+    site = tg.sites.fermion()
+    tree = tg.Tree.random([site] * 4, 4, sector={"N": 1})
+    block = next(tg.sweep(tree))
+    block.commit(block.tensor.labelled(50))
+    expected = jordan_wigner([(1, [("cdag", 3)])], site, 4) @ tree.to_dense().ravel()
+    assert_allclose(tree.apply({3: site["cdag"]}).to_dense().ravel(), expected, atol=1e-12)

@@ -12,6 +12,7 @@ from tngraph.graph.graph import Rewrite
 from tngraph.graph.tensor import Bond, ChargeError, Index, Tensor
 from tngraph.linalg import qr
 from tngraph.support.lazy import cached_property
+from tngraph.trees.charged_nodes import as_charged, as_state, require_spaces
 from tngraph.trees.passes import Pass
 from tngraph.trees.skeleton import Branch, Skeleton, commit, in_precision_of
 
@@ -101,6 +102,8 @@ class Block:
     ) -> Split:
         """Split the new tensor, unless it is a split already, and put it in the tree."""
         self._require_current(new)
+        if self.tensors[0].is_charged:
+            new = self._with_checked_spaces(new)
         if isinstance(new, Tensor) and (not self.splits or (not self.nodes and factoriser is qr)):
             self._require_legs(new.indices)
             self._put_whole(new)
@@ -137,6 +140,17 @@ class Block:
             )
         if given.is_charged != tree.is_charged:
             raise ChargeError("of the tree and the new tensor, only one has charges")
+
+    def _with_checked_spaces(self, new: Tensor | Split) -> Tensor | Split:
+        """And with the label of states, if it is odd."""
+        spaces = as_charged(self.tensors[0]).spaces | as_charged(self.tensors[-1]).spaces
+        spaces.pop(self._inner, None)
+        for tensor in [new] if isinstance(new, Tensor) else new[:2]:
+            require_spaces(as_charged(tensor).spaces, spaces, "the new tensor", "the tree")
+        if isinstance(new, Tensor):
+            return as_state(new)
+        right = as_state(new.right)
+        return new if right is new.right else new._replace(right=right)
 
     def _require_legs(self, legs: Sequence[Index]) -> None:
         if len(legs) != len(self.legs) or {*legs} != {*self.legs}:

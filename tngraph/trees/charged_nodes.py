@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tngraph.backends import move
 from tngraph.graph import gauging
-from tngraph.graph.charged import ChargedTensor, charged
+from tngraph.graph.charged import ChargedTensor, charged, described
 from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import ChargeError, Index, Tensor, primed
 from tngraph.sectors import dummies
@@ -63,10 +64,27 @@ def require_fitting(tensors: Mapping[Any, Tensor]) -> None:
                 )
 
 
+def require_spaces(
+    found: Mapping[Index, Space], wanted: Mapping[Index, Space], owner: str, model: str
+) -> None:
+    """On the legs that both have. The last two say whose they are."""
+    for leg, space in found.items():
+        if (other := wanted.get(leg, space)) is space:
+            continue
+        if other.symmetry is not space.symmetry:
+            raise ChargeError(
+                f"{owner} has the charges {space.symmetry}, and {model} {other.symmetry}"
+            )
+        raise ChargeError(
+            f"leg {leg!r} has {described(space)} in {owner}, and {described(other)} in {model}"
+        )
+
+
 def as_state(tensor: Tensor) -> Tensor:
-    """The one tensor of a tree that may be odd gets the label of states."""
-    is_labelled = isinstance(tensor, ChargedTensor) and tensor.labels
-    return as_charged(tensor).labelled(dummies.STATE) if is_labelled else tensor
+    """The one tensor of a tree that may be odd gets the label of states. It keeps its entries."""
+    if not isinstance(tensor, ChargedTensor) or tensor.labels in ((), (dummies.STATE,)):
+        return tensor
+    return charged(tensor.layout, tensor.buffer, tensor.indices, (dummies.STATE,) * tensor.is_odd)
 
 
 def labelled_nodes(tensors: Mapping[Any, Tensor]) -> list[Any]:
@@ -81,7 +99,7 @@ def standard(
     require_entries(found.values())
     for node, up, parent in branches[:0:-1]:
         if not _is_standard(tensor := as_charged(found[node]), up):
-            found[node], matrix = _passed_on(tensor, up)
+            found[node], matrix = passed_on(tensor, up)
             found[parent] = gauging.absorbed(found[parent], matrix)
             require_entries([found[parent]])
     root = branches[0][0]
@@ -103,13 +121,16 @@ def _is_standard(tensor: ChargedTensor, up: Index) -> bool:
     return len(reached) == len(space.sectors)
 
 
-def _passed_on(tensor: ChargedTensor, up: Index) -> tuple[Tensor, Tensor]:
-    """As a neutral tensor of the same blocks, and identities that have its charge and labels."""
+def passed_on(tensor: ChargedTensor, up: Index, whole: bool = False) -> tuple[Tensor, Tensor]:
+    """As a neutral tensor of the same blocks, times identities on the bond up that have its charge
+    and labels. With `whole`, the identities stay and the blocks pass. Autograd can follow both."""
     rows = [leg for leg in tensor.indices if leg is not up]
     matrix = tensor.arranged(rows, [up])
-    layout, widths = matrix.layout, matrix.layout.matrices["columns"]
+    layout, widths = matrix.layout, matrix.layout.matrices["rows" if whole else "columns"]
     space = bond(layout.symmetry, layout.matrices["code"], widths)
     identities = np.concatenate([np.eye(width, dtype=tensor.dtype).ravel() for width in widths])
-    neutral = charged(left_layout(layout, space), matrix.buffer, matrix.indices)
-    passed = charged(right_layout(layout, space), identities, (primed(up), up), tensor.labels)
-    return neutral.arranged_as(tensor), passed.to(tensor.backend)
+    identities = move(identities, tensor.backend)
+    left, right = (identities, matrix.buffer) if whole else (matrix.buffer, identities)
+    neutral = charged(left_layout(layout, space), left, matrix.indices)
+    passed = charged(right_layout(layout, space), right, (primed(up), up), tensor.labels)
+    return neutral.arranged_as(tensor), passed

@@ -1,7 +1,7 @@
 """A bra, an operator and a ket, as the centre of a tree sees them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,9 +17,10 @@ from tngraph.sectors.sandwich import Sandwich
 from tngraph.sectors.space import Space
 from tngraph.trees import mixtures, operators
 from tngraph.trees.blocks import Block
+from tngraph.trees.charged_nodes import as_charged, require_spaces
 from tngraph.trees.charged_operators import ChargedChannels, in_plain_order
 from tngraph.trees.messages import Messages
-from tngraph.trees.partners import Layer, layer, require_alike, require_tree
+from tngraph.trees.partners import Layer, input_of, layer, require_alike, require_tree
 from tngraph.trees.samples import SAMPLE
 from tngraph.trees.sandwiches import Behind, Sandwiches
 from tngraph.trees.skeleton import Skeleton
@@ -43,8 +44,8 @@ class Environments:
     The operator is an `OpSum`, a tree as `Tree.operator` makes, or None for the identity.
     All results leave out the exponent of `tree`, and take in those of the others.
 
-    With charges, a block's arrays are like `block.tensor.vector()`, and only those terms of an
-    `OpSum` count that lead from the ket's sector to the bra's.
+    With charges, all the trees must have one symmetry. A block's arrays are then like
+    `block.tensor.vector()`, and only what leads from the ket's sector to the bra's counts.
     """
 
     def __init__(
@@ -77,11 +78,29 @@ class Environments:
         if fixed is not None:
             require_alike(tree, fixed, fixed.dims if isinstance(operator, Skeleton) else None)
             self._fixed = layer(tree, fixed, {})
+        self._dual_sites: set[Index] = set()  # such as the inputs of an operator tree
+        if tree.is_charged:
+            _require_same_spaces(bra or tree, operator, ket or tree)
+            self._dual_sites = set(_odd_bras((bra or tree).spaces))
         if bra is not None:
             for node, (tensor,) in self._fixed.tensors.items():
-                self._fixed.tensors[node] = (tensor.adjoint(self._primed),)
+                self._fixed.tensors[node] = (self._as_bra(tensor),)
+        self._has_flux = isinstance(operator, Skeleton) and tree.is_charged and operator.flux != 0
         self._exponent = self._operator.exponent + self._fixed.exponent
         self.messages = Messages(tree, self._leaf, self._combine)
+
+    def _as_bra(self, tensor: Tensor) -> Tensor:
+        if self._dual_sites:  # or their sum would be a supertrace
+            tensor = as_charged(tensor).twisted(self._dual_sites)
+        return tensor.adjoint(self._primed)
+
+    def _twists(self, block: Block) -> list[Index]:
+        """The legs of a result whose odd states lack a sign: the block's adjoint would meet them
+        ket before bra, and a product of arrays does not know that. A canonical state has none."""
+        if not isinstance(block.tensor, ChargedTensor):
+            return []
+        legs = _odd_bras(block.tensor.spaces)
+        return [leg for leg in legs if not (self._is_bra and leg in self._dual_sites)]
 
     def _leaf(self, site: Index) -> _Side:
         return _Side(self._channels.leaf(site) if self._channels else None)
@@ -106,7 +125,7 @@ class Environments:
                 return _Side(found[0], found[1:])
         cut, around = self._gathered(incoming, closing=bond is None)
         kets = [own] if self._is_ket else []
-        bras = [own.adjoint(self._primed)] if self._is_bra else []
+        bras = [self._as_bra(own)] if self._is_bra else []
         return _Side(cut, (contract(*kets, *around, *self._layers([node]), *bras),))
 
     def _around(self, block: Block) -> tuple[Tensor, ...]:
@@ -137,6 +156,9 @@ class Environments:
         if sandwich := self._sandwich(block):
             return sandwich
         apply = bind(block.tensor, *self._around(block), output=self._bra_legs(block.legs))
+        if twists := self._twists(block):
+            like = as_charged(block.tensor)
+            return lambda array: self._scaled(like.with_buffer(apply(array)).twisted(twists).buffer)
         return (lambda array: self._scaled(apply(array))) if self._exponent else apply
 
     def effective_on_many(self, block: Block) -> Callable[[Array], Array]:
@@ -165,14 +187,17 @@ class Environments:
     def _require_operator(self) -> None:
         if not (self._is_bra and self._is_ket):
             raise ValueError("with a fixed bra or ket there is no operator: use projection()")
-        if isinstance(self._channels, ChargedChannels) and not self._channels.is_conserving:
+        channels = self._channels
+        if self._has_flux or (isinstance(channels, ChargedChannels) and not channels.is_conserving):
             raise ChargeError(
                 "the operator leads out of the tree's sector, so it is no operator on a block: "
                 "give the tree only the charges that it conserves"
             )
 
     def projection(self, block: Block) -> Tensor:
-        """In the block's basis, the operator times the ket; or its adjoint times a fixed bra."""
+        """In the block's basis, the operator times the ket; or its adjoint times a fixed bra.
+
+        With charges it is zero, if that lies in another sector than the tree."""
         around = self._around(block)
         if self._is_bra:
             kets = [block.tensor] if self._is_ket else []
@@ -181,6 +206,12 @@ class Environments:
             found = contract(*around, output=block.legs).conj()
         found = in_plain_order(found.rename(dict(zip(found.indices, block.legs, strict=True))))
         found = found.arranged_as(block.tensor)
+        if isinstance(found, ChargedTensor):
+            if found.layout is not as_charged(block.tensor).layout:
+                return block.tensor.with_buffer(
+                    found.backend.zeros((block.tensor.entries,), found.dtype)
+                )
+            found = found.twisted(self._twists(block))
         return found.with_buffer(self._scaled(found.buffer))
 
     def rough(self, block: Block) -> Callable[[Array], Array] | None:
@@ -192,7 +223,10 @@ class Environments:
             return None
         if self._fixed.tensors or not (self._channels and 1e-12 < self._channels.unit < 1e12):
             return None
-        fixed = (part.to(dtype=single) for part in self._around(block))
+        around = self._around(block)
+        if any(part.dtype.kind == "c" for part in around):
+            single = np.complex64
+        fixed = (part.to(dtype=single) for part in around)
         apply = bind(tensor.to(dtype=single), *fixed, output=map(primed, block.legs))
         return lambda array: apply(array.astype(single))
 
@@ -212,6 +246,9 @@ class Environments:
         fields = fields.to(self.tree.backend, self._channels.dtype)
         # A fermionic operator's bras stand in the reverse of its kets' order.
         found = contract(*tensors, fields, output=(SAMPLE, *self._bra_legs(legs), *legs[::-1]))
+        if isinstance(found, ChargedTensor):
+            twists = _odd_bras({leg: self.tree.space(leg) for leg in legs})
+            found = found.twisted([*twists, *self._bra_legs(twists)])
         found = found.to_dense().transpose((SAMPLE, *self._bra_legs(legs), *legs))
         side = math.prod(found.shape[1 : len(legs) + 1])
         matrices = found.data.reshape(count, side, side)
@@ -266,6 +303,20 @@ class Environments:
 
 def _behind(legs: Sequence[Index], sides: Sequence[_Side]) -> list[Behind]:
     return [Behind(leg, *side) for leg, side in zip(legs, sides, strict=True)]
+
+
+def _odd_bras(spaces: Mapping[Index, Space]) -> list[Index]:
+    return [leg for leg, space in spaces.items() if space.is_dual and space.is_fermionic]
+
+
+def _require_same_spaces(bra: Skeleton, operator: object, ket: Skeleton) -> None:
+    """Of trees with charges."""
+    if isinstance(operator, Skeleton):
+        inputs = {site: operator.space(input_of(site)).dual for site in ket.sites}
+        require_spaces(inputs, ket.spaces, "the operator's input", "the ket")
+        require_spaces(operator.spaces, bra.spaces, "the operator", "the bra")
+    elif bra is not ket:
+        require_spaces(ket.spaces, bra.spaces, "the ket", "the bra")
 
 
 def _flux(bra: Skeleton, ket: Skeleton) -> int:

@@ -12,11 +12,19 @@ from tngraph.graph.direct import contract
 from tngraph.graph.graph import Rewrite
 from tngraph.graph.tensor import Bond, Index, Tensor, fused_in_order, primed
 from tngraph.linalg.bases import Bases
+from tngraph.linalg.tracking import tracked
 from tngraph.operators.channels import Channels, Cut
 from tngraph.operators.opsum import OpSum, rescaled
 from tngraph.sectors import dummies
 from tngraph.trees import charged_layers, charges
-from tngraph.trees.charged_nodes import ACTING, NoEntry, as_charged, leg_of, require_entries
+from tngraph.trees.charged_nodes import (
+    ACTING,
+    NoEntry,
+    as_charged,
+    leg_of,
+    passed_on,
+    require_entries,
+)
 from tngraph.trees.partners import Layer, input_of, layer, require_alike
 from tngraph.trees.passes import in_range
 from tngraph.trees.skeleton import Branch, Skeleton, T, branches, commit, rebuilt, spanned
@@ -155,7 +163,10 @@ def _handed_on(tensor: Tensor, bond: Index, sizes: Mapping[Index, Any]) -> tuple
     A hub's tensor is the product of its bonds' sizes, so none may be wider than its branch needs.
     """
     if tensor.is_charged:
-        isometry, matrix = gauging.isometry(tensor, bond, Bases())
+        if tracked(tensor.buffer):  # autograd cannot follow the QR, which narrows a little more
+            isometry, matrix = passed_on(as_charged(tensor), bond, whole=True)
+        else:
+            isometry, matrix = gauging.isometry(tensor, bond, Bases())
         return isometry, matrix.unfuse(bond, sizes)
     others = {leg: size for leg, size in tensor.sizes.items() if leg is not bond}
     rows, side = Bond(), math.prod(others.values())

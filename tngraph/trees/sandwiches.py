@@ -43,6 +43,14 @@ class Sandwiches:
         self._terms: dict[tuple[Sparse, tuple[int, ...], DType], Terms] = {}
         self._rows: tuple[object, Joined] | None = None
 
+    def _dtype(self, tensor: Tensor, parts: Sequence[Behind]) -> DType:
+        """A node that has become complex since the channels were made shows in its message."""
+        dtype = np.promote_types(tensor.dtype, self.channels.dtype)
+        for part in parts:
+            for message in part.tensors:
+                dtype = np.promote_types(dtype, message.buffer.dtype)
+        return dtype
+
     def _side(self, parts: Sequence[Behind], dtype: DType) -> Joined | None:
         """Of a site, a bond, or both in that order; None for any other legs."""
         site = parts[0] if parts and not parts[0].tensors else None
@@ -91,7 +99,7 @@ class Sandwiches:
     def operator(self, tensor: Tensor, parts: Sequence[Behind]) -> Sandwich | None:
         """On a block with these legs."""
         assert isinstance(tensor, ChargedTensor)
-        layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
+        layout, dtype = tensor.layout, self._dtype(tensor, parts)
         if not 0 < layout.split < len(parts):
             return None
         left = self._side_of_rows(parts[: layout.split], dtype)
@@ -108,7 +116,7 @@ class Sandwiches:
         random: np.random.Generator,
     ) -> ChargedTensor | None:
         """As `mixtures.of_charged`, by a random message on the one leg of the columns."""
-        layout, dtype = tensor.layout, np.promote_types(tensor.dtype, self.channels.dtype)
+        layout, dtype = tensor.layout, self._dtype(tensor, parts)
         if (left := self._side_of_rows(parts, dtype)) is None:
             return None
         mixing = self.channels.random_message(left.cut, layout.spaces[-1], sample, random)
@@ -126,7 +134,7 @@ class Sandwiches:
         if tensor.layout.flux or tensor.space(bond).dual.is_dual:
             return None
         parts = sorted(parts, key=lambda part: len(part.tensors))
-        joined = self._side_of_rows(parts, np.promote_types(tensor.dtype, self.channels.dtype))
+        joined = self._side_of_rows(parts, self._dtype(tensor, parts))
         if joined is None:
             return None
         basis = tensor.arranged([part.leg for part in parts], [bond])

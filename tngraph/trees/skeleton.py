@@ -271,6 +271,12 @@ class Skeleton(Graph):
         shape = self._local_topology(region, tensors)
         if self.is_charged or any(tensor.is_charged for tensor in tensors.values()):
             charged_nodes.require_fitting(nodes := self._tensors | tensors)
+            legs = {leg for node in tensors for leg in self._tensors[node].indices}
+            sites = {leg: self.space(leg) for leg in legs if leg not in self.below}
+            for node, tensor in tensors.items():
+                charged_nodes.require_spaces(
+                    as_charged(tensor).spaces, sites, f"the new node {node}", "the tree"
+                )
             if len(charged_nodes.labelled_nodes(nodes)) > 1:
                 raise ChargeError("replace() would leave several odd tensors: make a new Tree")
             tensors = {node: charged_nodes.as_state(own) for node, own in tensors.items()}

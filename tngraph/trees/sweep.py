@@ -97,7 +97,7 @@ def _holds_a_bond(block: Block) -> bool:
 
 def sweep(tree: Skeleton, nodes: int = 2, between: bool = False) -> Sweep:
     """Blocks of two nodes, of one, or with 0 the bonds, such that every bond is crossed. This
-    changes the tree.
+    changes the tree. It keeps a canonical tree so, and makes no other canonical.
 
     From an end of a chain it is one pass to the other end. On a branching tree it also yields the
     blocks on the way back. A block that the caller does not commit is passed by QR.
