@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -108,8 +109,10 @@ def test_a_long_string_that_breaks_the_charge():
         (tg.sites.fermion(), ["c"]),
         (tg.sites.boson(2), ["b"]),
         (tg.sites.electron(), ["c_up", "c_down"]),
+        (tg.sites.boson(1), ["b"]),
+        (tg.sites.t_j(), ["c_up", "c_down"]),
     ],
-    ids=["fermions", "bosons", "electrons"],
+    ids=["fermions", "bosons", "electrons", "hard-core bosons", "t-J"],
 )
 def test_particle_densities(kind, names, shape):
     count = 5 - len(names)
@@ -163,3 +166,29 @@ def test_those_who_need_dense_nodes_get_them():
     assert_close(extremes(real)[1].value, real.to_dense().max())
     with pytest.raises(tg.ChargeError, match="sample_messages"):
         tg.sample_messages(tree, tg.one_hot(tree, points), 5)
+
+
+def test_a_zero_matrix_measures_zero():
+    site, zero = tg.sites.fermion(), np.zeros((2, 2))
+    tree = tg.Tree.random([site] * 4, 4, sector={"N": 2})
+    products = [{0: zero, 2: site["n"]}, {1: site["n"]}, {3: zero}]
+    number = (tree.to_dense()[:, 1] ** 2).sum()
+    assert_close(tree.expectations(products), [0, number, 0])
+    assert_close(tree.expectation(tg.OpSum([(1, own) for own in products])), number)
+    assert_close(tree.correlations(zero, site["n"]), np.zeros((4, 4)))
+    assert tree.apply(products[0]).norm() == 0
+
+
+@pytest.mark.parametrize("name", ["cdag", "n"])
+def test_gradients_through_an_operator_on_a_hub(name):
+    torch, site = pytest.importorskip("torch"), tg.sites.fermion()
+    terms = [(1 + a, [(name, a), ("cdag", b), ("c", (b + 1) % 4)]) for a, b in np.ndindex(4, 4)]
+    H = tg.OpSum(terms, dict.fromkeys(range(4), site))
+    tree = tg.Tree.random([site] * 4, 2, nx.star_graph(3), sector={"N": 1}).to("torch")
+    leaves = [array.clone().requires_grad_() for array in tree.arrays]
+    tree = tree.with_arrays(leaves, tree.exponent)
+    found = tree.apply(H).to_dense().ravel()
+    expected = torch.tensor(H.to_dense()) @ tree.to_dense().ravel()
+    assert torch.allclose(found, expected)
+    slopes = (torch.autograd.grad(own.square().sum(), leaves) for own in (found, expected))
+    assert all(map(torch.allclose, *slopes))

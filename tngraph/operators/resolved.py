@@ -61,7 +61,8 @@ class Resolution:
         self.symmetry = _common_symmetry(spaces)
         self.parts: list[np.ndarray] = []
         """Each has the largest entry 1, and belongs to one space."""
-        self._flat, self._codes = flat, list[int]()
+        self._flat = flat = _without_zero_matrices(flat, matrices)
+        self._codes = list[int]()
         self._alike: dict[tuple[Space, bytes], list[int]] = {}
 
         # A matrix has other parts on another space, so a kind of factor is a pair of the two.
@@ -243,6 +244,17 @@ class Resolution:
         weights = np.full(count, self._flat.weights[term])
         site = np.tile(self._flat.site[self._factors(term)], count)
         return self._chosen(weights, np.arange(count).repeat(len(factors)), site, chosen.ravel())
+
+
+def _without_zero_matrices(flat: Terms, matrices: Sequence[np.ndarray]) -> Terms:
+    """A zero matrix has no part, so a term that has one becomes the constant 0."""
+    is_zero = np.array([not matrix.any() for matrix in matrices], bool)
+    if not is_zero.any():
+        return flat
+    weights = flat.weights.copy()
+    weights[flat.term[is_zero[flat.matrix]]] = 0
+    kept = weights[flat.term] != 0
+    return Products(weights, flat.term[kept], flat.site[kept], flat.matrix[kept])
 
 
 def distinct_numbers(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
