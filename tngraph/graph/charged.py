@@ -8,6 +8,7 @@ import numpy as np
 
 from tngraph.backends import Array, Backend, DType, backend_of, move
 from tngraph.graph import charged_entries
+from tngraph.graph.charged_legs import as_space, described, fused_space, is_bra, summed_space
 from tngraph.graph.randomness import Seed, random_array
 from tngraph.graph.tensor import (
     ChargeError,
@@ -26,8 +27,8 @@ from tngraph.linalg import scaling
 from tngraph.sectors import arithmetic, dense, dummies
 from tngraph.sectors.arithmetic import Blocks, Move
 from tngraph.sectors.dummies import Labels, reserve
-from tngraph.sectors.layout import Layout, fused, layout_of
-from tngraph.sectors.space import Space, of_codes, plain
+from tngraph.sectors.layout import Layout, layout_of
+from tngraph.sectors.space import Space, plain
 from tngraph.sectors.symmetry import Symmetry
 
 if TYPE_CHECKING:
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
 
 Legs = Mapping[Any, Space | int]
 """The space of each index; or its size, if it has no charge."""
-_LISTED = 8
 
 
 class ChargedTensor(Tensor):
@@ -270,7 +270,7 @@ class ChargedTensor(Tensor):
         """As a matrix's rows, or a bra's as its columns, legs are fused by their names alone."""
         rest, spaces = [index for index in self.indices if index not in old], self.spaces
         others, symmetry = [spaces[index] for index in rest], self.layout.symmetry
-        if _is_bra(new.values()) or _is_bra(map(spaces.__getitem__, old)):
+        if is_bra(new.values()) or is_bra(map(spaces.__getitem__, old)):
             layout = layout_of(symmetry, (*others, *new.values()), len(rest), self.layout.flux)
             return charged(layout, self.arranged(rest, old).buffer, (*rest, *new), self.labels)
         layout = layout_of(symmetry, (*new.values(), *others), len(new), self.layout.flux)
@@ -281,17 +281,9 @@ class ChargedTensor(Tensor):
         assert isinstance(second, ChargedTensor)
         _require_same_charge(first, second)
         for index in as_indices(indices):
-            ours, theirs = first.space(index), second.space(index)
-            is_bra = ours.is_dual or theirs.is_dual
-            if any(not space.is_plain and space.is_dual != is_bra for space in (ours, theirs)):
-                raise ChargeError(
-                    f"index {index!r} is a ket's on one tensor, and a bra's on the other"
-                )
-            kets = [space.dual if is_bra else space for space in (ours, theirs)]
-            both = of_codes(ours.symmetry, np.concatenate([ket.codes for ket in kets]))
-            both = both.dual if is_bra else both
+            both = summed_space(index, first.space(index), second.space(index))
+            second = second._embedded(index, both, first.size(index))
             first = first._embedded(index, both, 0)
-            second = second._embedded(index, both, ours.size)
         return (first + second).arranged_as(self)
 
     def _embedded(self, index: Index, larger: Space, first: int) -> "ChargedTensor":
@@ -382,20 +374,6 @@ def _require_same_charge(first: ChargedTensor, second: ChargedTensor) -> None:
         raise ChargeError(f"cannot add tensors of different charges or moduli: {one}, and {other}")
 
 
-def described(space: Space) -> str:
-    """For an error: spaces of the same size may differ in nothing but their states' order."""
-    if space.is_plain:
-        return f"{space.size} states without charge"
-    ket = space.dual if space.is_dual else space
-    shown = {**ket.charges, "odd": ket.odd} if ket.is_fermionic else ket.charges
-    lists = ", ".join(
-        f"{name} = [{', '.join(f'{float(value):g}' for value in values[:_LISTED])}]"
-        for name, values in shown.items()
-    )
-    start = "that start with" if space.size > _LISTED else "with"
-    return f"{'the dual of ' * space.is_dual}{space.size} states {start} {lists}"
-
-
 def lifted(tensor: Tensor, symmetry: Symmetry) -> ChargedTensor:
     """A dense tensor as one whose legs have no charge."""
     if not isinstance(tensor, Tensor):
@@ -407,18 +385,3 @@ def lifted(tensor: Tensor, symmetry: Symmetry) -> ChargedTensor:
     layout = layout_of(symmetry, tuple([plain(symmetry, size) for size in tensor.shape]), 0, 0)
     array = scaling.floating(tensor.data)
     return charged(layout, backend_of(array).copy(array).reshape(-1), tensor.indices)
-
-
-def as_space(symmetry: Symmetry, leg: Space | int) -> Space:
-    return leg.under(symmetry) if isinstance(leg, Space) else plain(symmetry, leg)
-
-
-def fused_space(spaces: tuple[Space, ...]) -> Space:
-    symmetry = spaces[0].symmetry
-    if _is_bra(spaces):
-        return fused(symmetry, tuple([space.dual for space in spaces])).dual
-    return fused(symmetry, spaces)
-
-
-def _is_bra(spaces: Iterable[Space]) -> bool:
-    return next((space.is_dual for space in spaces if not space.is_plain), False)

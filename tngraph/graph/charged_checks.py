@@ -3,7 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from tngraph.graph.charged import ChargedTensor, described
+from tngraph.graph.charged import ChargedTensor
+from tngraph.graph.charged_legs import described
 from tngraph.graph.tensor import ChargeError, Index, Tensor
 from tngraph.sectors.space import Space, plain
 from tngraph.sectors.symmetry import Symmetry

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from tngraph.backends import HOST, Array, backend_of
+from tngraph.graph.charged_legs import as_space
 from tngraph.graph.tensor import ChargeError, Tensor
 from tngraph.linalg import scaling
 from tngraph.runtime.memory import TooLargeError, limit_for
 from tngraph.sectors import dense
 from tngraph.sectors.layout import Layout, layout_of
-from tngraph.sectors.space import Space, plain
+from tngraph.sectors.space import Space
 from tngraph.sectors.symmetry import merged
 
 _ROUNDING = 64  # units of precision of the largest entry, under which another counts as zero
@@ -31,10 +32,7 @@ def require_legs(legs: Mapping[Any, Space | int]) -> None:
 def _neutral_layout(legs: Mapping[Any, Space | int]) -> Layout:
     require_legs(legs)
     symmetry = merged(leg.symmetry for leg in legs.values() if isinstance(leg, Space))
-    spaces = [
-        leg.under(symmetry) if isinstance(leg, Space) else plain(symmetry, leg)
-        for leg in legs.values()
-    ]
+    spaces = [as_space(symmetry, leg) for leg in legs.values()]
     return layout_of(symmetry, tuple(spaces), (len(spaces) + 1) // 2, 0)
 
 

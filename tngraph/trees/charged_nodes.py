@@ -11,7 +11,8 @@ import numpy as np
 
 from tngraph.backends import move
 from tngraph.graph import gauging
-from tngraph.graph.charged import ChargedTensor, charged, described
+from tngraph.graph.charged import ChargedTensor, charged
+from tngraph.graph.charged_legs import described
 from tngraph.graph.graph import Graph
 from tngraph.graph.tensor import ChargeError, Index, Tensor, primed
 from tngraph.sectors import dummies
