@@ -172,3 +172,22 @@ def test_a_labelled_adjoint_is_the_plain_one():
     assert_array_equal(odd.conj().conj().labelled(1), matrix)
     with pytest.raises(tg.ChargeError, match="the adjoint of one"):
         odd + adjoint
+
+
+@pytest.mark.parametrize("columns", [2, 12])
+def test_a_split_is_widened_by_any_directions_on_its_spaces(columns):
+    def tensor(rows, name, size, dtype=float):
+        ket, bra = (tg.Space({"N": np.arange(count) % 2}) for count in (rows, size))
+        return tg.ChargedTensor.random({"a": ket, name: bra.dual}, dtype, size)
+
+    whole, more = tensor(8, "b", 2), tensor(8, "k", columns, complex)
+    split = tg.factor(whole, "a")
+    wider = split.widened(more)
+    basis = np.asarray(wider.left)
+    assert_allclose(basis @ basis.conj().T @ np.asarray(more), more, atol=1e-13)
+    assert_allclose(basis @ np.asarray(wider.right), whole, atol=1e-13)
+    assert_allclose(np.asarray(split.widened(more, 0).left), split.left)
+    with pytest.raises(ValueError, match="at least 0"):
+        split.widened(more, -1)
+    with pytest.raises(tg.ChargeError, match="the split's spaces"):
+        split.widened(tensor(200, "k", 2))

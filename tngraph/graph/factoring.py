@@ -44,12 +44,19 @@ class Split(NamedTuple):
         if isinstance(self.right, ChargedTensor):
             (column,) = set(more.indices).difference(rows)
             count = more.size(column) if count is None else count
-            blocks = [_blocks(tensor) for tensor in (self.left, self.right)]
+            if count < 0:
+                raise ValueError(f"count must be at least 0, not {count}")
+            old, rest = self.left.arranged(rows, [self.bond]), _as_matrix(self.right, [self.bond])
+            if not old.dtype.kind == rest.dtype.kind == more.dtype.kind:
+                old, rest = old * (1 + 0j), rest * (1 + 0j)
+            blocks = [_blocks(tensor) for tensor in (old, rest)]
             added = _blocks(more.arranged(rows, [column]))
+            if added.layout.spaces[:-1] != blocks[0].layout.spaces[:-1]:
+                raise ChargeError(f"the new directions need the split's spaces on the legs {rows}")
             wider = sector_factors.widened(
                 sector_factors.Factors(blocks[0], blocks[1], self.error, self.values), added, count
             )
-            return _named(wider, self.left.indices, self.right)
+            return _named(wider, old.indices, rest)
         found = Factors(self.left.matrix(rows), self.right.matrix([self.bond]), *self[2:])
         found = widened(found, more.matrix(rows))
         left = trusted(found.left.reshape(*self.left.shape[:-1], -1), self.left.indices)

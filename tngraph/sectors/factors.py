@@ -105,7 +105,7 @@ def truncated_svd(
 
 def widened(found: Factors, more: Blocks, count: int) -> Factors:
     """The same product, with a left factor that also spans so many of the columns of `more`: those
-    that add most. In no sector may the two have more columns than rows."""
+    that add most."""
     old, right, symmetry = found.left.layout, found.right, more.layout.symmetry
     known, added = old.matrices, more.layout.matrices
     codes = np.union1d(known["code"], added["code"])
@@ -117,7 +117,7 @@ def widened(found: Factors, more: Blocks, count: int) -> Factors:
     basis = _Vectors(Blocks(both, joined), QR)
 
     # A sector's first vectors span the old basis, and stay. The others compete.
-    starts = (kept + extra).cumsum() - extra
+    starts = basis.owners.searchsorted(np.arange(len(codes))) + kept
     is_new = np.arange(len(basis.owners)) >= starts[basis.owners]
     order = np.argsort(np.where(is_new, -basis.values, -np.inf), kind="stable")
     left = basis.factors(basis.owners[order[: kept.sum() + count]]).left
