@@ -41,7 +41,7 @@ def _packed(state: tg.Tree, random: np.random.Generator) -> Iterator[tg.Tree]:
     for site in order:
         kinds[spaces[site]].append(site)
     for sign, is_central in ((1, False), (-1, False), (1, True), (-1, True)):
-        vectors = {}
+        vectors: dict[Any, np.ndarray] = {}
         for space, sites in kinds.items():  # alike sites may swap their states
             charges = sign * space.charges[name]
             states = sorted([sampled[site] for site in sites], key=charges.__getitem__)

@@ -1,7 +1,7 @@
 """Moves charge between distant sites, which no local update in a fixed sector can do.
 
-Where particles are localised, a descent can leave one on a site that is dearer than an empty one far
-away. So one is added where it costs least, and then one is taken from where that gains most.
+Where particles are localised, a descent can leave one on a site that is dearer than an empty one
+far away. So one is added where it costs least, and then one is taken from where that gains most.
 """
 
 from dataclasses import replace

@@ -17,7 +17,7 @@ class Rows:
         self.ranks = np.arange(self.count)
         """Each row's place in its sector."""
         self.distances = np.zeros(self.count)
-        """By how much each one's charge misses the bond ahead, which makes it less likely of use."""
+        """By how much each one's charge misses the bond ahead, so that it is of less use."""
 
     def subsystem(
         self, environments: tg.Environments, fields: int, random: np.random.Generator

@@ -10,6 +10,7 @@ from operator import add
 
 import numpy as np
 
+import tngraph as tg
 from tngraph.algorithms.eigenstates import exchanges
 from tngraph.algorithms.eigenstates.descent import FIRST_BOND, Descent
 from tngraph.algorithms.eigenstates.levels import Levels
@@ -23,7 +24,7 @@ _LOPSIDED = 4  # times the loss of the sweep before
 _CLEAR = 2  # times its uncertainty, from which a gap tells which level is lower
 _ROUGH = 0.05  # of the levels' range: truncations that lose more may have lost a level
 _COSTLY_BOND = 64  # whatever max_bond is, it may grow to twice that
-_CHARGED_GAIN = 2  # times a dense bond, for about the same cost
+_COSTLY_WITH_CHARGES = 256
 _TOLERATED = 20  # times a negligible energy: at a costly bond, such a doubt is only reported
 
 
@@ -89,8 +90,10 @@ class Survey:
             return False
         # For one state it must cost no more than the descent did; for several, hold them all.
         found = self._found.state.max_bond
-        least = 2 * _COSTLY_BOND * (_CHARGED_GAIN if self._found.state.is_charged else 1)
-        return self._bond < max(least, found // 2 if self.wanted == 1 else 2 * found)
+        most = max(2 * _COSTLY_BOND, found // 2 if self.wanted == 1 else 2 * found)
+        if self._found.state.is_charged:  # whose wide bonds cost less
+            most = max(most, min(found, _COSTLY_WITH_CHARGES))
+        return self._bond < most
 
     def _settle(self) -> np.ndarray:
         """Sweep until the levels are steady. Returns how far they last moved, at each gap."""

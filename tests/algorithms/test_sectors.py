@@ -156,16 +156,39 @@ def test_a_clock_model_of_bare_matrices_has_its_own_charge():
         assert abs(dmrg(H, sector={charge.name: value}).energy - exact) < 1e-9
 
 
-@pytest.mark.parametrize("particles", [1, 7, 39])
+def free_chain(potentials):
+    """Its operator, and the energies of its modes."""
+    count = len(potentials)
+    terms = hermitian([(-1, [("cdag", at), ("c", at + 1)]) for at in range(count - 1)])
+    terms += [(potential, [("n", at)]) for at, potential in enumerate(potentials)]
+    modes = np.linalg.eigvalsh(np.diag(potentials) - np.eye(count, k=1) - np.eye(count, k=-1))
+    return operator(terms, tg.sites.fermion(), count), modes
+
+
+@pytest.mark.parametrize("particles", [1, 7, 23])
 def test_free_fermions_far_from_half_filling(particles):
-    potentials = np.linspace(-2, 2, 40)
-    H = tg.OpSum(sites=dict.fromkeys(range(40), tg.sites.fermion()))
-    for at in range(40):
-        H.add(potentials[at], [("n", at)])
-    for at in range(39):
-        H.add(-1, [("cdag", at), ("c", at + 1)]).add(-1, [("cdag", at + 1), ("c", at)])
-    modes = np.linalg.eigvalsh(np.diag(potentials) - np.eye(40, k=1) - np.eye(40, k=-1))
+    H, modes = free_chain(np.linspace(-2, 2, 24))
     assert abs(dmrg(H, sector={"N": particles}).energy - modes[:particles].sum()) < 1e-8
+
+
+def test_a_localised_particle_leaves_a_dear_site_for_a_distant_one():
+    H, modes = free_chain(4 * np.cos(2 * np.pi * 0.618034 * np.arange(64)))
+    assert abs(dmrg(H, sector={"N": 21}).energy - modes[:21].sum()) < 1e-8
+
+
+@pytest.mark.parametrize("sector", [{"N": 2}, None], ids=str)
+def test_wells_behind_long_barriers(sector):
+    potentials = np.full(30, 20.0)
+    potentials[[1, 10, 19, 28]] = -1.0, -0.3, 0.2, -1.5
+    H, modes = free_chain(potentials)
+    fillings = np.array([own for own in product((0, 1), repeat=4) if not sector or sum(own) == 2])
+    found = excited_states(H, 3, sector=sector)
+    assert_allclose([level.energy for level in found], np.sort(fillings @ modes[:4])[:3], atol=1e-8)
+
+
+def test_a_ferromagnet_of_fixed_magnetisation_has_one_wall():
+    found = dmrg(tg.models.heisenberg(50, coupling=-1, anisotropy=3), sector={"Sz": 0})
+    assert abs(found.energy - (-49 * 3 / 4 + (3**2 - 1) ** 0.5 / 2)) < 1e-8
 
 
 @pytest.mark.parametrize("bond", [1, 2])
@@ -238,3 +261,9 @@ def test_nitrogen_reaches_its_full_configuration_interaction(shared, tmp_path, h
     (path := tmp_path / "n2").write_text(text if has_group else hidden)
     found = dmrg(tg.io.read_fcidump(path), 250, sector={"N": 14, "Sz": 0})
     assert found.converged and abs(found.energy + 107.6541224475) < 1e-9
+
+
+def test_the_error_of_water_at_a_small_bond_is_honest(shared):
+    H = tg.io.read_fcidump(shared / "data/molecules/h2o.FCIDUMP")
+    found = dmrg(H, 50, sector=H.sector)
+    assert found.error / 10 < found.energy + 76.1208743459 < 2 * found.error

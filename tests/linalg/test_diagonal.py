@@ -40,6 +40,20 @@ def test_the_diagonal_saves_steps_and_no_value_is_too_low():
     assert 0 <= errors[0] < errors[1] / 10
 
 
+def test_a_real_start_serves_a_complex_operator():
+    matrix, start = nearly_diagonal(12, 1.0, complex)
+    assert_allclose(lowest(matrix, start.real, 12)[0], np.linalg.eigvalsh(matrix)[0])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_many_steps_from_a_converged_guess_stay_there(seed):
+    matrix, _ = nearly_diagonal(185 + seed, 0.003, float)
+    values, vectors = np.linalg.eigh(matrix)
+    start = vectors[:, 0] + 1e-9 * np.random.default_rng(seed).standard_normal(len(matrix))
+    value, vector = lowest(matrix - 130 * np.eye(len(matrix)), start, 40)
+    assert_allclose([value + 130, vector @ matrix @ vector], values[0], atol=1e-11)
+
+
 def test_a_zero_start_is_refused():
     with pytest.raises(ValueError, match="start vector is zero"):
         lowest(np.eye(3), np.zeros(3), 3)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tngraph.linalg import lapack
 from tngraph.linalg.krylov import Operator
+from tngraph.linalg.scaling import floating
 
 _SHIFT = 0.1  # of the energy that the guess owes to entries off the diagonal
 # Of a direction, which is left when the known ones are taken out. With less, each step would
@@ -23,19 +24,21 @@ def preconditioned_lowest(
 ) -> tuple[float, np.ndarray]:
     """As `lanczos`, for a flat vector on the host, by Davidson's method.
 
+    `diagonal` is called once, if a second step is needed, and its result is overwritten.
     A molecule's operator is near its diagonal, and then this takes half as many products or fewer.
     """
-    steps, dtype = min(steps, len(start)), start.dtype
     if not 0 < (length := _length(start)) < math.inf:
         raise ValueError("the start vector is zero, or holds NaN or infinity")
+    start = floating(start) * (1 / length)
+    image = apply(start)
+    steps, dtype = min(steps, len(start)), np.result_type(start, image)
     pairs = np.empty((steps, 2, len(start)), dtype)  # each direction, and its image
     directions, rows = pairs[:, 0], pairs.reshape(2 * steps, -1)
     projected, mixture = np.zeros((steps, steps), dtype), np.empty((steps, 2), dtype)
     rounding = 8 * lapack.precision(dtype)
-    np.multiply(start, 1 / length, out=directions[0])
+    pairs[0, 0], pairs[0, 1] = start, image
     for step in range(steps):
         known = slice(step + 1)
-        pairs[step, 1] = apply(directions[step])
         projected[step, known] = pairs[known, 1] @ directions[step].conj()
         values, vectors = lapack.eigh(projected[known, known])
         value, weights = float(values[0]), vectors[:, 0]
@@ -57,7 +60,7 @@ def preconditioned_lowest(
         new = _orthogonal(residual, directions[known]) if new is None else new
         if new is None:
             break
-        directions[step + 1] = new
+        pairs[step + 1, 0], pairs[step + 1, 1] = new, apply(new)
     return value, weights @ directions[known]
 
 
