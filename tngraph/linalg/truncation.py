@@ -9,6 +9,7 @@ import numpy as np
 from tngraph.linalg.tracking import require_untracked
 
 _DEGENERATE = 1e-8  # relative difference, under which two values are equal
+_FEW = 40  # values, for which Python is quicker than NumPy
 
 
 def check_limits(max_bond: int | None, tol: float, floor: float = 0.0, spare: int = 0) -> None:
@@ -37,10 +38,13 @@ def rank_and_error(
     values: np.ndarray, max_bond: int | None, tol: float, floor: float, spare: int
 ) -> tuple[int, float]:
     """The same, for arguments that have been checked."""
-    listed = values.tolist()  # for the usual few values, Python is quicker than NumPy
-    if not (largest := listed[0]):
-        return min(1 + spare, len(listed), max_bond or len(listed)), 0.0
-    tails = list(accumulate([(share := value / largest) * share for value in reversed(listed)]))
+    if not (largest := float(values[0])):
+        return min(1 + spare, len(values), max_bond or len(values)), 0.0
+    if len(values) < _FEW:
+        shares = reversed(values.tolist())
+        tails = list(accumulate([(share := value / largest) * share for value in shares]))
+    else:
+        tails = np.square(np.divide(values[::-1], largest, dtype=float)).cumsum()
     rank = len(tails) - bisect_right(tails, tol * tol * tails[-1])
     if floor:
         rank = min(rank, int(np.count_nonzero(values > floor)))

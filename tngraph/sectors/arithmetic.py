@@ -42,7 +42,7 @@ class Move:
         is_negated: bool = False,
     ) -> None:
         self.source, self.target = source, target
-        self._options = np.array(axes, np.int64), twists, is_reversed, is_negated
+        self._options = bytes(axes), twists, is_reversed, is_negated
 
     def __call__(self, buffer: Array) -> Array:
         if type(buffer) is not np.ndarray:
@@ -50,12 +50,13 @@ class Move:
         source, target = self.source, self.target
         moved = np.empty(target.size, buffer.dtype)
         move = kernel("moves", "move", buffer.dtype)
-        move(board(target.size), source.table, buffer, target.table, moved, *self._options)
+        old, new = (source.words, source.matrices, buffer), (target.words, target.matrices, moved)
+        move(board(target.size), *old, *new, self._options)
         return moved
 
     def inverse(self) -> "Move":
         """Of one that only arranges the legs."""
-        return Move(self.target, self.source, np.argsort(self._options[0]).tolist())
+        return Move(self.target, self.source, np.argsort(list(self._options[0])).tolist())
 
     def _gathered(self, buffer: Array) -> Array:
         backend = backend_of(buffer)

@@ -15,7 +15,7 @@ from tngraph.linalg.tracking import require_untracked
 from tngraph.linalg.truncation import rank_and_error, without_split_multiplet
 from tngraph.sectors.arithmetic import Blocks
 from tngraph.sectors.layout import Layout, bond, layout_of
-from tngraph.sectors.loading import board, kernel, routines
+from tngraph.sectors.loading import board, gemm, kernel, routines
 from tngraph.sectors.records import GRAM, QR, SVD
 from tngraph.sectors.space import Space
 from tngraph.support.blas_threads import serial_blas
@@ -36,32 +36,41 @@ class _Vectors:
     """The first pass over a matrix: for each of its sectors, vectors with a value each."""
 
     def __init__(self, matrix: Blocks, method: int) -> None:
-        if not matrix.layout.size:
+        self.layout, self._model = matrix
+        if not self.layout.size:
             raise ValueError("cannot factor a tensor whose charges allow no entry")
-        self.layout, self._model = matrix.layout, matrix.buffer
-        self._buffer, self._exponent = _in_range(on_host(matrix.buffer))
-        self._method, dtype = method, self._buffer.dtype
-        conjugate = self._buffer.conj() if dtype.kind == "c" and method == GRAM else self._buffer
-        self._given = routines(dtype), method, self.layout.matrices, self._buffer, conjugate
-        find = kernel("factors", "find_vectors", dtype)
-        with _serial():
-            self._vectors, self.values, self.owners = find(board(self.layout.size), *self._given)
+        buffer, self._exponent = _in_range(on_host(self._model))
+        dtype, given = buffer.dtype, (method, self.layout.matrices, buffer)
+        self._dtype, self._by_lapack, found = dtype, False, None
+        if dtype.kind == "f":
+            self._given: tuple[Any, ...] = gemm(dtype), *given
+            found = self._run("find_vectors")
+        if found is None:
+            conjugate = buffer.conj() if method == GRAM else buffer
+            self._by_lapack, self._given = True, (routines(dtype), *given, conjugate)
+            found = self._run("find_vectors")
+        self._vectors, self.values, self.owners = found
         if self._exponent:
             self.values = np.ldexp(self.values, self._exponent)
 
-    def factors(self, owners: np.ndarray) -> Factors:
+    def _run(self, function: str, *arguments: Any) -> Any:
+        team = board(self.layout.size)
+        if not self._by_lapack:
+            return kernel("real_factors", function)(team, *self._given, *arguments)
+        run = kernel("factors", function, self._dtype)
+        with _serial():
+            return run(team, *self._given, *arguments)
+
+    def factors(self, owners: np.ndarray) -> tuple[Blocks, Blocks]:
         """With a vector for each of these numbers of matrices."""
-        layout, dtype = self.layout, self._buffer.dtype
+        layout, dtype, model = self.layout, self._dtype, self._model
         ranks = np.bincount(owners, minlength=len(layout.matrices))
         space = bond(layout.symmetry, layout.matrices["code"], ranks)
         first, second = left_layout(layout, space), right_layout(layout, space)
         left, right = np.empty(first.size, dtype), np.empty(second.size, dtype)
-        write = kernel("factors", "write_factors", dtype)
-        with _serial():
-            write(board(layout.size), *self._given, self._vectors, ranks, left, right)
+        self._run("write_factors", self._vectors, ranks, left, right)
         right = scaling.shifted(right, self._exponent) if self._exponent else right
-        left, right = (_like(self._model, buffer) for buffer in (left, right))
-        return Factors(Blocks(first, left), Blocks(second, right))
+        return Blocks(first, _like(model, left)), Blocks(second, _like(model, right))
 
 
 def left_layout(whole: Layout, space: Space) -> Layout:
@@ -74,7 +83,7 @@ def right_layout(whole: Layout, space: Space) -> Layout:
 
 def qr(matrix: Blocks) -> Factors:
     found = _Vectors(matrix, QR)
-    return found.factors(found.owners)
+    return Factors(*found.factors(found.owners))
 
 
 def singular_values(matrix: Blocks) -> np.ndarray:
@@ -87,11 +96,11 @@ def truncated_svd(
 ) -> Factors:
     """As `linalg.truncated_svd`, and it parts equal values only if `max_bond` forces that."""
     sizes = matrix.layout.matrices
-    side = int(np.minimum(sizes["rows"], sizes["columns"]).sum())
+    side = sum(map(min, sizes["rows"].tolist(), sizes["columns"].tolist()))
     tol = max(tol, factors.noise(backend_of(matrix.buffer).dtype(matrix.buffer), side))
     for method in (GRAM, SVD) if factors.is_coarse(max_bond, tol, side) else (SVD,):
         found = _Vectors(matrix, method)
-        order = np.argsort(-found.values, kind="stable")
+        order = (-found.values).argsort(kind="stable")
         values = found.values[order]
         if math.isnan(values[-1]):
             continue
@@ -99,7 +108,7 @@ def truncated_svd(
         if (whole := without_split_multiplet(values, rank, max_bond)) > rank:
             rank, error = rank_and_error(values, whole, 0.0, 0.0, 0)
         if method == SVD or factors.suits_gram(values, tol, error):
-            return found.factors(found.owners[order[:rank]])._replace(error=error, values=values)
+            return Factors(*found.factors(found.owners[order[:rank]]), error, values)
     raise np.linalg.LinAlgError("the singular value decomposition did not converge")
 
 
@@ -120,7 +129,7 @@ def widened(found: Factors, more: Blocks, count: int) -> Factors:
     starts = (kept + extra).cumsum() - extra
     is_new = np.arange(len(basis.owners)) >= starts[basis.owners]
     order = np.argsort(np.where(is_new, -basis.values, -np.inf), kind="stable")
-    left = basis.factors(basis.owners[order[: kept.sum() + count]]).left
+    left = basis.factors(basis.owners[order[: kept.sum() + count]])[0]
     # The old vectors themselves are put back, since QR may have turned their signs.
     _paste(found.left, left.layout, left.buffer, at_end=False)
     wider = layout_of(
@@ -157,6 +166,8 @@ def on_host(buffer: Array) -> np.ndarray:
 
 def _like(model: Array, buffer: np.ndarray) -> Array:
     """On the model's back end, and in its dtype."""
+    if type(model) is np.ndarray:
+        return buffer.astype(model.dtype, copy=False)
     backend = backend_of(model)
     return backend.from_host(buffer.astype(backend.dtype(model), copy=False))
 

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tngraph.sectors.loading import kernel
-from tngraph.sectors.records import EVERY_FLUX, Table
+from tngraph.sectors.records import EVERY_FLUX, MOST_GROUPS, MOST_LEGS, Table, unpacked
 from tngraph.sectors.space import Space, of_codes, of_sectors
 from tngraph.sectors.symmetry import Symmetry
 from tngraph.support.cache import Cache
 from tngraph.support.lazy import cached_property
 
-MOST_LEGS = 62  # a bit for each, in a mask
-_MOST_GROUPS = 2**27
-_CACHED_BYTES, _BYTES_A_GROUP, _BYTES_A_LAYOUT = 2**24, 32, 2048
+_CACHED_BYTES, _BYTES_A_LAYOUT = 2**24, 2048
 
 
 class Layout:
@@ -25,20 +23,24 @@ class Layout:
         self, symmetry: Symmetry, spaces: tuple[Space, ...], split: int, flux: int
     ) -> None:
         self.symmetry, self.spaces, self.split, self.flux = symmetry, spaces, split, flux
-        counts = [len(space.sectors) for space in spaces]
-        self.groups = math.prod(counts[:split]) + math.prod(counts[split:])
-        if self.groups > _MOST_GROUPS or len(spaces) > MOST_LEGS:
+        packed, build = b"".join([space.packed for space in spaces]), kernel("tables", "build")
+        self.words, self.matrices, self.size = build(
+            symmetry.rules, packed, len(spaces), split, flux
+        )
+        if not len(self.words) or len(spaces) > MOST_LEGS:
+            counts = [len(space.sectors) for space in spaces]
+            groups = math.prod(counts[:split]) + math.prod(counts[split:])
             raise MemoryError(
-                f"a tensor of {len(spaces)} charged legs, with {self.groups:,} choices of their "
-                f"sectors, is past the limits of {MOST_LEGS} legs and {_MOST_GROUPS:,} choices"
+                f"a tensor of {len(spaces)} charged legs, with {groups:,} choices of their "
+                f"sectors, is past the limits of {MOST_LEGS} legs and {MOST_GROUPS:,} choices"
             )
-        sectors = np.frombuffer(b"".join([space.packed for space in spaces]), np.int64)
-        build = kernel("tables", "build")
-        self.table = Table(*build(symmetry.rules, sectors.reshape(-1, 2), len(spaces), split, flux))
-        self.matrices, self.size = self.table.matrices, self.table.size
 
     def __reduce__(self) -> tuple[Any, ...]:
         return layout_of, (self.symmetry, self.spaces, self.split, self.flux)
+
+    @cached_property
+    def table(self) -> Table:
+        return unpacked(self.words, self.matrices, self.size)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -56,7 +58,7 @@ def layout_of(symmetry: Symmetry, spaces: tuple[Space, ...], split: int, flux: i
     key = spaces, split, flux, symmetry
     if (layout := _layouts.get(key)) is None:
         layout = Layout(symmetry, spaces, split, flux)
-        _layouts.put(key, layout, _BYTES_A_LAYOUT + _BYTES_A_GROUP * layout.groups)
+        _layouts.put(key, layout, _BYTES_A_LAYOUT + layout.words.nbytes)
     return layout
 
 

@@ -21,6 +21,8 @@ PRODUCT = record("rows columns depth a a_row a_depth b b_depth b_column out")
 """A row of a grouped product: its sizes, and its operands' offsets and strides, in elements."""
 EVERY_FLUX = -1
 """For a table with a matrix, of no columns, for each charge of the rows."""
+MOST_LEGS = 62  # a bit for each, in a mask
+MOST_GROUPS = 2**27
 
 
 class Table(NamedTuple):
@@ -38,6 +40,26 @@ class Table(NamedTuple):
     split: int
     row_groups: int
     size: int
+
+
+HEAD = 5
+"""The words before a packed table's arrays."""
+
+
+def unpacked(words: np.ndarray, matrices: np.ndarray, size: int) -> Table:
+    """Each array costs time on its way to or from compiled code, so most travel as one. Compiled
+    loops call this too."""
+    split, row_groups, sectors, groups, listed = words[0], words[1], words[2], words[3], words[4]
+    return Table(
+        words[HEAD:sectors].view(LEG),
+        words[sectors:groups].reshape(-1, 2),
+        words[groups:listed].view(GROUP),
+        words[listed:],
+        matrices,
+        int(split),
+        int(row_groups),
+        size,
+    )
 
 
 def empty_table() -> Table:

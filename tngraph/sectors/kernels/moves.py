@@ -6,14 +6,17 @@ and -1 for each odd ket among them. So products and factorisations of the matric
 
 from typing import Any
 
+import numba
 import numpy as np
 
+from tngraph.sectors import records
 from tngraph.sectors.kernels.board import share
 from tngraph.sectors.kernels.calls import address_of, entry_of, keep
-from tngraph.sectors.records import WORKERS, Table, empty_table, record
+from tngraph.sectors.records import MATRIX, WORKERS, Table, record
 from tngraph.support.jit import general_helper as helper
 
 Array = Any
+unpacked = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(records.unpacked)
 _AXIS = record("source radix is_row exchanges")
 """A leg of the target: its number in the source, its weight in the number of a group there, and a
 mask of the later legs with which it gives a sign."""
@@ -24,22 +27,25 @@ _ENTRY_WORK = 8  # multiplications that take as long as copying an entry
 
 def example(_function: str, dtype: np.dtype[Any]) -> tuple[Any, ...]:
     buffer, numbers = np.empty(1, dtype), np.empty(1, np.int64)
-    return numbers, empty_table(), buffer, empty_table(), buffer, numbers, 0, True, True
+    tensor = numbers, np.empty(1, MATRIX), buffer
+    return numbers, *tensor, *tensor, (b"", 0, True, True)
 
 
 def move(
     board: Array,
-    source: Table,
+    old_words: Array,
+    old_matrices: Array,
     old: Array,
-    target: Table,
+    new_words: Array,
+    new_matrices: Array,
     new: Array,
-    sources: Array,
-    twists: int,
-    is_reversed: bool,
-    is_negated: bool,
+    options: tuple[bytes, int, bool, bool],
 ) -> None:
     """The target's legs are the source's of these numbers. With `is_reversed` they are taken from
     the reverse order, as in an adjoint. An odd sector on a leg of the mask `twists` gives -1."""
+    sources, twists, is_reversed, is_negated = options
+    source = unpacked(old_words, old_matrices, len(old))
+    target = unpacked(new_words, new_matrices, len(new))
     count = len(sources)
     axes = np.empty(count, _AXIS)
     for leg in range(count):

@@ -6,33 +6,49 @@ import numpy as np
 
 from tngraph.sectors import symmetry
 from tngraph.sectors.kernels.operands import sort_by
-from tngraph.sectors.records import EVERY_FLUX, GROUP, LEG, MATRIX
+from tngraph.sectors.records import EVERY_FLUX, GROUP, HEAD, LEG, MATRIX, MOST_GROUPS
 from tngraph.support.jit import general_helper as helper
 
 Array = Any
 reduced = helper(symmetry.reduced)
+_LEG_WORDS, _GROUP_WORDS = len(LEG), len(GROUP)
 _SCATTER = 0x2545F4914F6CDD1D  # odd, and with bits all over
 
 
 def example(_function: str, _dtype: np.dtype[Any]) -> tuple[Any, ...]:
-    return np.empty(2, np.int64), np.empty((1, 2), np.int64), 0, 0, 0
+    return np.empty(2, np.int64), b"", 0, 0, 0
 
 
-def build(rules: Array, sectors: Array, count: int, split: int, flux: int) -> tuple[Any, ...]:
-    """The fields of a `Table`. Before each leg's sectors is a row of their number and is_ket."""
-    legs, row = np.empty(count, LEG), 0
+def build(rules: Array, spaces: bytes, count: int, split: int, flux: int) -> tuple[Any, ...]:
+    """What `records.unpacked` takes; with no words, if there are too many groups. Before each leg's
+    sectors is a row of their number and is_ket."""
+    given, row = np.frombuffer(spaces, np.int64), 0
     row_groups = column_groups = 1
     for number in range(count):
-        leg = legs[number]
-        leg.first, leg.count, leg.is_ket = row + 1, sectors[row, 0], sectors[row, 1]
-        row += leg.count + 1
         if number < split:
-            row_groups *= leg.count
+            row_groups = min(row_groups * given[2 * row], MOST_GROUPS)
         else:
-            column_groups *= leg.count
+            column_groups = min(column_groups * given[2 * row], MOST_GROUPS)
+        row += given[2 * row] + 1
+    if row_groups + column_groups > MOST_GROUPS:
+        return np.empty(0, np.int64), np.empty(0, MATRIX), 0
     is_open = flux == EVERY_FLUX
     total = row_groups + (0 if is_open else column_groups)
-    groups, codes = np.empty(total, GROUP), np.empty(total, np.int64)
+
+    at_sectors = HEAD + _LEG_WORDS * count
+    at_groups = at_sectors + len(given)
+    at_listed = at_groups + _GROUP_WORDS * total
+    words = np.empty(at_listed + total, np.int64)
+    words[0], words[1], words[2] = split, row_groups, at_sectors
+    words[3], words[4] = at_groups, at_listed
+    for at in range(len(given)):
+        words[at_sectors + at] = given[at]
+    legs, groups = words[HEAD:at_sectors].view(LEG), words[at_groups:at_listed].view(GROUP)
+    sectors, row = words[at_sectors:at_groups], 0
+    for leg in legs:
+        leg.first, leg.count, leg.is_ket = row + 1, given[2 * row], given[2 * row + 1]
+        row += leg.count + 1
+    codes = listed = words[at_listed:]  # the codes are not needed once the groups are listed
     _enumerate(rules, sectors, legs[:split], groups[:row_groups], codes[:row_groups])
     if not is_open:
         _enumerate(rules, sectors, legs[split:], groups[row_groups:], codes[row_groups:])
@@ -45,13 +61,13 @@ def build(rules: Array, sectors: Array, count: int, split: int, flux: int) -> tu
     slots = 4
     while slots < 2 * (stop - first):
         slots *= 2
-    keys, numbers = np.empty(slots, np.int64), np.empty(slots, np.int64)
+    work, matched = np.empty((4, slots), np.int64), 0
+    keys, numbers, found, places = work[0], work[1], work[2], work[3]
     for slot in range(slots):
         keys[slot] = numbers[slot] = -1
     for group in range(first, stop):
         groups[group].matrix = slot = _slot(keys, codes[group])
         keys[slot] = codes[group]
-    found, places, matched = np.empty(slots, np.int64), np.empty(slots, np.int64), 0
     for group in range(total):
         if is_open or not first <= group < stop:
             groups[group].matrix = slot = _slot(keys, codes[group])
@@ -65,9 +81,7 @@ def build(rules: Array, sectors: Array, count: int, split: int, flux: int) -> tu
         numbers[places[number]], matrix = number, matrices[number]
         matrix.code = found[number]
         matrix.across = reduced(rules, matrix.code + reduced(rules, rules[1] - max(flux, 0)))
-    listed = np.empty(total, np.int64)
-    size = _place(groups, row_groups, numbers, matrices, listed)
-    return legs, sectors, groups, listed, matrices, split, row_groups, size
+    return words, matrices, _place(groups, row_groups, numbers, matrices, listed)
 
 
 @helper
@@ -79,8 +93,8 @@ def _enumerate(rules: Array, sectors: Array, legs: Array, groups: Array, codes: 
             code, size = codes[group], groups[group].size
             for sector in range(leg.count):
                 new = group * leg.count + sector
-                codes[new] = reduced(rules, code + sectors[leg.first + sector, 0])
-                groups[new].size = size * sectors[leg.first + sector, 1]
+                codes[new] = reduced(rules, code + sectors[2 * (leg.first + sector)])
+                groups[new].size = size * sectors[2 * (leg.first + sector) + 1]
         known *= leg.count
 
 

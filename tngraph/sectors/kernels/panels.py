@@ -1,0 +1,76 @@
+"""Rotates and reflects a panel: `PANEL` columns side by side, each of whose rows is one vector."""
+
+from typing import Any
+
+from tngraph.sectors.kernels.householder import clear, make_reflection, padded
+from tngraph.sectors.kernels.lanes import PANEL, item, load_wide, store, wide_zeros
+from tngraph.support.jit import general_helper as helper
+
+Array = Any
+
+
+@helper
+def rotate(panel: Array, rows: int, places: Array, log: Array) -> None:
+    """Fills it with the unit vectors of these places, and replays a log of rotations backwards."""
+    clear(panel, rows * PANEL)
+    low, high = rows, 0  # all other rows are zero
+    for lane in range(len(places)):
+        store(panel, places[lane] * PANEL + lane, 1.0)
+        low, high = min(low, places[lane]), max(high, places[lane])
+    end = len(log)
+    while end:
+        first, last = int(item(log, end - 2)), int(item(log, end - 1))
+        end -= 2 * (last - first) + 2
+        if last < low or first > high:
+            continue
+        last = min(last, high + 1)
+        low, high = min(low, first), max(high, last)
+        lower = load_wide(panel, last * PANEL)
+        for row in range(last - 1, first - 1, -1):
+            at = end + 2 * (row - first)
+            cosine, sine, upper = item(log, at), item(log, at + 1), load_wide(panel, row * PANEL)
+            store(panel, (row + 1) * PANEL, sine * upper + cosine * lower)
+            lower = cosine * upper - sine * lower
+        store(panel, first * PANEL, lower)
+    squares = wide_zeros()
+    for row in range(low, high + 1):
+        squares = squares + load_wide(panel, row * PANEL) * load_wide(panel, row * PANEL)
+    for row in range(low, high + 1):  # rounding adds up in the lengths, and averages out in angles
+        store(panel, row * PANEL, (1.5 - 0.5 * squares) * load_wide(panel, row * PANEL))
+
+
+@helper
+def reflect(panel: Array, rows: int, reflections: Array, first: int, stop: int, step: int) -> None:
+    """By those in this range, of which number k is zero before the place k.
+
+    One pass subtracts a reflection's part, and finds the products with the next one.
+    """
+    stride, products, number = padded(rows), wide_zeros(), first
+    if first == stop:
+        return
+    for following in range(first, stop, step):
+        sums = wide_zeros()
+        for row in range(min(number, following), rows):
+            own = load_wide(panel, row * PANEL) - item(reflections, number * stride + row) * products
+            store(panel, row * PANEL, own)
+            sums = sums + item(reflections, following * stride + row) * own
+        products, number = sums, following
+    for row in range(number, rows):
+        own = load_wide(panel, row * PANEL) - item(reflections, number * stride + row) * products
+        store(panel, row * PANEL, own)
+
+
+@helper
+def triangulate(
+    panel: Array, rows: int, first: int, stop: int, reflections: Array, lengths: Array
+) -> None:
+    """Householder's QR goes on with these columns, which the panel holds. `lengths` gets what each
+    has beside those before it."""
+    stride = padded(rows)
+    reflect(panel, rows, reflections, 0, first, 1)
+    for column in range(first, stop):
+        u = reflections[column * stride :]
+        for row in range(column, stride):
+            store(u, row, item(panel, row * PANEL + column - first) if row < rows else 0.0)
+        lengths[column] = abs(make_reflection(u, column, stride)[0])
+        reflect(panel, rows, reflections, column, min(column + 1, stop - 1), 1)
