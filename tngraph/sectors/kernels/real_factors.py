@@ -23,7 +23,7 @@ _TASK = record("order length reflections log log_stop values places")
 """For a matrix: the order of its reduced form, the length of the vectors that this gives, and where
 its parts of the arrays begin."""
 _FIELDS = len(_TASK)
-_MOST_SIDE, _MOST_LENGTH = 1024, 8192  # past which LAPACK's blocks make better use of the caches
+_MOST_SIDE, _MOST_LENGTH = 768, 8192  # past which rounding grows, and a panel leaves the cache
 _STRIP = 96  # columns of a Gram matrix that are found at once, down to the diagonal
 _IDENTITY = 0, 0, 0
 

@@ -12,6 +12,7 @@ from tngraph.support.jit import general_helper as helper
 
 Array = Any
 _NEGLIGIBLE = 2.0**-54  # beside the largest entry
+_UNEVEN = 0.8414709848  # equal values near a power of two would always be rounded the same way
 _TINY, _RESCALE = 2.0**-400, 2.0**200
 
 
@@ -32,13 +33,14 @@ def diagonalise(
         largest = max(largest, abs(diagonal[at]), abs(beside[at]))
     if largest < 1e-300:
         return 0
+    largest *= _UNEVEN
     for at in range(side):
         diagonal[at] /= largest
         beside[at] /= largest
     used, last = 0, side - 1
     while last > 0:
         first = last
-        while first > 0 and abs(item(beside, first - 1)) > _NEGLIGIBLE:
+        while first > 0 and not _is_parted(diagonal, beside, first):
             first -= 1
         if first == last:
             last -= 1
@@ -54,6 +56,13 @@ def diagonalise(
     for at in range(side):
         diagonal[at] *= largest
     return used
+
+
+@helper
+def _is_parted(diagonal: Array, beside: Array, place: int) -> bool:
+    """From the place before it."""
+    size = 1 + 4 * abs(item(diagonal, place))
+    return bool(abs(item(beside, place - 1)) <= _NEGLIGIBLE * size)
 
 
 @helper
