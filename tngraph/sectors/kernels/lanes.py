@@ -8,6 +8,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 from tngraph.backends.cpu.registers import I32, Vectors
 from tngraph.support.jit import intrinsic
@@ -95,6 +96,9 @@ def total(_typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
     def emit(_context: Any, build: Any, _signature: Any, args: Any) -> Any:
-        return build.extract_element(Vectors(build, types.float64[::1]).across(args[0]), I32(0))
+        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), vector.kind])
+        name = f"llvm.vector.reduce.fadd.v{vector.kind.count}f64"
+        reduce = cgutils.get_or_insert_function(build.module, kind, name)
+        return build.call(reduce, [ir.DoubleType()(-0.0), args[0]], fastmath=["reassoc"])
 
     return types.float64(vector), emit

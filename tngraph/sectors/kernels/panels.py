@@ -3,17 +3,22 @@
 from typing import Any
 
 from tngraph.sectors.kernels.householder import clear, make_reflection, padded
-from tngraph.sectors.kernels.lanes import PANEL, item, load_wide, store, wide_zeros
+from tngraph.sectors.kernels.lanes import PANEL, item, load_wide, store, total, wide_zeros
 from tngraph.support.jit import general_helper as helper
 
 Array = Any
+_NEGLIGIBLE = 1e-34  # a square, in a unit vector
 
 
 @helper
-def rotate(panel: Array, rows: int, places: Array, log: Array) -> None:
-    """Fills it with the unit vectors of these places, and replays a log of rotations backwards."""
+def rotate(panel: Array, rows: int, places: Array, log: Array) -> int:
+    """Fills it with the unit vectors of these places, and replays a log of rotations backwards.
+
+    Only the rows from `low` to `high` are not zero, and it returns the second. A graded matrix has
+    few, since each of its vectors falls off quickly on both sides of one place.
+    """
     clear(panel, rows * PANEL)
-    low, high = rows, 0  # all other rows are zero
+    low, high = rows, 0
     for lane in range(len(places)):
         store(panel, places[lane] * PANEL + lane, 1.0)
         low, high = min(low, places[lane]), max(high, places[lane])
@@ -23,20 +28,33 @@ def rotate(panel: Array, rows: int, places: Array, log: Array) -> None:
         end -= 2 * (last - first) + 2
         if last < low or first > high:
             continue
-        last = min(last, high + 1)
-        low, high = min(low, first), max(high, last)
-        lower = load_wide(panel, last * PANEL)
-        for row in range(last - 1, first - 1, -1):
+        row = min(last, high + 1)
+        high, lower = max(high, row), load_wide(panel, row * PANEL)
+        while row > first and (row >= low or not _is_negligible(lower)):
+            row -= 1
             at = end + 2 * (row - first)
             cosine, sine, upper = item(log, at), item(log, at + 1), load_wide(panel, row * PANEL)
             store(panel, (row + 1) * PANEL, sine * upper + cosine * lower)
             lower = cosine * upper - sine * lower
-        store(panel, first * PANEL, lower)
+        store(panel, row * PANEL, lower)
+        low = min(low, row)
+        while _is_negligible(load_wide(panel, low * PANEL)):
+            store(panel, low * PANEL, wide_zeros())
+            low += 1
+        while _is_negligible(load_wide(panel, high * PANEL)):
+            store(panel, high * PANEL, wide_zeros())
+            high -= 1
     squares = wide_zeros()
     for row in range(low, high + 1):
         squares = squares + load_wide(panel, row * PANEL) * load_wide(panel, row * PANEL)
     for row in range(low, high + 1):  # rounding adds up in the lengths, and averages out in angles
         store(panel, row * PANEL, (1.5 - 0.5 * squares) * load_wide(panel, row * PANEL))
+    return high
+
+
+@helper
+def _is_negligible(row: Any) -> bool:
+    return bool(total(row * row) < _NEGLIGIBLE)
 
 
 @helper

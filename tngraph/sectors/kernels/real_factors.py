@@ -225,8 +225,8 @@ def _write(job: Any, turn: int, worker: int) -> None:
     whole, panel = at(buffer, matrix.offset, columns, 1), spaces[worker * room :]
     reflections, log = steps[task.reflections :], steps[task.log : task.log_stop]
     places = all_places[task.places :]
-    # Only the reflections along the longer side include one that acts from the last place on.
-    count = task.order if method == QR or (method == SVD and rows > columns) else task.order - 1
+    # Only along a longer side does reflection k act on the place k.
+    lag = 0 if method == QR or (method == SVD and rows > columns) else 1
 
     # The matrix times its right vectors has the left ones as its Q. A tall one that keeps its rank
     # must be exact, but the Gram matrix of its rows has blurred its range.
@@ -235,8 +235,8 @@ def _write(job: Any, turn: int, worker: int) -> None:
         own = lengths[padded(rows) :]
         for first in range(0, rank, PANEL):
             stop = min(first + PANEL, rank)
-            panels.rotate(panel, length, places[first:stop], log)
-            panels.reflect(panel, length, reflections, count - 1, -1, -1)
+            last = panels.rotate(panel, length, places[first:stop], log)
+            panels.reflect(panel, length, reflections, last - lag, -1, -1)
             vectors, out = at(panel, 0, PANEL, 1), at(image, 0, PANEL, 1)
             if length == rows:
                 transpose = at(buffer, matrix.offset, 1, columns)
@@ -247,11 +247,11 @@ def _write(job: Any, turn: int, worker: int) -> None:
         places = lengths.view(np.int64)
         for place in range(rank):
             places[place] = place
-        reflections, log, method = own, log[:0], QR
+        reflections, log, lag = own, log[:0], 0
     for first in range(0, rank, PANEL):
         stop = min(first + PANEL, rank)
-        panels.rotate(panel, rows, places[first:stop], log)
-        panels.reflect(panel, rows, reflections, (stop if method == QR else count) - 1, -1, -1)
+        last = panels.rotate(panel, rows, places[first:stop], log)
+        panels.reflect(panel, rows, reflections, last - lag, -1, -1)
         _copy(gemm, panel, PANEL, left[first:], rank, rows, stop - first, 1.0)
     adjoint, result = at(left, 0, 1, rank), at(right, 0, columns, 1)
     multiply(gemm, buffer, (rank, columns, rows), adjoint, whole, result, 1.0, False)

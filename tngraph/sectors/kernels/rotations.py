@@ -66,6 +66,14 @@ def _is_parted(diagonal: Array, beside: Array, place: int) -> bool:
 
 
 @helper
+def _record(log: Array, at: int, cosine: float, sine: float) -> None:
+    """With squares that add up to 1 as nearly as they can, since a vector meets thousands."""
+    excess = ((cosine - 1) * (cosine + 1) + sine * sine) / 2
+    store(log, 2 * at, cosine - excess * cosine)
+    store(log, 2 * at + 1, sine - excess * sine)
+
+
+@helper
 def _shift(above: float, beside: float, corner: float) -> float:
     """Wilkinson's: the eigenvalue of a symmetric 2 x 2 matrix that is nearer to its corner."""
     half = (above - corner) / 2
@@ -89,8 +97,7 @@ def _tridiagonal_sweep(diagonal: Array, beside: Array, last: int, log: Array) ->
             store(beside, at - 1, sine * new_norm * inverse)
         inverse = 1 / new_norm
         cosine, sine, norm = minor * inverse, coupling * norm * inverse, new_norm
-        store(log, 2 * at, cosine)
-        store(log, 2 * at + 1, sine)
+        _record(log, at, cosine, sine)
         minor, earlier = (following - shift) * minor - coupling * coupling * earlier, minor
         new_gamma = cosine * minor * inverse
         store(diagonal, at, following + (gamma - new_gamma))
@@ -120,8 +127,7 @@ def _bidiagonal_sweep(diagonal: Array, beside: Array, last: int, of_rows: bool, 
             store(beside, at - 1, length)
         length, other_cosine, other_sine, state = _chase(state, item(beside, at + 1))
         store(diagonal, at, length)
-        store(log, 2 * at, other_cosine if of_rows else cosine)
-        store(log, 2 * at + 1, other_sine if of_rows else sine)
+        _record(log, at, other_cosine if of_rows else cosine, other_sine if of_rows else sine)
     beside[last - 1], diagonal[last] = state[0], state[2]
 
 
