@@ -92,7 +92,9 @@ def test_a_sector_that_is_left_to_lapack(phase):
 
 @pytest.mark.parametrize("shape", [(30, 25), (30, 10), (25, 30)])
 def test_a_coarse_split_that_discards_nothing_is_exact(shape):
-    tensor = as_tensor([with_values(np.random.default_rng(0), shape, np.logspace(0, -6, min(shape)))])
+    tensor = as_tensor(
+        [with_values(np.random.default_rng(0), shape, np.logspace(0, -6, min(shape)))]
+    )
     assert checked_loss(tensor, tg.Truncation(tol=2e-7).split(tensor, ["a"])) < 1e-14
 
 
@@ -104,3 +106,14 @@ def test_a_sector_far_under_another_keeps_its_digits():
     split = tg.factor(tensor, ["a"], tg.linalg.qr)
     product = np.asarray(split.left) @ np.asarray(split.right)
     np.testing.assert_allclose(1e200 * product[9:, 4:], small, atol=1e-14)
+
+
+def test_a_split_is_as_accurate_at_the_smallest_weights_of_a_sweep():
+    random = np.random.default_rng(0)
+    spectrum = np.logspace(0, -10, 90)
+    tensor = as_tensor([with_values(random, (rows, 90), spectrum) for rows in (90, 110, 200)])
+    cut, weights = tg.Truncation(tol=2e-7).split(tensor, ["a"]), spectrum.repeat(3) ** 2
+    least = weights[cut.rank :].sum() / weights.sum()
+    assert 2e-14 < least < 4.2e-14
+    assert cut.error**2 == pytest.approx(least, rel=0.05, abs=0)
+    assert checked_loss(tensor, cut) ** 2 / weights.sum() == pytest.approx(least, rel=0.01, abs=0)

@@ -148,6 +148,14 @@ def table_bytes(order: Schedule, layouts: Sequence[Layout]) -> int:
     return _BYTES_A_GROUP * (groups + sum(map(math.prod, sides(order.result))))
 
 
+def moved(layout: Layout, buffer: Array, operand: Operand) -> tuple[Layout, Array]:
+    """A value in the operand's form."""
+    if operand.axes is None:
+        return layout, buffer
+    move = arithmetic.arrangement(layout, operand.axes, operand.split)
+    return move.target, move(buffer)
+
+
 class Input(NamedTuple):
     value: int
     move: Move | None

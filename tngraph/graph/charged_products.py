@@ -1,13 +1,14 @@
 """`contract` and `bind` for tensors with charges."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from tngraph.backends import HOST, Array, Backend, backend_of, common_backend, move
 from tngraph.compiler import grouped
-from tngraph.compiler.grouped import Form, Grouped, Schedule
+from tngraph.compiler.grouped import Form, Grouped, Operand, Schedule
 from tngraph.graph.charged import ChargedTensor, charged, lifted
 from tngraph.graph.charged_checks import check_legs
 from tngraph.graph.tensor import ChargeError, Index, Indices, Tensor, as_indices
@@ -16,6 +17,7 @@ from tngraph.planner.search import first_order
 from tngraph.runtime.cache import cached
 from tngraph.runtime.memory import SURELY_FREE, TooLargeError, limit_for
 from tngraph.sectors import dense, dummies
+from tngraph.sectors.arithmetic import multiplied, product_layout, products_of
 from tngraph.sectors.dummies import Labels
 from tngraph.sectors.layout import layout_of
 from tngraph.sectors.space import Space
@@ -39,9 +41,80 @@ def contract(
     tensors: Sequence[Tensor], output: Indices | None = None, split: int | None = None
 ) -> ChargedTensor:
     """With so many of the output's legs on the rows of its blocks, if that matters."""
+    output = None if output is None else as_indices(output)
+    if len(tensors) == 2 and (result := _of_two(tensors, output, split)) is not None:
+        return result
     program, buffers, kept, labels, is_negated = job_for(tensors, output, split)
     buffer = program.run(buffers)
     return charged(program.layout, -buffer if is_negated else buffer, kept, labels)
+
+
+class _Pair(NamedTuple):
+    """How two tensors are contracted. Legs are numbered through both, one after the other."""
+
+    left: Operand
+    right: Operand
+    result: Operand
+    joined: tuple[tuple[int, int], ...]
+    output: tuple[int, ...]
+
+
+def _of_two(
+    tensors: Sequence[Tensor], output: tuple[Index, ...] | None, split: int | None
+) -> ChargedTensor | None:
+    """The commonest job, without the cost of a `Job`. None leaves anything unusual to that."""
+    first, second = tensors
+    if type(first) is not ChargedTensor or type(second) is not ChargedTensor:
+        return None
+    a, b, ours, theirs = first.buffer, second.buffer, first.layout, second.layout
+    is_plain = type(a) is type(b) is np.ndarray and a.dtype is b.dtype
+    if not is_plain or ours.symmetry is not theirs.symmetry or (first.labels and second.labels):
+        return None
+    names, spaces = first.indices + second.indices, ours.spaces + theirs.spaces
+    try:
+        kept = None if output is None else tuple(map(names.index, output))
+    except ValueError:
+        return None
+    legs = tuple(map(names.index, names))
+    if (pair := _pair(legs, len(ours.spaces), (ours.split, theirs.split), kept, split)) is None:
+        return None
+    left, right, result, joined, kept = pair
+    for one, other in joined:
+        if spaces[one].dual is not spaces[other]:
+            return None
+    if ours.size + theirs.size > _FEW_ENTRIES:
+        return None
+    values = (ours, a), (theirs, b)
+    try:
+        rows, a = grouped.moved(*values[left.value], left)
+        columns, b = grouped.moved(*values[right.value], right)
+        if (layout := product_layout(rows, columns)).size > _FEW_ENTRIES:
+            return None
+        buffer = multiplied(products_of(rows, columns, layout), a, b, layout.size)
+        layout, buffer = grouped.moved(layout, buffer, result)
+    except MemoryError:
+        return None
+    indices = tuple([names[leg] for leg in kept])
+    return charged(layout, buffer, indices, first.labels + second.labels)
+
+
+@lru_cache(1024)
+def _pair(
+    legs: grouped.Term,
+    count: int,
+    splits: tuple[int, int],
+    output: grouped.Term | None,
+    split: int | None,
+) -> _Pair | None:
+    """Each leg has the number of the first of its name, and the first tensor has `count` legs."""
+    joined = tuple([(first, leg) for leg, first in enumerate(legs) if first != leg])
+    once = tuple([leg for leg in legs if legs.count(leg) == 1])
+    output, terms = once if output is None else output, (legs[:count], legs[count:])
+    if sorted(output) != list(once) or any(len(set(term)) < len(term) for term in terms):
+        return None
+    forms = [Form(term[:rows], term[rows:]) for term, rows in zip(terms, splits, strict=True)]
+    ((left, right),), result = grouped.schedule(forms, [(0, 1)], output, split)
+    return _Pair(left, right, result, joined, output)
 
 
 def bind(tensors: Sequence[Tensor], output: Indices | None) -> Callable[[Array], Array]:

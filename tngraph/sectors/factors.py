@@ -54,6 +54,7 @@ class _Vectors:
             self.values = np.ldexp(self.values, self._exponent)
 
     def _run(self, function: str, *arguments: Any) -> Any:
+        """One of the two passes."""
         team = board(self.layout.size)
         if not self._by_lapack:
             return kernel("real_factors", function)(team, *self._given, *arguments)
@@ -117,7 +118,7 @@ def widened(found: Factors, more: Blocks, count: int) -> Factors:
     that add most. In no sector may the two have more columns than rows."""
     old, right, symmetry = found.left.layout, found.right, more.layout.symmetry
     known, added = old.matrices, more.layout.matrices
-    codes = np.union1d(known["code"], added["code"])
+    codes = np.array(sorted({*known["code"].tolist(), *added["code"].tolist()}), np.int64)
     kept, extra = np.zeros((2, len(codes)), np.int64)
     kept[codes.searchsorted(known["code"])] = known["columns"]
     extra[codes.searchsorted(added["code"])] = added["columns"]

@@ -9,6 +9,10 @@ def record(fields: str) -> np.dtype[np.void]:
     return np.dtype([(name, np.int64) for name in fields.split()])
 
 
+def words_of(kind: np.dtype[np.void]) -> int:
+    return kind.itemsize // 8
+
+
 LEG = record("first count is_ket")
 """Its rows of `Table.sectors`."""
 GROUP = record("matrix offset size")
@@ -43,7 +47,7 @@ class Table(NamedTuple):
 
 
 HEAD = 5
-"""The words before a packed table's arrays."""
+"""The words before a packed table's arrays: two numbers, and where three of the arrays begin."""
 
 
 def unpacked(words: np.ndarray, matrices: np.ndarray, size: int) -> Table:

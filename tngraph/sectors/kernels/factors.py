@@ -1,7 +1,8 @@
 """Factors each matrix of a block-diagonal one, in two passes, between which Python picks ranks.
 
 The first finds vectors for each matrix, and a value for each vector. The second writes the factors.
-Vectors are kept as rows, from the `offset` of their matrix on.
+Vectors are kept as rows, from the `offset` of their matrix on. This is LAPACK's way, for what
+`real_factors` does not take.
 """
 
 import math

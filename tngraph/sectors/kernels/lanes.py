@@ -14,7 +14,7 @@ from tngraph.backends.cpu.registers import I32, Vectors
 from tngraph.support.jit import intrinsic
 
 _NATIVE = Vectors(None, types.float64[::1])
-LANES = _NATIVE.width
+LANES: int = _NATIVE.width
 PANEL = 4 * LANES
 """The lanes of a wide vector: enough registers to hide the latency of a sum."""
 

@@ -16,6 +16,7 @@ from tngraph.sectors.records import MATRIX, WORKERS, Table, record
 from tngraph.support.jit import general_helper as helper
 
 Array = Any
+# Unlike a helper, it may return views.
 unpacked = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)(records.unpacked)
 _AXIS = record("source radix is_row exchanges")
 """A leg of the target: its number in the source, its weight in the number of a group there, and a
@@ -41,8 +42,9 @@ def move(
     new: Array,
     options: tuple[bytes, int, bool, bool],
 ) -> None:
-    """The target's legs are the source's of these numbers. With `is_reversed` they are taken from
-    the reverse order, as in an adjoint. An odd sector on a leg of the mask `twists` gives -1."""
+    """The target's legs are the source's of the numbers `sources`. With `is_reversed` they are
+    taken from the reverse order, as in an adjoint. An odd sector on a leg of the mask `twists`
+    gives -1."""
     sources, twists, is_reversed, is_negated = options
     source = unpacked(old_words, old_matrices, len(old))
     target = unpacked(new_words, new_matrices, len(new))

@@ -8,6 +8,7 @@ from tngraph.support.jit import general_helper as helper
 
 Array = Any
 _NEGLIGIBLE = 1e-34  # a square, in a unit vector
+_TERMS = 32  # of a partial sum; in one long sum, equal terms would all be rounded the same way
 
 
 @helper
@@ -68,10 +69,14 @@ def reflect(panel: Array, rows: int, reflections: Array, first: int, stop: int, 
         return
     for following in range(first, stop, step):
         sums = wide_zeros()
-        for row in range(min(number, following), rows):
-            own = load_wide(panel, row * PANEL) - item(reflections, number * stride + row) * products
-            store(panel, row * PANEL, own)
-            sums = sums + item(reflections, following * stride + row) * own
+        old, new = reflections[number * stride :], reflections[following * stride :]
+        for start in range(min(number, following), rows, _TERMS):
+            part = wide_zeros()
+            for row in range(start, min(start + _TERMS, rows)):
+                own = load_wide(panel, row * PANEL) - item(old, row) * products
+                store(panel, row * PANEL, own)
+                part = part + item(new, row) * own
+            sums = sums + part
         products, number = sums, following
     for row in range(number, rows):
         own = load_wide(panel, row * PANEL) - item(reflections, number * stride + row) * products

@@ -9,20 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from tngraph.sectors.kernels import householder, panels, rotations
+from tngraph.sectors.kernels import panels, rotations
 from tngraph.sectors.kernels.board import share
 from tngraph.sectors.kernels.calls import address_of, entry_of, keep, start_of
-from tngraph.sectors.kernels.householder import clear, padded
+from tngraph.sectors.kernels.householder import bidiagonalise, clear, padded, tridiagonalise
 from tngraph.sectors.kernels.lanes import LANES, PANEL, item, store
 from tngraph.sectors.kernels.operands import at, multiply, sort_by
-from tngraph.sectors.records import GRAM, MATRIX, QR, SVD, WORKERS, record
+from tngraph.sectors.records import GRAM, MATRIX, QR, SVD, WORKERS, record, words_of
 from tngraph.support.jit import general_helper as helper
 
 Array = Any
 _TASK = record("order length reflections log log_stop values places")
 """For a matrix: the order of its reduced form, the length of the vectors that this gives, and where
-its parts of the arrays begin."""
-_FIELDS = len(_TASK)
+its parts of the arrays begin. Its `places` are those on the diagonal, by descending values."""
+_FIELDS = words_of(_TASK)
 _MOST_SIDE, _MOST_LENGTH = 768, 8192  # past which rounding grows, and a panel leaves the cache
 _STRIP = 96  # columns of a Gram matrix that are found at once, down to the diagonal
 _IDENTITY = 0, 0, 0
@@ -67,15 +67,15 @@ def find_vectors(
     job = given, (steps, tasks, places, queue), values, owners
     share(board, entry_of(_find, job), address_of(job), count, float(work))
     keep(job)
-    for task in tasks:
-        if task.log_stop < task.log:
+    for number in range(count):
+        if tasks[number].log_stop < tasks[number].log:
             return None
     return (steps, fields, places, queue), values, owners
 
 
 @helper
 def _order(method: int, rows: int, columns: int) -> int:
-    """The Gram matrix of the rows gives the left vectors at once, which is worth a few more rows."""
+    """The Gram matrix of the rows gives the left vectors at once, which pays for a few more."""
     return rows if method == GRAM and 3 * rows <= 4 * columns else min(rows, columns)
 
 
@@ -98,12 +98,10 @@ def _scale(entries: Array) -> float:
 def _find(job: Any, turn: int, worker: int) -> None:
     gemm, method, matrices, buffer, spaces, room = job[0]
     (steps, tasks, all_places, queue), all_values, owners = job[1:]
-    matrix, task = matrices[queue[turn]], tasks[queue[turn]]
+    matrix, task, space = matrices[queue[turn]], tasks[queue[turn]], spaces[worker * room :]
     rows, columns, order = matrix.rows, matrix.columns, task.order
     entries, side = buffer[matrix.offset : matrix.offset + rows * columns], min(rows, columns)
     values, places = all_values[task.values :], all_places[task.places : task.places + order]
-    diagonal = spaces[worker * room :]
-    beside, work = diagonal[padded(order) :], diagonal[2 * padded(order) :]
     reflections, scale = steps[task.reflections :], 1.0 if method == GRAM else _scale(entries)
     for place in range(order):
         places[place] = place
@@ -113,33 +111,31 @@ def _find(job: Any, turn: int, worker: int) -> None:
     if method == QR:
         for first in range(0, side, PANEL):
             stop = min(first + PANEL, side)
-            clear(work, rows * PANEL)
-            _copy(gemm, entries[first:], columns, work, PANEL, rows, stop - first, scale)
-            panels.triangulate(work, rows, first, stop, reflections, values)
+            clear(space, rows * PANEL)
+            _copy(gemm, entries[first:], columns, space, PANEL, rows, stop - first, scale)
+            panels.triangulate(space, rows, first, stop, reflections, values)
         for place in range(side):
             values[place] /= scale
         return
+
+    diagonal, beside, flat = space[:order], space[padded(order) :], space[2 * padded(order) :]
+    length, is_tall = max(rows, columns), rows > columns
     if method == GRAM:
-        _gram_matrix(gemm, entries, rows, columns, order, work)
-        rest = work[(order + 1) * padded(order) :]
-        householder.tridiagonalise(work, order, diagonal, beside, reflections, rest)
+        _gram_matrix(gemm, entries, rows, columns, order, flat)
+        work = flat[(order + 1) * padded(order) :]
+        tridiagonalise(flat, order, diagonal, beside, reflections, work)
     else:
-        length = max(rows, columns)
-        _lay_flat(gemm, entries, rows, columns, scale, work)
-        rest = work[(side + 1) * padded(length) :]
-        householder.bidiagonalise(
-            work, side, length, diagonal, beside, reflections, rows > columns, rest
-        )
-    used = rotations.diagonalise(
-        diagonal, beside, order, method == SVD, rows > columns, steps[task.log :]
-    )
-    task.log_stop = task.log + used
+        _lay_flat(gemm, entries, rows, columns, scale, flat)
+        work = flat[(side + 1) * padded(length) :]
+        bidiagonalise(flat, side, length, diagonal, beside, reflections, is_tall, work)
+    log = steps[task.log :]
+    task.log_stop += rotations.diagonalise(diagonal, beside, order, method == SVD, is_tall, log)
+
+    bits, keys = diagonal.view(np.int64), beside[:order].view(np.int64)
     for place in range(order):
         own = diagonal[place]
-        diagonal[place] = abs(own) / scale if method == SVD else math.sqrt(max(own, 0.0))
-    keys = beside.view(np.int64)[:order]
-    for place in range(order):  # positive doubles are ordered as their bits are
-        keys[place] = -(diagonal.view(np.int64)[place] & (2**63 - 1))
+        diagonal[place] = abs(own / scale if method == SVD else math.sqrt(max(own, 0.0)))
+        keys[place] = -bits[place]  # positive doubles are ordered as their bits are
     sort_by(keys, places)
     for place in range(side):
         values[place] = diagonal[places[place]]
@@ -175,7 +171,9 @@ def _lay_flat(gemm: int, entries: Array, rows: int, columns: int, scale: float, 
 
 
 @helper
-def _gram_matrix(gemm: int, entries: Array, rows: int, columns: int, order: int, out: Array) -> None:
+def _gram_matrix(
+    gemm: int, entries: Array, rows: int, columns: int, order: int, out: Array
+) -> None:
     """Of the rows if there are `order` of them, or else of the columns."""
     step, along, depth = (columns, 1, columns) if order == rows else (1, columns, rows)
     stride = padded(order)
@@ -183,7 +181,9 @@ def _gram_matrix(gemm: int, entries: Array, rows: int, columns: int, order: int,
     for first in range(0, order, _STRIP):
         stop = min(first + _STRIP, order)
         a, b = at(entries, 0, step, along), at(entries, first * step, along, step)
-        multiply(gemm, out, (stop, stop - first, depth), a, b, at(out, first, stride, 1), 1.0, False)
+        multiply(
+            gemm, out, (stop, stop - first, depth), a, b, at(out, first, stride, 1), 1.0, False
+        )
 
 
 def write_factors(
@@ -197,7 +197,7 @@ def write_factors(
     left: Array,
     right: Array,
 ) -> None:
-    """The first so many vectors of each matrix, as columns; and their transpose times the matrix."""
+    """The first so many vectors of each matrix, as columns; and their adjoint times the matrix."""
     steps, fields, places, queue = vectors
     starts = np.empty(2 * len(matrices), np.int64)
     in_left = in_right = room = work = 0
@@ -220,38 +220,48 @@ def _write(job: Any, turn: int, worker: int) -> None:
     (steps, tasks, all_places, queue), ranks, starts, lefts, rights = job[1:]
     number = queue[turn]
     matrix, task, rank = matrices[number], tasks[number], ranks[number]
-    rows, columns, length = matrix.rows, matrix.columns, task.length
+    rows, columns, panel = matrix.rows, matrix.columns, spaces[worker * room :]
     left, right = lefts[starts[2 * number] :], rights[starts[2 * number + 1] :]
-    whole, panel = at(buffer, matrix.offset, columns, 1), spaces[worker * room :]
     reflections, log = steps[task.reflections :], steps[task.log : task.log_stop]
-    places = all_places[task.places :]
-    # Only along a longer side does reflection k act on the place k.
+    places, entries = all_places[task.places : task.places + rank], buffer[matrix.offset :]
+    # Reflection k acts from the place k on in a QR, and along the longer side. Else from k + 1 on.
     lag = 0 if method == QR or (method == SVD and rows > columns) else 1
 
-    # The matrix times its right vectors has the left ones as its Q. A tall one that keeps its rank
-    # must be exact, but the Gram matrix of its rows has blurred its range.
-    if method == GRAM and rows > columns and (length == columns or rank == columns):
-        image, lengths = panel[rows * PANEL :], panel[2 * rows * PANEL :]
-        own = lengths[padded(rows) :]
-        for first in range(0, rank, PANEL):
-            stop = min(first + PANEL, rank)
-            last = panels.rotate(panel, length, places[first:stop], log)
-            panels.reflect(panel, length, reflections, last - lag, -1, -1)
-            vectors, out = at(panel, 0, PANEL, 1), at(image, 0, PANEL, 1)
-            if length == rows:
-                transpose = at(buffer, matrix.offset, 1, columns)
-                multiply(gemm, buffer, (columns, PANEL, rows), transpose, vectors, out, 1.0, False)
-                _copy(gemm, image, PANEL, panel, PANEL, columns, PANEL, 1.0)
-            multiply(gemm, buffer, (rows, PANEL, columns), whole, vectors, out, 1.0, False)
-            panels.triangulate(image, rows, first, stop, own, lengths)
-        places = lengths.view(np.int64)
+    # The Gram matrix of the columns gives the wrong side. That of the rows blurs the range of a
+    # tall matrix, which must be exact if it keeps its rank.
+    if method == GRAM and rows > columns and (task.length == columns or rank == columns):
+        own = panel[2 * rows * PANEL + padded(rows) :]
+        _reflect_images(gemm, entries, matrix, task.length, (reflections, log, places), own, panel)
+        reflections, log, lag = own, log[:0], 0
+        places = panel[2 * rows * PANEL :].view(np.int64)[:rank]
         for place in range(rank):
             places[place] = place
-        reflections, log, lag = own, log[:0], 0
     for first in range(0, rank, PANEL):
-        stop = min(first + PANEL, rank)
-        last = panels.rotate(panel, rows, places[first:stop], log)
+        own_places = places[first : first + PANEL]
+        last = panels.rotate(panel, rows, own_places, log)
         panels.reflect(panel, rows, reflections, last - lag, -1, -1)
-        _copy(gemm, panel, PANEL, left[first:], rank, rows, stop - first, 1.0)
-    adjoint, result = at(left, 0, 1, rank), at(right, 0, columns, 1)
-    multiply(gemm, buffer, (rank, columns, rows), adjoint, whole, result, 1.0, False)
+        _copy(gemm, panel, PANEL, left[first:], rank, rows, len(own_places), 1.0)
+    transpose, whole = at(left, 0, 1, rank), at(entries, 0, columns, 1)
+    result = at(right, 0, columns, 1)
+    multiply(gemm, buffer, (rank, columns, rows), transpose, whole, result, 1.0, False)
+
+
+@helper
+def _reflect_images(
+    gemm: int, entries: Array, matrix: Any, length: int, steps: Any, found: Array, panel: Array
+) -> None:
+    """Finds the reflections of a QR of the matrix times its right vectors, whose Q has the left
+    ones. The steps give vectors of this length: the right ones, or else roughly the left ones."""
+    rows, columns, (reflections, log, places) = matrix.rows, matrix.columns, steps
+    image, lengths = panel[rows * PANEL :], panel[2 * rows * PANEL :]
+    whole, transpose = at(entries, 0, columns, 1), at(entries, 0, 1, columns)
+    vectors, out = at(panel, 0, PANEL, 1), at(image, 0, PANEL, 1)
+    for first in range(0, len(places), PANEL):
+        stop = min(first + PANEL, len(places))
+        last = panels.rotate(panel, length, places[first:stop], log)
+        panels.reflect(panel, length, reflections, last - 1, -1, -1)
+        if length == rows:
+            multiply(gemm, panel, (columns, PANEL, rows), transpose, vectors, out, 1.0, False)
+            _copy(gemm, image, PANEL, panel, PANEL, columns, PANEL, 1.0)
+        multiply(gemm, panel, (rows, PANEL, columns), whole, vectors, out, 1.0, False)
+        panels.triangulate(image, rows, first, stop, found, lengths)

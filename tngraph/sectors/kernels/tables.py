@@ -6,12 +6,12 @@ import numpy as np
 
 from tngraph.sectors import symmetry
 from tngraph.sectors.kernels.operands import sort_by
-from tngraph.sectors.records import EVERY_FLUX, GROUP, HEAD, LEG, MATRIX, MOST_GROUPS
+from tngraph.sectors.records import EVERY_FLUX, GROUP, HEAD, LEG, MATRIX, MOST_GROUPS, words_of
 from tngraph.support.jit import general_helper as helper
 
 Array = Any
 reduced = helper(symmetry.reduced)
-_LEG_WORDS, _GROUP_WORDS = len(LEG), len(GROUP)
+_LEG_WORDS, _GROUP_WORDS = words_of(LEG), words_of(GROUP)
 _SCATTER = 0x2545F4914F6CDD1D  # odd, and with bits all over
 
 
