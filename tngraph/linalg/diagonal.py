@@ -9,7 +9,9 @@ from tngraph.linalg import lapack
 from tngraph.linalg.krylov import Operator
 
 _SHIFT = 0.1  # of the energy that the guess owes to entries off the diagonal
-_MOSTLY_NEW = 0.1  # of a direction, which is left when the known ones are taken out
+# Of a direction, which is left when the known ones are taken out. With less, each step would
+# magnify the rounding of the steps before it.
+_MOSTLY_NEW = 0.7
 
 
 def preconditioned_lowest(
@@ -64,18 +66,20 @@ def _length(vector: np.ndarray) -> float:
 
 
 def _inverse(diagonal: np.ndarray, guess: np.ndarray, value: float, residual: float) -> np.ndarray:
-    """Of a positive stand-in for the operator less its least eigenvalue. It overwrites the first."""
+    """Of a positive stand-in for the operator less its least eigenvalue, in place."""
     diagonal -= value
     shift = _SHIFT * max(abs(np.vdot(guess, diagonal * guess)), residual)
     np.maximum(diagonal, shift, out=diagonal)
-    return np.divide(shift, diagonal, out=diagonal).astype(guess.real.dtype, copy=False)
+    np.divide(shift, diagonal, out=diagonal)
+    return diagonal.astype(guess.real.dtype, copy=False)
 
 
 def _orthogonal(vector: np.ndarray, known: np.ndarray) -> np.ndarray | None:
-    """The unit vector of its part beside these orthonormal rows, unless that is only rounding."""
+    """The unit vector of its part beside these orthonormal rows, unless that is only rounding.
+    It is formed in place."""
     before = _length(vector)
     for _ in range(2):
-        vector = vector - (known @ vector.conj()).conj() @ known
+        vector -= (known @ vector.conj()).conj() @ known
         before, last = _length(vector), before
         if before > _MOSTLY_NEW * last:
             vector *= 1 / before

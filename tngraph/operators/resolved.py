@@ -99,6 +99,13 @@ class Resolution:
         """The distinct ones whose total code is `flux`, with real weights if they can be."""
         return _merged(self.unmerged(flux)[0])
 
+    def is_neutral(self) -> bool:
+        """Whether all its products are, but for those that cancel."""
+        is_definite = not self._bits.any()
+        return (is_definite and not self._totals(self._listed()[0]).any()) or not any(
+            self.total_codes()
+        )
+
     def total_codes(self) -> list[int]:
         """Those that occur. Terms with very many products are not searched for cancellations."""
         codes = set(self._totals(_merged(self._listed()[0])).tolist())
@@ -201,11 +208,11 @@ class Resolution:
     def _kinds(self, term: int) -> list[np.ndarray]:
         """The choices for each of its factors."""
         kinds = self._kind[self._factors(term)]
-        return [self._starts[kind] + np.arange(self._counts[kind]) for kind in kinds]
+        return [self._starts[kind] + np.arange(int(self._counts[kind])) for kind in kinds]
 
     def _ways(self, factors: list[np.ndarray]) -> list[tuple[np.ndarray, np.ndarray]]:
         """For the factors from each one on: their total codes, and how many products have each."""
-        ways = [(np.zeros(1, np.int64), np.ones(1))]
+        ways: list[tuple[np.ndarray, np.ndarray]] = [(np.zeros(1, np.int64), np.ones(1))]
         for choices in reversed(factors):
             codes, counts = ways[-1]
             codes = self.symmetry.add(codes[:, None], self.codes[self._part[choices]])
