@@ -117,6 +117,7 @@ def race(options):
 
 def without_charges(options):
     table = Table("DMRG with dense tensors: the time to an energy", "model", "dense", "in a sector")
+    harness.kernels_on_disk("float32")  # dense sweeps begin in single precision
     spins = cases.main_cases(options.data)[:2] + cases.FURTHER
     for case in chosen(options, spins):
         tools = [partial(_ours, options.backend, with_charges=own) for own in (False, True)]

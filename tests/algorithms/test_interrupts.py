@@ -159,6 +159,31 @@ def test_dmrg(options):
         assert_true_energy(result, 4)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no interval timer")
+def test_dmrg_in_a_sector_also_within_its_kernels():
+    H, sector = tg.models.hubbard(6), {"N": 6, "Sz": 0}
+    exact = ta.dmrg(H, 64, sector=sector).energy
+
+    def job(seconds):
+        def arm(record):
+            if record["sweep"] == 1:
+                signal.setitimer(signal.ITIMER_REAL, seconds)
+            while record["sweep"] == 2:  # it was quicker than the timer
+                signal.pause()
+
+        ta.dmrg(H, 64, sector=sector, callback=arm)
+
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for seconds in np.geomspace(1e-4, 3e-3, 30):
+            result = result_of(job, seconds)
+            assert result.reason == "interrupted"
+            assert result.state.expectation(H) == pytest.approx(result.energy)
+    finally:
+        signal.signal(signal.SIGALRM, before)
+    assert ta.dmrg(H, 64, sector=sector).energy == pytest.approx(exact)
+
+
 def test_no_further_excited_state_is_begun():
     H = tg.OpSum(TERMS)
     sweeps = len(ta.dmrg(H, 8).history)

@@ -45,13 +45,14 @@ def test_a_real_start_serves_a_complex_operator():
     assert_allclose(lowest(matrix, start.real, 12)[0], np.linalg.eigvalsh(matrix)[0])
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(12))
 def test_many_steps_from_a_converged_guess_stay_there(seed):
-    matrix, _ = nearly_diagonal(185 + seed, 0.003, float)
+    random = np.random.default_rng(seed)
+    noise = random.standard_normal((185, 185))
+    matrix = np.diag(np.linspace(-130, -100, 185)) + 0.1 * (noise + noise.T)
     values, vectors = np.linalg.eigh(matrix)
-    start = vectors[:, 0] + 1e-9 * np.random.default_rng(seed).standard_normal(len(matrix))
-    value, vector = lowest(matrix - 130 * np.eye(len(matrix)), start, 40)
-    assert_allclose([value + 130, vector @ matrix @ vector], values[0], atol=1e-11)
+    value, vector = lowest(matrix, vectors[:, 0] + 1e-11 * random.standard_normal(185), 40)
+    assert_allclose([value, vector @ matrix @ vector], values[0], rtol=0, atol=1e-10)
 
 
 def test_a_zero_start_is_refused():

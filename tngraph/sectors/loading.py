@@ -32,10 +32,22 @@ def kernel(module: str, function: str, dtype: DType = DOUBLE) -> Callable[..., A
     """It checks no types: its arrays must be contiguous, and those of numbers of this dtype."""
     if jit_disabled():
         raise RuntimeError("tensors with charges need Numba's compiler: unset NUMBA_DISABLE_JIT")
-    title, path = f"{dtype.name} sector {module} {function}", f"tngraph.sectors.kernels.{module}"
+    title, path = f"{dtype.name} kernels for charges", f"tngraph.sectors.kernels.{module}"
     dispatcher: Any = Compiled(title, path, function, function, dtype, uses=_USES).load()
     (code,) = dispatcher.overloads.values()
-    return code.entry_point  # type: ignore[no-any-return]
+    entry_point = code.entry_point
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return entry_point(*arguments)
+        except SystemError as error:
+            # Numba runs Python to return an array, and does not expect Ctrl-C there.
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+    return call
 
 
 @cache
@@ -56,23 +68,25 @@ def routines(dtype: DType) -> Routines:
 class _Team(threading.local):
     """Each thread that calls has a board of its own."""
 
-    def __init__(self) -> None:
-        self.board = np.zeros(BOARD, np.int64)
-        self.board[WORKERS] = threads.count()
-        self.asleep = list(range(1, threads.count()))
+    board: np.ndarray | None = None
+    asleep: list[int]
 
 
 _team = _Team()
-forks.in_child(_team.__init__)  # type: ignore[misc]
+forks.in_child(lambda: setattr(_team, "board", None))
 
 
 def board(entries: int) -> np.ndarray:
     """For a job on a tensor of this size. If that is worth it, helpers are woken to watch it."""
-    if _team.asleep and entries >= _WORTH_WAKING:
+    if (own := _team.board) is None:
+        own = np.zeros(BOARD, np.int64)
+        own[WORKERS] = threads.count()
+        _team.asleep, _team.board = list(range(1, threads.count())), own
+    if entries >= _WORTH_WAKING and (asleep := _team.asleep):
         watch = kernel("board", "watch")
-        for _ in range(len(_team.asleep)):
-            threads.submit(_help, (watch, _team.board, _team.asleep.pop(), _team.asleep))
-    return _team.board
+        for _ in range(len(asleep)):
+            threads.submit(_help, (watch, own, asleep.pop(), asleep))
+    return own
 
 
 def _help(duty: tuple[Callable[..., None], np.ndarray, int, list[int]]) -> None:

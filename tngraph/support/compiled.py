@@ -34,8 +34,9 @@ def jit_disabled() -> bool:
 class Compiled:
     """One function of a module, for one list of argument types, which `title` tells apart.
 
-    The module gives `example(*options)`, arguments of those types. The function may call only
-    what lies in its module's folder, and in the modules of `uses`.
+    Several functions may share a title, which is then announced once. The module gives
+    `example(*options)`, arguments of those types. The function may call only what lies in its
+    module's folder, and in the modules of `uses`.
     """
 
     def __init__(
@@ -54,7 +55,7 @@ class Compiled:
             Path(__file__).with_name("jit.py"),
         ]
         sources += [_source(library).with_name("_version.py") for library in ("numba", "llvmlite")]
-        digest = hashlib.sha256(sys.version.encode())
+        digest = hashlib.sha256(f"{sys.version} {self.module} {self.name}".encode())
         for source in filter(Path.exists, sources):
             digest.update(source.read_bytes())
         user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")

@@ -17,6 +17,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _CHECKSUM = "checksum"
 _log = logging.getLogger("tngraph")
+_announcers: dict[str, str] = {}  # for each title, the first function that had to be compiled
 
 
 def compiled(
@@ -28,7 +29,7 @@ def compiled(
 ) -> Callable[..., Any]:
     """The function for arguments like these, to be called from Python without its lock."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = _DiskCache(folder, title)
+    dispatcher._cache = _DiskCache(folder, title, function.__name__)
     with event.install_listener("numba:run_pass", _BeforeEachPass(between_passes)):
         dispatcher.compile(tuple(map(numba.typeof, example)))
     dispatcher.disable_compile()
@@ -77,15 +78,18 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
     So processes that share a home directory need no lock, and a failed write loses only time.
     """
 
-    def __init__(self, folder: Path, title: str) -> None:
+    def __init__(self, folder: Path, title: str, function: str) -> None:
         cpu = repr(cpu_target.target_context.codegen().magic_tuple())
-        self.folder, self.title = folder / hashlib.sha256(cpu.encode()).hexdigest()[:16], title
+        self.folder = folder / hashlib.sha256(cpu.encode()).hexdigest()[:16]
+        self.title, self.function = title, function
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         if _is_whole(self.folder) and (code := _files(self.folder).load(repr(signature))):
             context.refresh()
             return compiler.CompileResult._rebuild(context, *code)
-        _log.warning("tngraph is compiling its %s, once on this machine (some seconds)", self.title)
+        if _announcers.setdefault(self.title, self.function) == self.function:
+            message = "tngraph is compiling its %s, once on this machine (some seconds)"
+            _log.warning(message, self.title)
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
