@@ -239,3 +239,25 @@ def test_a_committed_odd_tensor_is_a_state():
     block.commit(block.tensor.labelled(50))
     expected = jordan_wigner([(1, [("cdag", 3)])], site, 4) @ tree.to_dense().ravel()
     assert_allclose(tree.apply({3: site["cdag"]}).to_dense().ravel(), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("topology", ["chain", "balanced"])
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_large_messages_are_made_again_and_not_all_kept(monkeypatch, topology, nodes):
+    H = tg.models.hubbard(16)
+    start = tg.Tree.random(H.spaces(["N", "Sz"]), 12, topology, seed=0, sector={"N": 14, "Sz": 0})
+
+    def swept():
+        tree, images, most = start.copy(), [], 0
+        environments = tg.Environments(tree, H)
+        for _ in range(2):
+            for block in tg.sweep(tree, nodes):
+                images.append(environments.effective(block)(block.tensor.vector()))
+                most = max(most, len(environments.messages._known))
+        return np.concatenate(images), most
+
+    expected, roomy = swept()
+    monkeypatch.setattr("tngraph.trees.environments._ROOMY_BYTES", 0)
+    found, thinned = swept()
+    assert_allclose(found, expected, atol=1e-12)
+    assert thinned <= 0.7 * roomy

@@ -21,6 +21,7 @@ from tngraph.sectors.space import Space
 from tngraph.support.blas_threads import serial_blas
 
 _LEAST_SQUARE, _MOST_SQUARE = 1e-100, 1e100
+_THREADED_DOT = 10_000  # entries, from which OpenBLAS shares an inner product
 
 
 class Factors(NamedTuple):
@@ -175,12 +176,19 @@ def _like(model: Array, buffer: np.ndarray) -> Array:
 
 def _in_range(buffer: np.ndarray) -> tuple[np.ndarray, int]:
     """With squares that neither overflow nor vanish, and the power of two taken out."""
-    if _LEAST_SQUARE < np.vdot(buffer, buffer).real < _MOST_SQUARE:
+    if _LEAST_SQUARE < _squares(buffer) < _MOST_SQUARE:
         return buffer, 0
     if not math.isfinite(largest := abs(buffer).max()):
         raise FloatingPointError("the matrix holds NaN or infinity")
     exponent = math.frexp(largest)[1]
     return scaling.shifted(buffer, -exponent), exponent
+
+
+def _squares(buffer: np.ndarray) -> float:
+    if len(buffer) < _THREADED_DOT:
+        return float(np.vdot(buffer, buffer).real)
+    with _serial():  # or BLAS's threads would spin on the cores that ours are about to need
+        return float(np.vdot(buffer, buffer).real)
 
 
 def _serial() -> AbstractContextManager[Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from tngraph.trees import mixtures, operators
 from tngraph.trees.blocks import Block
 from tngraph.trees.charged_nodes import as_charged, require_spaces
 from tngraph.trees.charged_operators import ChargedChannels, in_plain_order
-from tngraph.trees.messages import Messages
+from tngraph.trees.messages import ThinnedMessages, Messages
 from tngraph.trees.partners import Layer, input_of, layer, require_alike, require_tree
 from tngraph.trees.samples import SAMPLE
 from tngraph.trees.sandwiches import Behind, Sandwiches
@@ -27,6 +28,7 @@ from tngraph.trees.skeleton import Skeleton
 
 _SINGLE = {"d": np.float32, "D": np.complex64}
 _WORTH_CASTING = 2**14  # entries of a block
+_ROOMY_BYTES = 2**28  # of all a tree's messages
 _NONE = Layer({}, {})
 
 
@@ -87,7 +89,11 @@ class Environments:
                 self._fixed.tensors[node] = (self._as_bra(tensor),)
         self._has_flux = isinstance(operator, Skeleton) and tree.is_charged and operator.flux != 0
         self._exponent = self._operator.exponent + self._fixed.exponent
-        self.messages = Messages(tree, self._leaf, self._combine)
+        self.messages: Messages[_Side] = (
+            ThinnedMessages(tree, self._leaf, self._combine, partial(_is_large, len(tree)))
+            if self._sandwiches  # which make a message in a fraction of a step's time
+            else Messages(tree, self._leaf, self._combine)
+        )
 
     def _as_bra(self, tensor: Tensor) -> Tensor:
         if self._dual_sites:  # or their sum would be a supertrace
@@ -181,6 +187,8 @@ class Environments:
     def _sandwich(self, block: Block) -> Sandwich | None:
         if self._sandwiches is None or not block.nodes:
             return None
+        for node in set(block.nodes) - {self.tree.centre}:
+            self.messages.forget(self.tree.up[node])  # the bond within a pair is about to go
         parts = _behind(block.legs, self.messages.into(block.legs))
         return self._sandwiches.operator(block.tensor, parts)
 
@@ -303,6 +311,10 @@ class Environments:
 
 def _behind(legs: Sequence[Index], sides: Sequence[_Side]) -> list[Behind]:
     return [Behind(leg, *side) for leg, side in zip(legs, sides, strict=True)]
+
+
+def _is_large(nodes: int, side: _Side) -> bool:
+    return nodes * sum(tensor.buffer.nbytes for tensor in side.tensors) > _ROOMY_BYTES
 
 
 def _odd_bras(spaces: Mapping[Index, Space]) -> list[Index]:

@@ -35,7 +35,7 @@ class Messages(Generic[M]):
         self._room = max((most or 0) // 2, 4)
         self._passing: dict[Index, int] = {}  # kept for now, with the work to make each again
         self._used: dict[Index, None] = {}  # those of them that a later message was made from
-        tree.watch(self._forget)
+        tree.watch(self.forget)
 
     def __getitem__(self, leg: Index) -> M:
         if leg in self._known:
@@ -73,12 +73,32 @@ class Messages(Generic[M]):
         if work < self._spacing:
             self._passing[bond] = work
         while len(self._used) > self._room:
-            self._forget(next(iter(self._used)))
+            self.forget(next(iter(self._used)))
 
-    def _forget(self, bond: Index) -> None:
+    def forget(self, bond: Index) -> None:
+        """Free its message, which is made again if it is asked for."""
         self._known.pop(bond, None)
         self._passing.pop(bond, None)
         self._used.pop(bond, None)
+
+
+class ThinnedMessages(Messages[M]):
+    """Of the large messages it keeps every third, so a sweep computes five for three steps."""
+
+    def __init__(
+        self,
+        tree: Skeleton,
+        leaf: Callable[[Any], M],
+        combine: Callable[[int, list[M], Bond], M],
+        is_large: Callable[[M], bool],
+    ) -> None:
+        super().__init__(tree, leaf, combine)
+        self._spacing, self._room, self._is_large = 3, 0, is_large
+
+    def _thin_out(self, bond: Bond, legs: list[Index]) -> None:
+        super()._thin_out(bond, legs)
+        if not self._is_large(self._known[bond]):
+            self._passing.pop(bond, None)
 
 
 def fold(tree: Skeleton, leaf: Callable[[Any], M], combine: Callable[[int, list[M], Any], M]) -> M:
