@@ -17,6 +17,7 @@ from tngraph.algorithms.eigenstates.problem import Problem
 
 _LEVEL, _SECTOR = tg.Bond(), tg.Bond()
 _LEAST_SITES = 20  # on fewer, the expansions reach from end to end
+_END_SITES = 5  # which they reach across a weak link too; an open end dimerises its neighbours
 _WEAK_LINK = 0.1  # of a bond's weight: with less beside its likeliest charge, none may flow there
 _MOST_STEPS = 4
 _BOND, _CUTOFF = 24, 1e-10
@@ -45,8 +46,8 @@ def has_weak_link(state: tg.Tree) -> bool:
         return False
     small = state.compress(_BOND)[0].to("numpy").normalised()
     has_fermions = any(space.is_fermionic for space in state.spaces.values())
-    sides = small.topology.sides()
-    inner = {bond for bond, span in sides.spans.items() if 2 < len(span) < len(state.sites) - 2}
+    spans, most = small.topology.sides().spans, len(state.sites) - _END_SITES
+    inner = {bond for bond, span in spans.items() if _END_SITES < len(span) < most}
     for block in tg.sweep(small, 1):
         if block.ahead in inner:
             weights = (abs(block.tensor.matrix([block.ahead])) ** 2).sum(1)
