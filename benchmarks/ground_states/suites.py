@@ -42,6 +42,7 @@ def _to_our_end(backend, case, limit):
 
 def _warm():
     """A chain long enough for its blocks to wake the threads, and so to load all the kernels."""
+    harness.warm_kernels("float32")  # for the corrections of dense sweeps
     dmrg(tg.models.heisenberg(9, spin=2), 50, sector={"Sz": 1}, callback=lambda r: r["bond"] == 50)
     return True
 
@@ -117,7 +118,6 @@ def race(options):
 
 def without_charges(options):
     table = Table("DMRG with dense tensors: the time to an energy", "model", "dense", "in a sector")
-    harness.kernels_on_disk("float32")  # dense sweeps begin in single precision
     spins = cases.main_cases(options.data)[:2] + cases.FURTHER
     for case in chosen(options, spins):
         tools = [partial(_ours, options.backend, with_charges=own) for own in (False, True)]
