@@ -20,7 +20,7 @@ from tngraph.trees import mixtures, operators
 from tngraph.trees.blocks import Block
 from tngraph.trees.charged_nodes import as_charged, require_spaces
 from tngraph.trees.charged_operators import ChargedChannels, in_plain_order
-from tngraph.trees.messages import ThinnedMessages, Messages
+from tngraph.trees.messages import Messages, ThinnedMessages
 from tngraph.trees.partners import Layer, input_of, layer, require_alike, require_tree
 from tngraph.trees.samples import SAMPLE
 from tngraph.trees.sandwiches import Behind, Sandwiches
