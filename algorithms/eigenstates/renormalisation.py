@@ -11,7 +11,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.eigenstates.problem import Problem
-from tngraph.algorithms.eigenstates.rows import Rows, SectorRows
+from tngraph.algorithms.eigenstates.rows import Reach, Rows, SectorRows
 
 _FIELDS = 16
 _SOLVED_FIELDS, _SOLVED_IF_LARGE = 8, 4  # of them, whose matrices are diagonalised
@@ -19,7 +19,7 @@ _LARGE_SIDE, _MOST_SIDE = 100, 256  # of those matrices
 _DECAY = 0.7  # of the amplitude, from one state of a subsystem to the next
 _CLASSICAL = 0.1  # of a field's matrix, which may lie off the diagonal in another's eigenbasis
 _CLASSICAL_HANDICAP = 0.1  # in ranks, for a unit of charge: few states a sector leave room for many
-_CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 576, 128
+_CLASSICAL_FIELDS, _CLASSICAL_SIDE, _CLASSICAL_BOND = 1024, 576, 224
 
 
 def renormalised_basis(problem: Problem, like: tg.Tree, bond: int, levels: int) -> tg.Tree:
@@ -27,9 +27,10 @@ def renormalised_basis(problem: Problem, like: tg.Tree, bond: int, levels: int) 
     # With charges, the bonds ahead tell which sectors the rest can go with.
     tree = problem.random_tree(like, bond if like.is_charged else 1)
     environments = tg.Environments(tree, problem.H)
+    reach = Reach(tree) if tree.is_charged else None
     for block in tg.sweep(tree, 1):
         if block.final and block.splits:
-            rows = SectorRows(block) if tree.is_charged else Rows(block)
+            rows = SectorRows(block, reach) if reach else Rows(block)
             left = _low_states(environments, rows, bond, levels, problem.random)
             block.commit(rows.split_with(left, problem.random))
     return tree.normalised()
@@ -89,14 +90,28 @@ def _ranked(
     """
     fields = len(matrices) - 1
     mixtures = random.standard_normal((_CLASSICAL_FIELDS, fields)) / fields**0.5
-    weights, contenders = np.zeros(rows.count), 0
+    energies = np.full((len(mixtures), rows.count), np.inf)
+    votes, contenders = np.zeros(rows.count), 0
     for members in rows.sectors:
+        if not rows.is_possible[members[0]]:
+            continue
         own = states[members[:, None], members]
         alone, *in_fields = (
             (own.conj() * (matrices[:, members[:, None], members] @ own)).sum(1).real
         )
-        lowest = np.argsort(alone + mixtures @ (np.array(in_fields) - alone))
-        votes = np.broadcast_to(_DECAY ** (2 * np.arange(len(members))), lowest.shape)
-        weights[members] = np.bincount(lowest.ravel(), votes.ravel())
+        energies[:, members] = alone + mixtures @ (np.array(in_fields) - alone)
+        lowest = np.argsort(energies[:, members])
+        votes[members] = _votes(lowest)
         contenders += len(np.unique(lowest[:, :levels]))
-    return np.argsort(-weights * _DECAY ** (_CLASSICAL_HANDICAP * rows.distances)), contenders
+    order = np.argsort(-votes * _DECAY ** (_CLASSICAL_HANDICAP * rows.distances))
+    if len(rows.sectors) == 1:
+        return order, contenders
+    # Any sector may be needed, but those of low energy need more states. So the two take turns.
+    overall = np.argsort(-_votes(np.argsort(energies)) * rows.is_possible)
+    return np.argsort(np.minimum(order.argsort(), overall.argsort()), kind="stable"), contenders
+
+
+def _votes(lowest: np.ndarray) -> np.ndarray:
+    """For each state, from the states' order of energy in each field."""
+    votes = np.broadcast_to(_DECAY ** (2 * np.arange(lowest.shape[1])), lowest.shape)
+    return np.bincount(lowest.ravel(), votes.ravel())

@@ -18,6 +18,8 @@ class Rows:
         """Each row's place in its sector."""
         self.distances = np.zeros(self.count)
         """By how much each one's charge misses the bond ahead, so that it is of less use."""
+        self.is_possible = np.ones(self.count, bool)
+        """False where the sites ahead cannot make up the tree's sector."""
 
     def subsystem(
         self, environments: tg.Environments, fields: int, random: np.random.Generator
@@ -49,8 +51,41 @@ class Rows:
         return tg.Tensor.random(legs, left.dtype, random)
 
 
+class Reach:
+    """The least and the most of each U(1) charge that the sites ahead of a block can hold."""
+
+    def __init__(self, tree: tg.Tree) -> None:
+        spaces, sector = tree.spaces, tree.sector or {}
+        moduli = next(iter(spaces.values())).moduli
+        self._wanted = {name: sector[name] for name, modulus in moduli.items() if not modulus}
+        ranges = {space: self._range(space) for space in set(spaces.values())}
+        self._of_sites = {site: ranges[space] for site, space in spaces.items()}
+        self._of_tree = np.sum(list(self._of_sites.values()), axis=0)
+        self._of_branches: dict[int, np.ndarray] = {}
+
+    def allows(self, block: tg.Block, behind: tg.Space) -> np.ndarray:
+        """For each state behind the block. Blocks must come in order, from the leaves inwards."""
+        below = block.tree.below
+        parts = [
+            self._of_branches[below[leg]] if leg in below else self._of_sites[leg]
+            for leg in block.behind
+        ]
+        self._of_branches[block.nodes[0]] = own = np.sum(parts, axis=0)
+        allowed = np.ones(behind.size, bool)
+        for (name, wanted), (least, most) in zip(
+            self._wanted.items(), self._of_tree - own, strict=True
+        ):
+            missing = wanted - behind.charges[name]
+            allowed &= (least <= missing) & (missing <= most)
+        return allowed
+
+    def _range(self, space: tg.Space) -> np.ndarray:
+        charges = [space.charges[name] for name in self._wanted]
+        return np.array([(values.min(), values.max()) for values in charges], float)
+
+
 class SectorRows(Rows):
-    def __init__(self, block: tg.Block) -> None:
+    def __init__(self, block: tg.Block, reach: Reach) -> None:
         super().__init__(block)
         self._tensor, rows = block.tensor.to("numpy"), tg.Bond()
         assert isinstance(self._tensor, tg.ChargedTensor)
@@ -61,6 +96,7 @@ class SectorRows(Rows):
             self.ranks[members] = range(len(members))
         meets = np.count_nonzero(np.asarray(pattern), axis=1) > 0
         self.distances = np.where(meets, 0, np.maximum(_distances(space, meets), 1))
+        self.is_possible = reach.allows(block, space)
 
     def eigenvectors(self, matrices: np.ndarray) -> list[np.ndarray]:
         vectors = np.zeros_like(matrices)

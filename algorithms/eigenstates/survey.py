@@ -5,7 +5,7 @@ looks settled from inside. The survey's bond grows only until the order of its l
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from operator import add
 
 import numpy as np
@@ -77,8 +77,8 @@ class Survey:
     def _new_levels(self) -> Levels:
         state = self._found.state.compress(self._bond)[0]
         basis = renormalised_basis(self.problem, state, 2 * self._bond, self._count)
-        joined = (map(add, state[node].shape, basis[node].shape) for node in state)
-        fits = max(map(math.prod, joined)) <= self.problem.most_entries(state)
+        largest = max(_entries_of_sum(state, basis, node) for node in state)
+        fits = largest <= self.problem.most_entries(state)
         return Levels(
             self.problem, [basis, state, *self._excitations] if fits else [state], self._count
         )
@@ -131,3 +131,9 @@ class Survey:
         uncertainty = moves + self.levels.loss
         is_unclear = (self._gaps() < _CLEAR * uncertainty) & (uncertainty > self._negligible)
         return np.where(is_unclear, uncertainty, 0)
+
+
+def _entries_of_sum(first: tg.Tree, second: tg.Tree, node: Hashable) -> int:
+    """Of a node in the sum of two trees, in which bonds add and sites do not."""
+    sites = sum(leg not in first.below for leg in first[node].indices)
+    return int(math.prod(map(add, first[node].shape, second[node].shape)) / 2**sites)

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import tngraph as tg
+from benchmarks.spectra import oracles
+from benchmarks.spectra.cases import drawn
 from tngraph.algorithms import dmrg, excited_states
 
 STRINGS = {"c", "cdag", "c_up", "cdag_up", "c_down", "cdag_down"}
@@ -184,6 +186,17 @@ def test_wells_behind_long_barriers(sector):
     fillings = np.array([own for own in product((0, 1), repeat=4) if not sector or sum(own) == 2])
     found = excited_states(H, 3, sector=sector)
     assert_allclose([level.energy for level in found], np.sort(fillings @ modes[:4])[:3], atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(20, 30, 2))
+def test_a_knapsack_in_and_beside_its_best_sector(seed):
+    terms = drawn("knapsack", seed).terms
+    energies = oracles.matrix_of(terms).diagonal()
+    spins = reduce(np.add.outer, [[0.5, -0.5]] * 14).ravel()
+    best = spins[energies.argmin()]
+    for spin in (best, best - np.copysign(3, best)):
+        found = dmrg(tg.OpSum(terms), sector={"Sz": spin})
+        assert abs(found.energy - energies[spins == spin].min()) < 1e-8
 
 
 def test_a_ferromagnet_of_fixed_magnetisation_has_one_wall():
