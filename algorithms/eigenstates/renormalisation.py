@@ -54,7 +54,7 @@ def _low_states(
         if len(matrices) < _FIELDS:
             matrices = rows.subsystem(environments, _FIELDS, random)
         most = max(min(_CLASSICAL_BOND, _room(block, _CLASSICAL_SIDE)), kept)
-        order, contenders = _ranked(states, matrices, rows, levels, random)
+        order, contenders = _ranked(states, matrices, rows, levels, kept, random)
         chosen = order[: np.clip(contenders, kept, most)]
         return rows.isometry(states[:, chosen], chosen)
     others = [0, *range(2, solved)] if has_fields else []
@@ -82,7 +82,12 @@ def _is_diagonal(matrix: np.ndarray) -> bool:
 
 
 def _ranked(
-    states: np.ndarray, matrices: np.ndarray, rows: Rows, levels: int, random: np.random.Generator
+    states: np.ndarray,
+    matrices: np.ndarray,
+    rows: Rows,
+    levels: int,
+    kept: int,
+    random: np.random.Generator,
 ) -> tuple[np.ndarray, int]:
     """An order of states that all fields share, by their votes; and how many are ever lowest.
 
@@ -106,9 +111,11 @@ def _ranked(
     order = np.argsort(-votes * _DECAY ** (_CLASSICAL_HANDICAP * rows.distances))
     if len(rows.sectors) == 1:
         return order, contenders
-    # Any sector may be needed, but those of low energy need more states. So the two take turns.
+    # Sectors of low energy need more states, so after the first `kept` the two orders take turns.
+    # A narrow bond must keep to the sectors ahead, or a node's branches might not add up.
     overall = np.argsort(-_votes(np.argsort(energies)) * rows.is_possible)
-    return np.argsort(np.minimum(order.argsort(), overall.argsort()), kind="stable"), contenders
+    places = np.minimum(order.argsort(), kept + overall.argsort())
+    return np.argsort(places, kind="stable"), contenders
 
 
 def _votes(lowest: np.ndarray) -> np.ndarray:

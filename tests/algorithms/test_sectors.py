@@ -195,8 +195,15 @@ def test_a_knapsack_in_and_beside_its_best_sector(seed):
     spins = reduce(np.add.outer, [[0.5, -0.5]] * 14).ravel()
     best = spins[energies.argmin()]
     for spin in (best, best - np.copysign(3, best)):
-        found = dmrg(tg.OpSum(terms), sector={"Sz": spin})
+        found = dmrg(tg.OpSum(terms), seed=seed, sector={"Sz": spin})
         assert abs(found.energy - energies[spins == spin].min()) < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_star_whose_many_bonds_must_be_narrow(seed):
+    star = nx.star_graph(12)
+    found = dmrg(tg.models.heisenberg(star), 64, star, seed, sector={"Sz": 5.5})
+    assert abs(found.energy + (6 + 1) / 2) < 1e-8
 
 
 def test_a_ferromagnet_of_fixed_magnetisation_has_one_wall():
