@@ -52,14 +52,19 @@ def lowest_configuration(
     return dict(zip(H.numbers, (chosen - starts).tolist(), strict=True))
 
 
+def diagonals_of(H: tg.OpSum) -> np.ndarray:
+    """A row for each of its matrices, padded with zeros."""
+    diagonals = np.zeros((len(H.matrices), max(H.dims.values())), complex)
+    for own, matrix in zip(diagonals, H.matrices, strict=True):
+        own[: len(matrix)] = matrix.diagonal()
+    return diagonals
+
+
 def _diagonal_energies(
     H: tg.OpSum, starts: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    flat, widest = H.flat, max(H.dims.values())
-    diagonals = np.zeros((len(H.matrices), widest), complex)
-    for own, matrix in zip(diagonals, H.matrices, strict=True):
-        own[: len(matrix)] = matrix.diagonal()
-    lengths = np.bincount(flat.term, minlength=len(flat.weights))
+    flat, diagonals = H.flat, diagonals_of(H)
+    lengths, widest = flat.lengths(), diagonals.shape[1]
     has_diagonal = abs(diagonals).max(1) > 0
     counted = np.bincount(flat.term, has_diagonal[flat.matrix], len(lengths)) == lengths
     firsts = lengths.cumsum() - lengths

@@ -5,13 +5,13 @@ looks settled from inside. The survey's bond grows only until the order of its l
 """
 
 import math
-from collections.abc import Hashable, Iterator
-from operator import add
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.eigenstates import exchanges
+from tngraph.algorithms.eigenstates.annealing import annealed_states
 from tngraph.algorithms.eigenstates.descent import FIRST_BOND, Descent
 from tngraph.algorithms.eigenstates.levels import Levels
 from tngraph.algorithms.eigenstates.problem import Problem
@@ -37,10 +37,10 @@ class Survey:
         self._negligible = descent.negligible
         self._count = problem.states_left(self._found.state, wanted + _GUARDS)
         self._bond = max(FIRST_BOND, 2 * self._count)
-        self._excitations: list[tg.Tree] = []
+        self._guesses = annealed_states(problem, self._found.state, len(problem.lower) + wanted + 1)
         if is_frozen and (above := wanted - 1 + len(problem.lower)):
             ground = problem.lower[0] if problem.lower else self._found.state
-            self._excitations = exchanges.excitations(problem, ground, above + 1)
+            self._guesses += exchanges.excitations(problem, ground, above + 1)
         self.levels = self._new_levels()
         self._doubts = np.zeros(0)  # of the gap above each wanted level
 
@@ -77,11 +77,10 @@ class Survey:
     def _new_levels(self) -> Levels:
         state = self._found.state.compress(self._bond)[0]
         basis = renormalised_basis(self.problem, state, 2 * self._bond, self._count)
-        largest = max(_entries_of_sum(state, basis, node) for node in state)
-        fits = largest <= self.problem.most_entries(state)
-        return Levels(
-            self.problem, [basis, state, *self._excitations] if fits else [state], self._count
-        )
+        most = self.problem.most_entries(state)
+        choices = [basis, state, *self._guesses], [basis, state], [state, *self._guesses]
+        fitting = (trees for trees in choices if _largest_node_of_sum(trees) <= most)
+        return Levels(self.problem, next(fitting, [state]), self._count)
 
     def _needs_a_wider_bond(self) -> bool:
         tolerated = _TOLERATED * self._negligible if self._bond >= _COSTLY_BOND else 0
@@ -133,7 +132,11 @@ class Survey:
         return np.where(is_unclear, uncertainty, 0)
 
 
-def _entries_of_sum(first: tg.Tree, second: tg.Tree, node: Hashable) -> int:
-    """Of a node in the sum of two trees, in which bonds add and sites do not."""
-    sites = sum(leg not in first.below for leg in first[node].indices)
-    return int(math.prod(map(add, first[node].shape, second[node].shape)) / 2**sites)
+def _largest_node_of_sum(trees: Sequence[tg.Tree]) -> int:
+    """In entries. The trees' bonds add, and their sites do not."""
+    first, largest = trees[0], 0
+    for node in first:
+        sites = sum(leg not in first.below for leg in first[node].indices)
+        shape = np.sum([tree[node].shape for tree in trees], axis=0).tolist()
+        largest = max(largest, math.prod(shape) // len(trees) ** sites)
+    return largest
