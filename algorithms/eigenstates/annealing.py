@@ -7,7 +7,7 @@ from their Boltzmann weights, and keeps their charge.
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.eigenstates.configurations import diagonals_of
+from tngraph.algorithms.eigenstates.configurations import basis_state, diagonals_of
 from tngraph.algorithms.eigenstates.problem import START_BOND, Problem
 
 _CLASSICAL = 3  # times the size of all other terms, from which diagonal couplings rule
@@ -36,7 +36,7 @@ def annealed_states(problem: Problem, like: tg.Tree, count: int) -> list[tg.Tree
         # An excited level need be no local minimum, so only a warm copy may show it.
         seen = np.unique(np.hstack([lowest, states]), axis=1)
         lowest = seen[:, glass.energies(seen).argsort()[:count]]
-    return [_product(like, own) for own in lowest.T]
+    return [basis_state(like, dict(zip(like.sites, own, strict=True))) for own in lowest.T]
 
 
 def _sizes(H: tg.OpSum) -> np.ndarray:
@@ -51,13 +51,6 @@ def _is_diagonal(H: tg.OpSum) -> np.ndarray:
     """For each term."""
     moves = np.array([(matrix != np.diag(matrix.diagonal())).any() for matrix in H.matrices])
     return np.asarray(np.bincount(H.flat.term, moves[H.flat.matrix], len(H.flat.weights)) == 0)
-
-
-def _product(like: tg.Tree, states: np.ndarray) -> tg.Tree:
-    vectors = {site: np.eye(like.size(site))[states[at]] for at, site in enumerate(like.sites)}
-    product = tg.Tree.product(vectors, like.topology)
-    product = product.with_charges(like.spaces) if like.is_charged else product
-    return product.to(like.backend, like.dtype).normalised()
 
 
 class _Glass:
@@ -92,10 +85,8 @@ class _Glass:
         bits = np.log2(self._dims[order])
         for span in sides.spans.values():
             inside = slice(span.start, span.stop)
-            if (
-                bits[inside] @ ((first[inside] < span.start) | (last[inside] >= span.stop))
-                > _NARROW
-            ):
+            leads_out = (first[inside] < span.start) | (last[inside] >= span.stop)
+            if bits[inside] @ leads_out > _NARROW:
                 return True
         return False
 

@@ -1,4 +1,4 @@
-"""A basis state of low energy in a sector. For a molecule that is the Hartree-Fock determinant.
+"""Basis states, and one of low energy in a sector: for a molecule, the Hartree-Fock determinant.
 
 From a random start, a molecule's first sweep puts electrons in whichever orbitals come first. Its
 symmetries, stated or not, then keep it from the ground state.
@@ -50,6 +50,14 @@ def lowest_configuration(
             break
         chosen[site_of[states]] = states
     return dict(zip(H.numbers, (chosen - starts).tolist(), strict=True))
+
+
+def basis_state(like: tg.Tree, states: Mapping[Any, int]) -> tg.Tree:
+    """With each site in its given state, and the tree's topology, charges, back end and dtype."""
+    vectors = {site: np.eye(like.size(site))[states[site]] for site in like.sites}
+    product = tg.Tree.product(vectors, like.topology)
+    product = product.with_charges(like.spaces) if like.is_charged else product
+    return product.to(like.backend, like.dtype).normalised()
 
 
 def diagonals_of(H: tg.OpSum) -> np.ndarray:

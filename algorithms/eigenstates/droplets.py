@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.eigenstates.configurations import basis_state
 from tngraph.algorithms.eigenstates.descent import FIRST_BOND
 from tngraph.algorithms.eigenstates.hamiltonian import Hamiltonian
 from tngraph.algorithms.eigenstates.problem import Problem
@@ -41,7 +42,7 @@ def _packed(state: tg.Tree, random: np.random.Generator) -> Iterator[tg.Tree]:
     for site in order:
         kinds[spaces[site]].append(site)
     for sign, is_central in ((1, False), (-1, False), (1, True), (-1, True)):
-        vectors: dict[Any, np.ndarray] = {}
+        packed: dict[Any, int] = {}
         for space, sites in kinds.items():  # alike sites may swap their states
             charges = sign * space.charges[name]
             states = sorted([sampled[site] for site in sites], key=charges.__getitem__)
@@ -50,6 +51,5 @@ def _packed(state: tg.Tree, random: np.random.Generator) -> Iterator[tg.Tree]:
                     [own for at, own in enumerate(states) if at // 2 % 2 == k] for k in (0, 1)
                 ]
                 states = halves[0] + halves[1][::-1]
-            vectors |= dict(zip(sites, np.eye(space.size)[states], strict=True))
-        product = tg.Tree.product({site: vectors[site] for site in state.sites}, state.topology)
-        yield product.with_charges(spaces).to(state.backend, state.dtype).normalised()
+            packed |= dict(zip(sites, states, strict=True))
+        yield basis_state(state, packed)
