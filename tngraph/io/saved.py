@@ -1,5 +1,7 @@
 """Values as JSON beside their arrays. docs/files.md describes the format."""
 
+import hashlib
+import json
 import math
 import operator
 import re
@@ -69,6 +71,26 @@ def load(path: archive.File) -> Any:
         ValueError,
     ) as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
+
+
+def fingerprint(value: Any) -> str:
+    """A hash of anything that `save` takes, which is the same in every process and back end."""
+    writer = _Writer()
+    digest = hashlib.sha256(json.dumps(_normal_form(writer.encode(value))).encode())
+    for array in writer.arrays:
+        digest.update(repr(array.shape).encode())
+        archive.hash_array(array, digest.update)
+    return digest.hexdigest()
+
+
+def _normal_form(value: _Json) -> _Json:
+    """Without what tells 4 from 4.0, and without the order of a set, which varies by process."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if not isinstance(value, list):
+        return value
+    kind, *parts = map(_normal_form, value)
+    return [kind, *(sorted(parts, key=json.dumps) if kind == "frozenset" else parts)]
 
 
 # Writing

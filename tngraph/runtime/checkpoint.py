@@ -1,7 +1,6 @@
 """The file from which an interrupted contraction goes on."""
 
 import hashlib
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,6 @@ from tngraph.runtime.tiers import Tier
 from tngraph.runtime.totals import Totals
 from tngraph.support import archive
 
-_WORK_PER_WRITE = 10  # work this many times as long as a write took before the next
-_BLOCK = 2**14  # elements that are hashed at a time
-
 
 class Checkpoint:
     """It holds the sums of one attempt: the number that `magnitude` or `integers` gives it."""
@@ -25,7 +21,8 @@ class Checkpoint:
     def __init__(
         self, path: archive.File, problem: Problem, arrays: Sequence[Array], backend: Backend
     ) -> None:
-        self.path, self.network, self.due = path, _digest(problem, arrays, backend), 0.0
+        self.path, self.network = path, _digest(problem, arrays, backend)
+        self._pacer = archive.Pacer()
         self.header: dict[str, Any] = {}
         self.arrays: list[np.ndarray] = []
         self.order: Order | None = None
@@ -59,31 +56,23 @@ class Checkpoint:
         self.arrays = []
 
     def save(self, totals: Totals, pairs: Pairs, now: bool = False) -> None:
-        began = time.perf_counter()
-        if now or began >= self.due:
-            state, arrays = totals.state()
-            header = {
-                "kind": "checkpoint",
-                "network": self.network,
-                "tier": self.attempt,
-                "runs_on": totals.executable.target.tier,
-                "pairs": pairs,
-                "widths": list(totals.executable.widths.items()),
-            }
-            archive.write(self.path, header | state, arrays)
-            self.due = began + (1 + _WORK_PER_WRITE) * (time.perf_counter() - began)
+        self._pacer.write(lambda: self._write(totals, pairs), now)
+
+    def _write(self, totals: Totals, pairs: Pairs) -> None:
+        state, arrays = totals.state()
+        header = {
+            "kind": "checkpoint",
+            "network": self.network,
+            "tier": self.attempt,
+            "runs_on": totals.executable.target.tier,
+            "pairs": pairs,
+            "widths": list(totals.executable.widths.items()),
+        }
+        archive.write(self.path, header | state, arrays)
 
 
 def _digest(problem: Problem, arrays: Sequence[Array], backend: Backend) -> str:
     digest = hashlib.sha256(repr(problem).encode())
     for array in arrays:
-        digest.update(backend.dtype(array).str.encode())
-        entries = np.nditer(
-            backend.to_host(array),
-            ("external_loop", "buffered", "zerosize_ok"),
-            order="C",
-            buffersize=_BLOCK,
-        )
-        for block in entries:
-            digest.update(np.ascontiguousarray(block).data)
+        archive.hash_array(np.asarray(backend.to_host(array)), digest.update)
     return digest.hexdigest()

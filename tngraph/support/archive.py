@@ -9,7 +9,7 @@ import time
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -22,6 +22,7 @@ _MOST_HEADER_BYTES = 2**28
 _BLOCK_BYTES = 2**18
 _MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _STALE_SECONDS = 600  # where there are no locks, a draft untouched for so long has no writer
+_WORK_PER_WRITE = 10  # work this many times as long as a write took before the next
 File = str | os.PathLike[str]
 
 
@@ -45,6 +46,20 @@ def write(path: File, header: dict[str, Any], arrays: Sequence[np.ndarray]) -> N
                 _write_array(member, array)
 
 
+class Pacer:
+    """Spaces the writes of a checkpoint, so that they take under a tenth of a run's time."""
+
+    def __init__(self) -> None:
+        self._due = -math.inf
+
+    def write(self, write: Callable[[], None], now: bool = False) -> None:
+        """Call the function, unless it is too soon after the last one and `now` is false."""
+        began = time.perf_counter()
+        if now or began >= self._due:
+            write()
+            self._due = began + (1 + _WORK_PER_WRITE) * (time.perf_counter() - began)
+
+
 def _check_dtype(dtype: np.dtype[Any]) -> None:
     """Refuse a dtype that .npy would pickle, or would read back as another."""
     if dtype.kind in "biufcSUmM":
@@ -64,6 +79,13 @@ def _write_array(member: IO[bytes], array: np.ndarray) -> None:
     np.lib.format.write_array_header_1_0(member, description)
     for block in _blocks(array.T if description["fortran_order"] else array):
         member.write(block)
+
+
+def hash_array(array: np.ndarray, update: Callable[[memoryview], None]) -> None:
+    """Give a hash the dtype and the entries, whatever their layout in memory."""
+    update(memoryview(array.dtype.str.encode()))
+    for block in _blocks(array):
+        update(block)
 
 
 def _blocks(array: np.ndarray) -> Iterator[memoryview]:
