@@ -28,6 +28,7 @@ from tngraph.trees import (
     operators,
     sampling,
     summation,
+    variational,
 )
 from tngraph.trees.construction import Dims, Spaces
 from tngraph.trees.partners import input_of
@@ -223,6 +224,23 @@ class Tree(State):
     def __sub__(self, other: "Tree") -> "Tree":
         return self + -other if isinstance(other, Tree) else NotImplemented
 
+    def multiply(
+        self, other: "Tree", max_bond: int | None = None, tol: float = 0.0
+    ) -> tuple["Tree", float]:
+        """The product entry by entry, compressed, and its error relative to the exact one's norm.
+
+        The error is within `tol`, unless `max_bond` or rounding prevents that. A large product is
+        never formed, and a part of its error is then estimated from a sketch.
+        """
+        return variational.product(self, other, max_bond, tol)
+
+    @staticmethod
+    def sum_of(
+        trees: Iterable["Tree"], max_bond: int | None = None, tol: float = 0.0
+    ) -> tuple["Tree", float]:
+        """The sum of trees of one topology, compressed as by `multiply`, and the error."""
+        return variational.total(list(trees), max_bond, tol)
+
     def conj(self) -> "Tree":
         """With the conjugate entries, and the same charges."""
         tensors = list(self.values())
@@ -254,6 +272,12 @@ class Tree(State):
             "apply takes an OpSum, a Tree, or a mapping from sites to matrices, not a "
             f"{type(operator).__name__}: for a matrix on several sites use apply_gate"
         )
+
+    def apply_operator(
+        self, operator: "OpSum | Tree", max_bond: int | None = None, tol: float = 0.0
+    ) -> tuple["Tree", float]:
+        """An operator times this tree, compressed as by `multiply`, and the error."""
+        return variational.image(self, operator, max_bond, tol)
 
     def apply_gate(
         self, matrix: Any, sites: Sequence[Index], max_bond: int | None = None, tol: float = 0.0
