@@ -9,10 +9,12 @@ The last two take turns until a round gains next to nothing.
 """
 
 import math
+import operator
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import tngraph as tg
+from tngraph.algorithms.checkpoints import Progress
 from tngraph.algorithms.eigenstates.hamiltonian import Hamiltonian
 from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
 from tngraph.algorithms.eigenstates.sweeps import Cut, Outcome, sweep
@@ -38,8 +40,29 @@ class Snapshot(NamedTuple):
     """Its bonds may have directions of no weight, or be wider than the result's."""
 
 
+class _Round(NamedTuple):
+    """One that has had its probe."""
+
+    before: float
+    """The best energy before that."""
+    wide: Outcome
+    narrow: Outcome
+    polished: float
+    """The energy after its last sweep."""
+    gain: float
+    """What that sweep gained; after the probe, the most that a sweep could win back."""
+
+
 class Descent:
-    """Its generators give the name of each phase when a sweep of that is done."""
+    """Its generators give the name of each phase when a sweep of that is done.
+
+    They keep their place in its fields, so that new ones go on where others were dropped.
+    """
+
+    _FIGURES = (
+        "is_settled", "bond_cost", "_bonds", "_gains", "_rounds", "_wide_discarded", "_discarded",
+        "_rank",
+    )  # fmt: skip
 
     def __init__(self, problem: Problem, start: tg.Tree) -> None:
         self.problem, self.hamiltonian = problem, Hamiltonian(problem, start)
@@ -47,10 +70,33 @@ class Descent:
         self.is_settled = False
         self.bond_cost = 0.0
         """The energy that unlimited bonds would gain."""
+        self._bonds = list(problem.schedule or self._doublings())  # that it is yet to grow to
         self._gains: list[float] = []
         self._rounds = 0
+        self._round: _Round | None = None
         self._wide_discarded = 0.0  # by the last probe
         self._discarded, self._rank = 0.0, 0  # of the last sweep that truncated
+
+    def progress(self) -> Progress:
+        tree = self.hamiltonian.tree
+        is_best = all(map(operator.is_, tree.tensors, self.best.state.tensors))
+        return {
+            "tree": None if is_best else tree,
+            "best": self.best,
+            "round": self._round,
+            "figures": {name: getattr(self, name) for name in self._FIGURES},
+        }
+
+    @classmethod
+    def restored(cls, problem: Problem, saved: Progress, backend: tg.Backend) -> Self:
+        best = Snapshot(*saved["best"])
+        descent = cls(problem, (saved["tree"] or best.state).to(backend).copy())
+        descent.best = best._replace(state=best.state.to(backend))
+        vars(descent).update({name: saved["figures"][name] for name in cls._FIGURES})
+        if saved["round"]:
+            before, wide, narrow, polished, gain = saved["round"]
+            descent._round = _Round(before, Outcome(*wide), Outcome(*narrow), polished, gain)
+        return descent
 
     @property
     def negligible(self) -> float:
@@ -66,36 +112,37 @@ class Descent:
         )
 
     def grow(self) -> Iterator[str]:
-        for bond in self.problem.schedule:
-            self._growth_sweep(self._nodes(bond), Cut(bond, bond, self.problem.cutoff))
-            yield "grow"
-        if not self.problem.schedule:
-            for bond in self._doublings():
-                yield from self._grow_at(bond)
-                if self._rank < bond - bond // _RENEWED:
-                    return  # the cutoff, and not the bond, is its limit
+        while self._bonds:
+            bond = self._bonds.pop(0)
+            if self.problem.schedule:
+                self._growth_sweep(self._nodes(bond), Cut(bond, bond, self.problem.cutoff))
+                yield "grow"
+                continue
+            yield from self._grow_at(bond)
+            if self._rank < bond - bond // _RENEWED:
+                self._bonds = []  # the cutoff, and not the bond, is its limit
 
     def settle(self, most_rounds: float = math.inf) -> Iterator[str]:
         if self.best.state.max_bond > self.problem.max_bond:
             self.best = self.best._replace(energy=math.inf)
-        while not self.is_settled and self._rounds < most_rounds:
-            self._rounds += 1
-            yield from self._round()
+        while self._round or (not self.is_settled and self._rounds < most_rounds):
+            if not self._round:
+                self._rounds += 1
+                self._round = self._probe()
+                yield "probe"
+            yield from self._finish(self._round)
+            self._round = None
 
-    def _round(self) -> Iterator[str]:
-        before = self.best.energy
-        wide, narrow = self._probe()
-        is_capped = narrow.rank == self.problem.max_bond
-        self.bond_cost = self._extrapolated(self.best.energy - wide.energy, is_capped)
-        yield "probe"
+    def _finish(self, probed: _Round) -> Iterator[str]:
+        before, wide, narrow = probed.before, probed.wide, probed.narrow
         # With charges a sweep of single nodes is weak: it cannot change a bond's sectors.
         is_lossless = narrow.discarded * self.problem.spread <= self.problem.accuracy
         if is_lossless and not self.best.state.is_charged:
             # The cut has lost nothing, so each of the two sweeps shows the rate of progress.
             self._gains += self._gain(before, wide.energy), self._gain(wide.energy, narrow.energy)
         else:
-            yield from self._polish(narrow.energy, narrow.energy - wide.energy)
-            self.bond_cost = self._extrapolated(self.best.energy - wide.energy, is_capped)
+            yield from self._polish(probed)
+            self.bond_cost = self._extrapolated(wide, narrow)
             self._gains.append(self._gain(before, self.best.energy))
         # Groupings that tie can take turns for ever, so moves count only while they have paid.
         has_paid = max(self._gains[-_IDLE_ROUNDS:]) > self.negligible or self._rounds < _IDLE_ROUNDS
@@ -184,8 +231,8 @@ class Descent:
     def _widening(self) -> int:
         return max(self.problem.max_bond // _RENEWED, _LEAST_RENEWED)
 
-    def _probe(self) -> tuple[Outcome, Outcome]:
-        bond, cutoff = self.problem.max_bond, self.problem.cutoff
+    def _probe(self) -> _Round:
+        before, bond, cutoff = self.best.energy, self.problem.max_bond, self.problem.cutoff
         finer = max(_PROBE_CUTOFF * cutoff, min(cutoff, CUTOFF))
         widened = Cut(bond + self._widening // 2, bond + self._widening, finer)
         wide = sweep(self.hamiltonian, self._nodes(bond), widened, thorough=True)
@@ -195,13 +242,13 @@ class Descent:
         self._wide_discarded = wide.discarded
         narrowed = Cut(kept=bond, expanded=1, cutoff=cutoff)
         narrow = self._sweep_and_keep(self._fixed_nodes or 1, narrowed)
-        return wide, narrow
+        self.bond_cost = self._extrapolated(wide, narrow)
+        return _Round(before, wide, narrow, narrow.energy, narrow.energy - wide.energy)
 
-    def _polish(self, energy: float, loss: float) -> Iterator[str]:
-        gain = loss  # the most that a first sweep could win back
-        while gain > self.negligible:
-            polished = self._sweep_and_keep(1, None).energy
-            energy, gain = polished, energy - polished
+    def _polish(self, last: _Round) -> Iterator[str]:
+        while last.gain > self.negligible:
+            energy = self._sweep_and_keep(1, None).energy
+            self._round = last = last._replace(polished=energy, gain=last.polished - energy)
             yield "polish"
 
     def _sweep_and_keep(self, nodes: int, cut: Cut | None) -> Outcome:
@@ -213,8 +260,9 @@ class Descent:
             self.best = Snapshot(state, outcome.energy, self._discarded, is_padded=False)
         return outcome
 
-    def _extrapolated(self, loss: float, is_capped: bool) -> float:
+    def _extrapolated(self, wide: Outcome, narrow: Outcome) -> float:
         """From what a probe's directions gave, as if the error fell only as 1 / sqrt(bond)."""
+        loss, is_capped = self.best.energy - wide.energy, narrow.rank == self.problem.max_bond
         widenings = self.problem.max_bond / self._widening if is_capped else 1
         return 2 * max(widenings, 1) * max(loss, 0.0)
 

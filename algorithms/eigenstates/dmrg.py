@@ -6,8 +6,10 @@ from numbers import Integral
 from typing import Any
 
 import tngraph as tg
+from tngraph.algorithms.checkpoints import Checkpoint, File
 from tngraph.algorithms.convergence import warn_unless_converged
 from tngraph.algorithms.eigenstates.arguments import Attempt, prepared
+from tngraph.algorithms.eigenstates.journal import Journal
 from tngraph.algorithms.eigenstates.ladder import Ladder
 from tngraph.algorithms.eigenstates.problem import CUTOFF
 from tngraph.algorithms.eigenstates.result import Eigenstate, lowest_of
@@ -31,6 +33,7 @@ def dmrg(
     tol: float = 1e-10,
     max_sweeps: int = 100,
     backend: str | tg.Backend | None = None,
+    checkpoint: File | None = None,
     callback: tg.Callback | None = None,
 ) -> Eigenstate:
     """The lowest state of a Hermitian operator, with an estimate of its energy's error.
@@ -48,25 +51,13 @@ def dmrg(
         regroup: also search for the tree of least entanglement (Hikihara and others, 2023).
         cutoff: the weight, a sum of squared Schmidt values, that a bond may discard.
         tol: the energy is wanted to this share of H's size, or as far as the bond allows.
+        checkpoint: a file in which it keeps its progress. The same call goes on from there.
     """
-    attempts = prepared(
-        H,
-        max_bond,
-        topology,
-        seed,
-        start,
-        orthogonal_to,
-        nodes,
-        regroup,
-        cutoff,
-        tol,
-        backend,
-        sector,
-    )
+    attempts, journal = _begin("dmrg", locals())
     found: list[Eigenstate] = []
     with tg.Iterations.interruptible(lambda last: _least(found, last)):
         for (problem, state), _ in _with_states(attempts, 1):
-            found.append(Search(problem, state, surveyed=1).run(max_sweeps, callback))
+            found.append(journal.run(Search(problem, state, surveyed=1)))
             if found[-1].reason == "callback":
                 break
     (result,) = lowest_of([[level] for level in found], 1)
@@ -88,8 +79,8 @@ def excited_states(
         raise ValueError(f"count must be an integer >= 0, not {count!r}")
     given = inspect.signature(dmrg).bind(H, max_bond, **options)
     given.apply_defaults()
-    max_sweeps, callback = given.arguments.pop("max_sweeps"), given.arguments.pop("callback")
-    ladders, shares = list[Ladder](), _with_states(prepared(**given.arguments), int(count))
+    attempts, journal = _begin(f"excited_states for {count} states", given.arguments)
+    ladders, shares = list[Ladder](), _with_states(attempts, int(count))
 
     def so_far(unfinished: Eigenstate | None) -> list[Eigenstate] | None:
         lists = [own.so_far(unfinished if own is ladders[-1] else None) for own in ladders]
@@ -97,14 +88,26 @@ def excited_states(
 
     with tg.Iterations.interruptible(so_far):
         for (problem, state), share in shares:
-            ladders.append(Ladder(problem, share, max_sweeps, callback))
+            ladders.append(Ladder(problem, share, journal))
             if any(level.reason == "callback" for level in ladders[-1].climb(state)):
                 break
     found = so_far(None) or []
     if unfinished := [at for at, level in enumerate(found) if level.reason == "limit"]:
+        max_sweeps = given.arguments["max_sweeps"]
         advice = f"{max_sweeps} sweeps were too few for the states {unfinished}; raise max_sweeps"
         warn_unless_converged("excited_states", "limit", advice)
     return found
+
+
+def _begin(algorithm: str, arguments: Mapping[str, Any]) -> tuple[list[Attempt], Journal]:
+    """From all the arguments of `dmrg`. Those that are taken out here may change between runs."""
+    job = dict(arguments)
+    path, max_sweeps, callback = job.pop("checkpoint"), job.pop("max_sweeps"), job.pop("callback")
+    backend = job.pop("backend")
+    attempts = prepared(**job, backend=backend)
+    if job["topology"] is not None:  # it may be a graph, which no file holds
+        job["topology"] = attempts[0].start.topology
+    return attempts, Journal(Checkpoint(path, algorithm, **job), max_sweeps, callback)
 
 
 def _with_states(attempts: list[Attempt], count: int) -> list[tuple[Attempt, int]]:

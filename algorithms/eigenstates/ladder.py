@@ -5,6 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 import tngraph as tg
+from tngraph.algorithms.eigenstates.journal import Journal
 from tngraph.algorithms.eigenstates.problem import START_BOND, Problem
 from tngraph.algorithms.eigenstates.result import Eigenstate
 from tngraph.algorithms.eigenstates.search import Origin, Search
@@ -12,11 +13,8 @@ from tngraph.algorithms.eigenstates.survey import Survey
 
 
 class Ladder:
-    def __init__(
-        self, problem: Problem, count: int, max_sweeps: int, callback: tg.Callback | None
-    ) -> None:
-        self.problem, self.count = problem, count
-        self._max_sweeps, self._callback = max_sweeps, callback
+    def __init__(self, problem: Problem, count: int, journal: Journal) -> None:
+        self.problem, self.count, self._run = problem, count, journal.run
         self._found: list[Eigenstate] = []
 
     def so_far(self, unfinished: Eigenstate | None = None) -> list[Eigenstate]:
@@ -62,9 +60,6 @@ class Ladder:
 
     def _insert(self, level: Eigenstate) -> None:
         self._found = sorted([*self._found, level], key=attrgetter("energy"))[: self.count]
-
-    def _run(self, search: Search) -> Eigenstate:
-        return search.run(self._max_sweeps, self._callback)
 
     def _above_those_found(self) -> Problem:
         lower = [*self.problem.lower, *(level.state for level in self._found)]

@@ -1,10 +1,12 @@
 """Several states on one basis, swept together, so that they cannot stick in the wrong order."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.checkpoints import Progress
 from tngraph.algorithms.eigenstates.hamiltonian import Hamiltonian
 from tngraph.algorithms.eigenstates.preconditioner import preconditioner
 from tngraph.algorithms.eigenstates.problem import CUTOFF, Problem
@@ -19,19 +21,42 @@ _SPARE = 4  # for so many directions of a bond, a new one is tried
 class Levels:
     """The basis is a tree's isometries. At its centre, each level has a tensor of its own."""
 
-    def __init__(self, problem: Problem, states: Sequence[tg.Tree], count: int) -> None:
-        """The basis spans these states, of one topology, and has the first one's centre."""
-        self.problem, self.count = problem, count
-        halves = (state / 2 for state in states[1:])  # so that they cannot cancel the first
-        self.basis = sum(halves, states[0]).normalised()
-        self.hamiltonian = Hamiltonian(problem, self.basis)
+    def __init__(self, problem: Problem, basis: tg.Tree, count: int) -> None:
+        """It has no levels yet: those come from `spanning` or `restored`."""
+        self.problem, self.basis, self.count = problem, basis, count
+        self.hamiltonian = Hamiltonian(problem, basis)
         self.rank = 0
         """The largest that the last sweep kept at a bond."""
         self.loss = 0.0
         """The energy that its truncations cost a level, on average."""
-        block = self._centre_block()
-        guesses = self.basis.backend.xp.stack([self._projection(state).buffer for state in states])
-        self._solve(block, guesses, max(_FIRST_VECTORS // count, _STEPS))
+        self.energies: np.ndarray
+        self._centre: tg.Tensor
+
+    @classmethod
+    def spanning(cls, problem: Problem, states: Sequence[tg.Tree], count: int) -> Self:
+        """The basis spans these states, of one topology, and has the first one's centre."""
+        halves = (state / 2 for state in states[1:])  # so that they cannot cancel the first
+        levels = cls(problem, sum(halves, states[0]).normalised(), count)
+        block, xp = levels._centre_block(), levels.basis.backend.xp
+        guesses = xp.stack([levels._projection(state).buffer for state in states])
+        levels._solve(block, guesses, max(_FIRST_VECTORS // count, _STEPS))
+        return levels
+
+    def progress(self) -> Progress:
+        return {
+            "basis": self.basis,
+            "centre": self._centre,
+            "leg": _LEVEL,
+            "figures": (self.count, self.energies, self.rank, self.loss),
+        }
+
+    @classmethod
+    def restored(cls, problem: Problem, saved: Progress, backend: tg.Backend) -> Self:
+        count, *figures = saved["figures"]
+        levels = cls(problem, saved["basis"].to(backend), count)
+        levels.energies, levels.rank, levels.loss = figures
+        levels._centre = saved["centre"].rename({saved["leg"]: _LEVEL}).to(backend)
+        return levels
 
     def sweep(self, bond: int) -> None:
         self.rank, self.loss, was_cut = 0, 0.0, False

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 import tngraph as tg
+from tngraph.algorithms.checkpoints import Progress
 from tngraph.algorithms.eigenstates import exchanges
 from tngraph.algorithms.eigenstates.annealing import annealed_states
 from tngraph.algorithms.eigenstates.descent import FIRST_BOND, Descent
@@ -29,32 +30,50 @@ _TOLERATED = 20  # times a negligible energy: at a costly bond, such a doubt is 
 
 
 class Survey:
-    """If the descent's charge `is_frozen` on some bond, higher levels start from exchanges."""
+    """If the descent's charge `is_frozen` on some bond, higher levels start from exchanges.
 
-    def __init__(self, problem: Problem, descent: Descent, wanted: int, is_frozen: bool) -> None:
+    With what an earlier one has `saved` as its progress, it goes on from there.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        descent: Descent,
+        wanted: int,
+        is_frozen: bool,
+        saved: Progress | None = None,
+    ) -> None:
         self.problem, self.wanted = problem, wanted
         self._found = descent.best._replace(state=problem.as_asked(descent.best.state))
         self._negligible = descent.negligible
         self._count = problem.states_left(self._found.state, wanted + _GUARDS)
-        self._bond = max(FIRST_BOND, 2 * self._count)
-        self._guesses = annealed_states(problem, self._found.state, len(problem.lower) + wanted + 1)
-        if is_frozen and (above := wanted - 1 + len(problem.lower)):
-            ground = problem.lower[0] if problem.lower else self._found.state
-            self._guesses += exchanges.excitations(problem, ground, above + 1)
-        self.levels = self._new_levels()
-        self._doubts = np.zeros(0)  # of the gap above each wanted level
+        self._is_new = saved is None
+        if saved is None:
+            self._bond = max(FIRST_BOND, 2 * self._count)
+            self._guesses = self._first_guesses(is_frozen)
+            self.levels = self._new_levels()
+            self._doubts = np.zeros(0)  # of the gap above each wanted level
+        else:
+            backend = self._found.state.backend
+            self._bond, self._doubts = saved["bond"], saved["doubts"]
+            self._guesses = [guess.to(backend) for guess in saved["guesses"]]
+            self.levels = Levels.restored(problem, saved["levels"], backend)
+
+    def progress(self) -> Progress:
+        return {
+            "bond": self._bond,
+            "doubts": self._doubts,
+            "guesses": self._guesses,
+            "levels": self.levels.progress(),
+        }
 
     def run(self) -> Iterator[str]:
         """It gives its phase's name after each bond."""
-        while True:
-            self._doubts = self._unclear(self._settle())
+        while self._is_new or self._needs_a_wider_bond():
+            if not self._is_new:
+                self._widen()
+            self._doubts, self._is_new = self._unclear(self._settle()), False
             yield "survey"
-            if not self._needs_a_wider_bond():
-                return
-            self._bond *= 2
-            is_rough = self.levels.loss > _ROUGH * np.ptp(self.levels.energies)
-            if is_rough and self._bond <= _COSTLY_BOND:
-                self.levels = self._new_levels()
 
     def error(self, level: int, energy: float, own_error: float) -> float:
         """Of a descent's energy for a level, which may have been confused with its neighbours."""
@@ -74,13 +93,27 @@ class Survey:
         is_mixed = is_clear and weights[1:].sum() > unexplained
         return bool(is_lower or is_mixed or unexplained > weights.sum())
 
+    def _first_guesses(self, is_frozen: bool) -> list[tg.Tree]:
+        problem, found = self.problem, self._found.state
+        guesses = annealed_states(problem, found, len(problem.lower) + self.wanted + 1)
+        if is_frozen and (above := self.wanted - 1 + len(problem.lower)):
+            ground = problem.lower[0] if problem.lower else found
+            guesses += exchanges.excitations(problem, ground, above + 1)
+        return guesses
+
+    def _widen(self) -> None:
+        self._bond *= 2
+        is_rough = self.levels.loss > _ROUGH * np.ptp(self.levels.energies)
+        if is_rough and self._bond <= _COSTLY_BOND:
+            self.levels = self._new_levels()
+
     def _new_levels(self) -> Levels:
         state = self._found.state.compress(self._bond)[0]
         basis = renormalised_basis(self.problem, state, 2 * self._bond, self._count)
         most = self.problem.most_entries(state)
         choices = [basis, state, *self._guesses], [basis, state], [state, *self._guesses]
         fitting = (trees for trees in choices if _largest_node_of_sum(trees) <= most)
-        return Levels(self.problem, next(fitting, [state]), self._count)
+        return Levels.spanning(self.problem, next(fitting, [state]), self._count)
 
     def _needs_a_wider_bond(self) -> bool:
         tolerated = _TOLERATED * self._negligible if self._bond >= _COSTLY_BOND else 0
