@@ -36,6 +36,7 @@ from tngraph.trees.fillings import count_states
 from tngraph.trees.hidden import HiddenTree
 from tngraph.trees.inference import Distribution
 from tngraph.trees.iterations import Callback, Iterations, Plateau
+from tngraph.trees.layers import apply_layers
 from tngraph.trees.measures import entropy
 from tngraph.trees.messages import Messages, fold
 from tngraph.trees.samples import SAMPLE, Vectors, join, one_hot, sample_messages
@@ -53,7 +54,8 @@ __all__ = [
     "Distribution", "Environments", "Expansion", "Factoriser", "HiddenTree", "Iterations",
     "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",
     "RandomisedSVD", "Rewrite", "SAMPLE", "Space", "Split", "States", "Sweep", "Tensor",
-    "TooLargeError", "Topology", "Trace", "Tracer", "Tree", "Truncation", "Vectors", "backend_of",
+    "TooLargeError", "Topology", "Trace", "Tracer", "Tree", "Truncation", "Vectors", "apply_layers",
+    "backend_of",
     "bind", "builders", "contract", "count_states", "einsum", "entropy", "factor", "fold", "fuse",
     "get_backend", "inverse_factors", "io", "join", "linalg", "load", "models", "one_hot", "plan",
     "primed", "register_backend", "repeatable", "rewrite", "rules", "sample_messages", "save",

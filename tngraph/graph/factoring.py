@@ -1,7 +1,7 @@
 """Splits a tensor in two, over a new bond."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -92,11 +92,12 @@ class Truncation(Factoriser):
 
     def split(self, tensor: Tensor, left: Indices, bond: Index = None) -> Split:
         if isinstance(tensor, ChargedTensor):
-            limits = self.max_bond, self.tol, self.floor, self.spare
-            return _by_sectors(
-                tensor, left, bond, lambda m: sector_factors.truncated_svd(m, *limits)
-            )
+            return _by_sectors(tensor, left, bond, lambda matrix: self.of_blocks([matrix])[0])
         return factor(tensor, left, self.of_matrix, bond)
+
+    def of_blocks(self, matrices: Sequence[Blocks]) -> list[sector_factors.Factors]:
+        limits = sector_factors.Limits(self.max_bond, self.tol, self.floor, self.spare)
+        return sector_factors.truncated_svds(matrices, limits)
 
     def of_matrix(self, matrix: Array) -> Factors:
         return truncated_svd(matrix, self.max_bond, self.tol, self.floor, self.spare)

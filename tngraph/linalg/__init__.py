@@ -2,6 +2,7 @@
 
 from tngraph.backends.cpu import lookups
 from tngraph.linalg.diagonal import preconditioned_lowest
+from tngraph.linalg.exponential import Exponential, exponential
 from tngraph.linalg.factors import Factors, eigh, leading_svd, qr, svd, truncated_svd, widened
 from tngraph.linalg.krylov import Directions, conjugate_gradient, dot, lanczos
 from tngraph.linalg.pivoting import Interpolation, maxvol, pivoted_lu, rook
@@ -13,5 +14,5 @@ __all__ = [
     "Directions", "Factors", "GradientError", "Interpolation", "davidson", "check_limits",
     "conjugate_gradient", "dot", "eigh", "lanczos", "leading_svd", "lookups", "maxvol",
     "pivoted_lu", "preconditioned_lowest", "qr", "require_untracked", "rook", "svd", "truncate",
-    "truncated_svd", "widened",
+    "truncated_svd", "widened", "Exponential", "exponential",
 ]  # fmt: skip

@@ -4,6 +4,7 @@ That is done on the host and in double precision, whatever the buffer.
 """
 
 import math
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from tngraph.linalg.truncation import rank_and_error, without_split_multiplet
 from tngraph.sectors.arithmetic import Blocks
 from tngraph.sectors.layout import Layout, bond, layout_of
 from tngraph.sectors.loading import board, gemm, kernel, routines
-from tngraph.sectors.records import GRAM, QR, SVD
+from tngraph.sectors.records import GRAM, MATRIX, QR, SVD
 from tngraph.sectors.space import Space
 from tngraph.support.blas_threads import serial_blas
 
@@ -31,18 +32,24 @@ class Factors(NamedTuple):
     right: Blocks
     error: float = 0.0
     values: np.ndarray | None = None
+    kept: np.ndarray | None = None
+    """The values that were kept, in the order of the bond's states."""
 
 
 class _Vectors:
-    """The first pass over a matrix: for each of its sectors, vectors with a value each."""
+    """The first pass over some matrices: for each of their sectors, vectors with a value each.
 
-    def __init__(self, matrix: Blocks, method: int) -> None:
-        self.layout, self._model = matrix
-        if not self.layout.size:
+    The threads share the sectors of all, which must be of one dtype and of like magnitudes.
+    """
+
+    def __init__(self, matrices: Sequence[Blocks], method: int) -> None:
+        self._matrices = matrices
+        if not all(matrix.layout.size for matrix in matrices):
             raise ValueError("cannot factor a tensor whose charges allow no entry")
-        buffer, self._exponent = _in_range(on_host(self._model))
-        dtype, given = buffer.dtype, (method, self.layout.matrices, buffer)
-        self._dtype, self._by_lapack, found = dtype, False, None
+        self._sectors, buffer = _stacked(matrices)
+        buffer, self._exponent = _in_range(buffer)
+        dtype, given = buffer.dtype, (method, self._sectors, buffer)
+        self._dtype, self._size, self._by_lapack, found = dtype, len(buffer), False, None
         if dtype.kind == "f":
             self._given: tuple[Any, ...] = gemm(dtype), *given
             found = self._run("find_vectors")
@@ -56,23 +63,42 @@ class _Vectors:
 
     def _run(self, function: str, *arguments: Any) -> Any:
         """One of the two passes."""
-        team = board(self.layout.size)
+        team = board(self._size)
         if not self._by_lapack:
             return kernel("real_factors", function)(team, *self._given, *arguments)
         run = kernel("factors", function, self._dtype)
         with _serial():
             return run(team, *self._given, *arguments)
 
-    def factors(self, owners: np.ndarray) -> tuple[Blocks, Blocks]:
-        """With a vector for each of these numbers of matrices."""
-        layout, dtype, model = self.layout, self._dtype, self._model
-        ranks = np.bincount(owners, minlength=len(layout.matrices))
-        space = bond(layout.symmetry, layout.matrices["code"], ranks)
-        first, second = left_layout(layout, space), right_layout(layout, space)
-        left, right = np.empty(first.size, dtype), np.empty(second.size, dtype)
-        self._run("write_factors", self._vectors, ranks, left, right)
-        right = scaling.shifted(right, self._exponent) if self._exponent else right
-        return Blocks(first, _like(model, left)), Blocks(second, _like(model, right))
+    def factors(self, owners: np.ndarray) -> list[tuple[Blocks, Blocks]]:
+        """Of each matrix, with a vector for each of these numbers of sectors."""
+        ranks, layouts, stop = np.bincount(owners, minlength=len(self._sectors)), [], 0
+        for layout, _ in self._matrices:
+            start, stop = stop, stop + len(layout.matrices)
+            space = bond(layout.symmetry, layout.matrices["code"], ranks[start:stop])
+            layouts.append((left_layout(layout, space), right_layout(layout, space)))
+        lefts = np.empty(sum([first.size for first, _ in layouts]), self._dtype)
+        rights = np.empty(sum([second.size for _, second in layouts]), self._dtype)
+        self._run("write_factors", self._vectors, ranks, lefts, rights)
+        rights = scaling.shifted(rights, self._exponent) if self._exponent else rights
+        found = []
+        for (first, second), (_, model) in zip(layouts, self._matrices, strict=True):
+            left, right = _like(model, lefts[: first.size]), _like(model, rights[: second.size])
+            found.append((Blocks(first, left), Blocks(second, right)))
+            lefts, rights = lefts[first.size :], rights[second.size :]
+        return found
+
+
+def _stacked(matrices: Sequence[Blocks]) -> tuple[np.ndarray, np.ndarray]:
+    """The table of sectors and the buffer of one block-diagonal matrix, which holds them all."""
+    if len(matrices) == 1:
+        return matrices[0].layout.matrices, on_host(matrices[0].buffer)
+    sectors = np.concatenate([layout.matrices.view(np.int64) for layout, _ in matrices]).view(
+        MATRIX
+    )
+    sizes = sectors["rows"] * sectors["columns"]
+    sectors["offset"] = sizes.cumsum() - sizes
+    return sectors, np.concatenate([on_host(buffer) for _, buffer in matrices])
 
 
 def left_layout(whole: Layout, space: Space) -> Layout:
@@ -84,34 +110,65 @@ def right_layout(whole: Layout, space: Space) -> Layout:
 
 
 def qr(matrix: Blocks) -> Factors:
-    found = _Vectors(matrix, QR)
-    return Factors(*found.factors(found.owners))
+    found = _Vectors([matrix], QR)
+    return Factors(*found.factors(found.owners)[0])
 
 
 def singular_values(matrix: Blocks) -> np.ndarray:
     """Of all sectors, largest first."""
-    return np.sort(_Vectors(matrix, SVD).values)[::-1]
+    return np.sort(_Vectors([matrix], SVD).values)[::-1]
 
 
-def truncated_svd(
-    matrix: Blocks, max_bond: int | None, tol: float, floor: float, spare: int
-) -> Factors:
-    """As `linalg.truncated_svd`, and it parts equal values only if `max_bond` forces that."""
-    sizes = matrix.layout.matrices
-    side = sum(map(min, sizes["rows"].tolist(), sizes["columns"].tolist()))
-    tol = max(tol, factors.noise(backend_of(matrix.buffer).dtype(matrix.buffer), side))
-    for method in (GRAM, SVD) if factors.is_coarse(max_bond, tol, side) else (SVD,):
-        found = _Vectors(matrix, method)
-        order = (-found.values).argsort(kind="stable")
-        values = found.values[order]
-        if math.isnan(values[-1]):
-            continue
-        rank, error = rank_and_error(values, max_bond, tol, floor, spare)
-        if (whole := without_split_multiplet(values, rank, max_bond)) > rank:
-            rank, error = rank_and_error(values, whole, 0.0, 0.0, 0)
-        if method == SVD or factors.suits_gram(values, tol, error):
-            return Factors(*found.factors(found.owners[order[:rank]]), error, values)
+class Limits(NamedTuple):
+    """As `linalg.truncate` takes them."""
+
+    max_bond: int | None
+    tol: float
+    floor: float
+    spare: int
+
+
+def truncated_svds(matrices: Sequence[Blocks], limits: Limits) -> list[Factors]:
+    """As `linalg.truncated_svd` of each. It parts equal values only if `max_bond` forces that."""
+    sizes = [matrix.layout.matrices for matrix in matrices]
+    sides = [sum(map(min, own["rows"].tolist(), own["columns"].tolist())) for own in sizes]
+    dtype = backend_of(matrices[0].buffer).dtype(matrices[0].buffer)
+    limits = limits._replace(tol=max(limits.tol, factors.noise(dtype, max(sides))))
+    is_coarse = factors.is_coarse(limits.max_bond, limits.tol, max(sides))
+    found: dict[int, Factors] = {}
+    for method in (GRAM, SVD) if is_coarse else (SVD,):
+        waiting = [at for at in range(len(matrices)) if at not in found]
+        cuts = _cut([matrices[at] for at in waiting], [sides[at] for at in waiting], method, limits)
+        found |= {at: cut for at, cut in zip(waiting, cuts, strict=True) if cut is not None}
+        if len(found) == len(matrices):
+            return [found[at] for at in range(len(matrices))]
     raise np.linalg.LinAlgError("the singular value decomposition did not converge")
+
+
+def _cut(
+    matrices: list[Blocks], sides: list[int], method: int, limits: Limits
+) -> list[Factors | None]:
+    """Each has so many values. None stands for one that this method cannot be trusted with."""
+    vectors, stop = _Vectors(matrices, method), 0
+    is_kept = np.zeros(len(vectors.values), bool)
+    reports: list[tuple[float, np.ndarray, np.ndarray] | None] = []
+    for side in sides:
+        own, stop = slice(stop, stop + side), stop + side
+        unsorted = vectors.values[own]
+        order = (-unsorted).argsort(kind="stable")
+        values = unsorted[order]
+        if math.isnan(values[-1]):
+            return [None] * len(matrices)
+        rank, error = rank_and_error(values, *limits)
+        if (whole := without_split_multiplet(values, rank, limits.max_bond)) > rank:
+            rank, error = rank_and_error(values, whole, 0.0, 0.0, 0)
+        is_sound = method == SVD or factors.suits_gram(values, limits.tol, error)
+        is_kept[own][order[: rank if is_sound else 1]] = True
+        reports.append((error, values, unsorted[is_kept[own]]) if is_sound else None)
+    if not any(reports):
+        return [None] * len(matrices)
+    pairs = vectors.factors(vectors.owners[is_kept])
+    return [report and Factors(*pair, *report) for pair, report in zip(pairs, reports, strict=True)]
 
 
 def widened(found: Factors, more: Blocks, count: int) -> Factors:
@@ -125,13 +182,13 @@ def widened(found: Factors, more: Blocks, count: int) -> Factors:
     extra[codes.searchsorted(added["code"])] = added["columns"]
     both = left_layout(old, bond(symmetry, codes, kept + extra))
     joined = _pasted(both, found.left, more)
-    basis = _Vectors(Blocks(both, joined), QR)
+    basis = _Vectors([Blocks(both, joined)], QR)
 
     # A sector's first vectors span the old basis, and stay. The others compete.
     starts = basis.owners.searchsorted(np.arange(len(codes))) + kept
     is_new = np.arange(len(basis.owners)) >= starts[basis.owners]
     order = np.argsort(np.where(is_new, -basis.values, -np.inf), kind="stable")
-    left = basis.factors(basis.owners[order[: kept.sum() + count]])[0]
+    ((left, _),) = basis.factors(basis.owners[order[: kept.sum() + count]])
     # The old vectors themselves are put back, since QR may have turned their signs.
     _paste(found.left, left.layout, left.buffer, at_end=False)
     wider = layout_of(

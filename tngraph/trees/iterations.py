@@ -79,11 +79,14 @@ class Iterations:
     def converged(self) -> bool:
         return self.reason == "converged"
 
-    def record(self, converged: bool = False, **figures: Any) -> None:
-        """End an iteration. Its record also gets `sweep` and `seconds`."""
+    def record(self, converged: bool = False, share: float | None = None, **figures: Any) -> None:
+        """End an iteration. Its record also gets `sweep` and `seconds`.
+
+        `share` is its part of the whole run, for the progress line, if their number is open."""
         seconds = time.perf_counter() - self._start
         self.history.append({"sweep": len(self.history) + 1, **figures, "seconds": seconds})
-        self._tick(1 / self.most, ", ".join(map(_shown, figures, figures.values())))
+        share = 1 / self.most if share is None else share
+        self._tick(share, ", ".join(map(_shown, figures, figures.values())))
         if self.callback is not None and self.callback(self.history[-1]):
             self.reason = "callback"
         if converged:
