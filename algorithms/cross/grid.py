@@ -1,8 +1,10 @@
 """Grids of 2**bits points along each variable, with the binary digits as a tree's sites."""
 
 import operator
+from collections.abc import Sequence
+from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -46,7 +48,8 @@ class Grid:
         self.shifts = variable * fused
         """Which bit of that site it is."""
         self.dims = [2**count] * bits if fused else [2] * (count * bits)
-        self.steps = np.diff(self.bounds)[:, 0] / 2**bits
+        self.lengths = np.diff(self.bounds)[:, 0]
+        self.steps = self.lengths / 2**bits
         self.origin = self.bounds[:, 0] + self.midpoints * self.steps / 2
         """The coordinates of the first point."""
         last = self.origin + (2**bits - 1) * self.steps
@@ -57,6 +60,8 @@ class Grid:
         self.dual = np.full(count, -0.5)
         """Where the grid of a Fourier transform begins, as a share of its length."""
         self.dual_midpoints = False
+        self.holds_frequencies = False
+        """Whether it is the grid of a Fourier transform."""
 
     def __repr__(self) -> str:
         midpoints = ", midpoints=True" * self.midpoints
@@ -72,9 +77,27 @@ class Grid:
                 legs[second].append(bond)
         return tg.Topology(legs, range(len(self.dims)))
 
+    def with_layout(self, layout: str) -> Self:
+        """The same points."""
+        other = type(self)(self.bounds, self.bits, layout, midpoints=self.midpoints)
+        other.dual, other.dual_midpoints = self.dual, self.dual_midpoints
+        other.holds_frequencies = self.holds_frequencies
+        return other
+
+    def waves(self, turns: Sequence[Fraction | int], like: tg.Tree) -> tg.Tree:
+        """exp(2 pi i turns . j), where j counts the points along each variable, with the topology
+        and back end of another tree."""
+        vectors: list[Any] = [np.ones(size) for size in self.dims]
+        for rate, sites, shifts in zip(turns, self.sites, self.shifts, strict=True):
+            for bit, site in enumerate(sites[::-1] if rate else ()):
+                ones = np.arange(len(vectors[site])) >> shifts[0] & 1
+                vectors[site] = vectors[site] * np.exp(2j * np.pi * float(rate * 2**bit % 1) * ones)
+        return tg.Tree.product(vectors, like.topology).to(like.backend)
+
     def has_points_of(self, other: "Grid") -> bool:
-        """To within rounding, and with the same sites."""
-        if (self.bits, self.dims, self.midpoints) != (other.bits, other.dims, other.midpoints):
+        """To within rounding."""
+        same_size = (self.bits, len(self.bounds)) == (other.bits, len(other.bounds))
+        if not same_size or self.midpoints != other.midpoints:
             return False
         return bool((self.steps / 4 >= abs(self.bounds - other.bounds).T).all())
 

@@ -1,0 +1,1 @@
+"""Calculus and differential equations on quantics grids."""

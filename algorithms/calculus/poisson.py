@@ -1,0 +1,88 @@
+"""Poisson's equation, solved mode by mode."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.calculus import walls
+from tngraph.algorithms.calculus.digits import digits, from_digits, to_digits
+from tngraph.algorithms.calculus.gaussians import MULTIPLIER_ERROR, gaussians
+from tngraph.algorithms.calculus.sampling import unresolved
+from tngraph.algorithms.calculus.spectra import Torus, filtered, is_periodic, on_branches
+from tngraph.algorithms.cross.arithmetic import added
+from tngraph.algorithms.cross.quantics import GridFunction
+from tngraph.algorithms.cross.sampled import TOL, require_accuracy
+
+# 1 / k**2 is the integral of exp(-t k**2), taken by the trapezoid rule in log t.
+_LOG_TIMES, _LOG_STEP = (-28.0, 3.6), 0.33
+
+
+@tg.Iterations.interruptible()
+@tg.serial_blas
+def poisson(
+    source: GridFunction, boundary: str = "fixed", values: walls.Values = 0.0, tol: float = TOL
+) -> GridFunction:
+    """The u for which minus the Laplacian of u is the source. Its `error` covers the distance from
+    the solution in the continuum.
+
+    Args:
+        boundary: "fixed", or "periodic", where the source must have no mean, and u has none.
+        values: of u on a fixed boundary: a number; a function of the coordinates, which is called
+            only there; or for one variable the pair at its ends.
+        tol: the error, relative to the largest value, past which it raises `ValueError`.
+
+    Example:
+        u = poisson(Quantics((0, 1)).interpolate(np.exp), values=(0, 1))
+    """
+    periodic = is_periodic(boundary)
+    has_values = not walls.are_zero(values, periodic)
+    source = on_branches(source)
+    if periodic:
+        source = _without_mean(source)
+    if has_values:
+        lifted = on_branches(walls.lifted(source, values))
+        for axis in range(len(source.grid.bounds)):
+            source = source + lifted.derivative(axis, 2, tol=math.inf)
+    torus = Torus(source.grid, periodic)
+    tree, sampling = filtered(source, torus, partial(_inverse_squares, torus))
+    # By the maximum principle, an error in the source does no more than a constant of its size.
+    span = source.grid.lengths.max() if periodic else source.grid.lengths.min()
+    inherited = (source.error + MULTIPLIER_ERROR * source.largest) * span**2 / 8
+    found = from_digits(source, tree, sampling + inherited)
+    found = found + lifted if has_values else found
+    cause = (
+        "the source jumps or is singular between two points, so use more bits"
+        if sampling > inherited
+        else "the source's own error outweighs what is left of it, so learn it to a smaller tol"
+        + "; or the boundary values are not smooth" * has_values
+    )
+    require_accuracy("the solution", found.error, found.largest, tol, cause)
+    return found
+
+
+def _inverse_squares(torus: Torus, like: tg.Tree) -> tg.Tree:
+    slowest = torus.wavenumbers.min() ** 2 if torus.periodic else torus.least_decay
+    times = np.exp(np.arange(*_LOG_TIMES, _LOG_STEP))
+    weights = _LOG_STEP * times * np.exp(-times * torus.least_decay / slowest)
+    factors = gaussians(like, torus, times / slowest, weights)
+    if torus.periodic:  # the mean is dropped
+        mean = tg.Tree.product(dict.fromkeys(like.sites, [1.0, 0.0]), like.topology)
+        factors = added(factors, mean * -weights.sum())
+    return factors / slowest
+
+
+def _without_mean(source: GridFunction) -> GridFunction:
+    """Which may only be as large as the source's error and its sampling explain."""
+    grid, tree = source.grid, to_digits(source)
+    halves = dict.fromkeys(tree.sites, np.full(2, 0.5))
+    mean, allowed = tree.sum(halves), source.error
+    for axis in range(len(grid.bounds)):
+        lost = unresolved(tree, digits(axis, grid.bits), source.error, periodic=True)
+        allowed += 0 if lost is None else abs(lost.sum(halves))
+    if abs(mean) > allowed:
+        raise ValueError(
+            f"the source has a mean of {mean:.3g}, so there is no periodic solution: subtract it"
+        )
+    return source - mean

@@ -1,0 +1,61 @@
+"""Split steps of a wave function, on the few points that resolve it."""
+
+from functools import reduce
+
+import numpy as np
+
+from tngraph.algorithms.calculus.bands import frequencies
+from tngraph.algorithms.calculus.spectra import Torus
+
+# Blanes and Moan's method of fourth order, which begins and ends with the potential.
+_KICKS = [0.0792036964311957, 0.353172906049774, -0.0420650803577195]
+_DRIFTS = [0.209515106613362, -0.143851773179818]
+_KICKS += [1 - 2 * sum(_KICKS), *_KICKS[::-1]]
+_DRIFTS += [0.5 - sum(_DRIFTS)] * 2 + _DRIFTS[::-1]
+STAGES = len(_DRIFTS)
+
+
+def propagated(
+    torus: Torus,
+    modes: np.ndarray,
+    potential: np.ndarray | None,
+    time: float,
+    steps: int,
+    mass: float,
+) -> np.ndarray:
+    """A band of modes, after this time. The potential is given at as many points of the torus."""
+    from scipy import fft
+
+    size = len(modes)
+    squares = (frequencies(size.bit_length() - 1) * torus.wavenumbers[:, None]) ** 2
+    energies = reduce(np.add.outer, squares / (2 * mass))
+    if potential is None:
+        return np.asarray(modes * np.exp(-1j * time * energies))
+
+    # Between walls the function is odd, so its sine series needs only the points inside them.
+    inside = (slice(None) if torus.periodic else slice(1, size // 2),) * modes.ndim
+    forward, backward = (fft.fftn, fft.ifftn) if torus.periodic else (fft.dstn, fft.idstn)
+    options = {"overwrite_x": True} | ({} if torus.periodic else {"type": 1})
+    wave = values_of(modes)[inside]
+    with np.errstate(all="ignore"):  # long steps in an absorbing potential overflow, and then fail
+        kicks = [np.exp(-1j * time / steps * share * potential[inside]) for share in _KICKS]
+        drifts = [np.exp(-1j * time / steps * share * energies[inside]) for share in _DRIFTS]
+        for _ in range(steps):
+            for kick, drift in zip(kicks, drifts, strict=False):
+                wave *= kick
+                wave = forward(wave, **options)
+                wave *= drift
+                wave = backward(wave, **options)
+            wave *= kicks[-1]
+        for axis in () if torus.periodic else torus.axes:
+            wall = np.zeros_like(wave.take([0], axis))
+            wave = np.concatenate([wall, wave, wall, -np.flip(wave, axis)], axis)
+        return np.fft.fftn(wave, norm="forward")
+
+
+def values_of(modes: np.ndarray, size: int | None = None) -> np.ndarray:
+    """At so many points along each variable of the torus; by default, one for each mode."""
+    wider = np.zeros([size or len(modes)] * modes.ndim, complex)
+    places = frequencies(len(modes).bit_length() - 1).astype(int)
+    wider[np.ix_(*[places] * modes.ndim)] = modes
+    return np.fft.ifftn(wider, norm="forward")
