@@ -29,7 +29,7 @@ def oversampled(bond: int) -> int:
 
 def is_worth_fitting(tree: Skeleton, sizes: Mapping[Index, int], width: int, terms: int) -> bool:
     """Whether a fit of this bond is quicker than to form a tree with these sizes on its legs."""
-    narrow = sizes | {bond: min(sizes[bond], width + MIXTURES // 2) for bond in tree.below}
+    narrow = dict(sizes) | {bond: min(sizes[bond], width + MIXTURES // 2) for bond in tree.below}
     return _work(tree, sizes) > _PASSES * _work(tree, narrow) + _OVERHEAD * terms * len(tree)
 
 
@@ -66,7 +66,7 @@ def fitted(
             for _ in range(_SWEEPS):
                 fit.sweep()
             wide = fit.result()
-            missed = distance(wide, target, random)
+            missed = distance(wide, target.jittered(random), random)  # with the rounding
             if missed <= allowed or not may_grow:
                 found, cut = _cut(wide, max_bond, tol)
                 return found, math.hypot(missed, cut * math.sqrt(max(1 - missed**2, 0)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,22 @@ class Target:
         """The whole sum on a node that has a side behind every leg, and a power of two."""
         (first, *others), exponent = self.on_node(node, incoming, legs)
         return sum(others, first), exponent + self.exponent
+
+    def jittered(self, random: np.random.Generator) -> "Target":
+        """With the first tensor of each term on each node `jittered`."""
+        other = copy(self)
+        other.terms = [
+            {node: [jittered(first, random), *rest] for node, (first, *rest) in term.items()}
+            for term in self.terms
+        ]
+        return other
+
+
+def jittered(tensor: Tensor, random: np.random.Generator) -> Tensor:
+    """With the last bits of each entry changed, as if it had been rounded another way."""
+    limits = np.finfo(tensor.dtype)
+    shares = limits.eps * random.standard_normal(tensor.buffer.shape).astype(limits.dtype)
+    return tensor.with_buffer(tensor.buffer + tensor.buffer * tensor.backend.from_host(shares))
 
 
 def balanced(terms: Sequence[Tensor], exponent: int) -> Side:

@@ -239,7 +239,7 @@ class Tree(State):
         trees: Iterable["Tree"], max_bond: int | None = None, tol: float = 0.0
     ) -> tuple["Tree", float]:
         """The sum of trees of one topology, compressed as by `multiply`, and the error."""
-        return variational.total(list(trees), max_bond, tol)
+        return variational.total(trees, max_bond, tol)
 
     def conj(self) -> "Tree":
         """With the conjugate entries, and the same charges."""

@@ -1,7 +1,9 @@
 """Products, sums and images under operators, compressed without being formed where that pays."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
 
 from tngraph.graph.tensor import Index, primed
 from tngraph.linalg import check_limits
@@ -11,8 +13,8 @@ from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import algebra, fitting, gauge, grading, operators
 from tngraph.trees.charged_nodes import require_dense_tree
 from tngraph.trees.partners import Layer, layer, partners, require_tree
-from tngraph.trees.skeleton import Skeleton, T, branches
-from tngraph.trees.targets import Target, acting_on
+from tngraph.trees.skeleton import Skeleton, T, branches, rebuilt
+from tngraph.trees.targets import Target, acting_on, jittered
 
 _BUNDLE = 32  # the bond up to which small terms are added first, to spare calls
 
@@ -29,11 +31,13 @@ def product(first: T, second: Skeleton, max_bond: int | None, tol: float) -> tup
 
     bond = max(first.max_bond, second.max_bond)
     found = _fitted(first, target, 1, sizes, bond, max_bond, tol)
-    return found or _compressed(algebra.multiply(first, second), max_bond, tol)
+    return found or _formed(lambda tree: algebra.multiply(tree, second), first, max_bond, tol)
 
 
-def total(trees: Sequence[T], max_bond: int | None, tol: float) -> tuple[T, float]:
-    if not trees:
+def total(terms: Iterable[T], max_bond: int | None, tol: float) -> tuple[T, float]:
+    if isinstance(terms, Mapping):  # as a tree is
+        raise TypeError("sum_of takes a list of trees: for one tree use compress")
+    if not (trees := list(terms)):
         raise ValueError("a sum needs at least one tree")
     _check("sum_of()", trees, max_bond, tol)
     first, found = trees[0], None
@@ -51,7 +55,7 @@ def total(trees: Sequence[T], max_bond: int | None, tol: float) -> tuple[T, floa
         bond = max(tree.max_bond for tree in trees)
         found = _fitted(first, target, len(bundles), sizes, bond, max_bond, tol)
         trees = bundles
-    return found or _compressed(_bundled(trees, math.inf)[0], max_bond, tol)
+    return found or _formed(lambda tree: tree, _bundled(trees, math.inf)[0], max_bond, tol)
 
 
 @serial_blas
@@ -79,7 +83,7 @@ def image(ket: T, operator: OpSum | Skeleton, max_bond: int | None, tol: float) 
             return Target(tree, [acting_on(_as_layer(tree, ket), acting, ket.sites)])
 
         found = _fitted(ket, target, 1, sizes, ket.max_bond, max_bond, tol)
-    return found or _compressed(operators.applied(ket, acting), max_bond, tol)
+    return found or _formed(lambda tree: operators.applied(tree, acting), ket, max_bond, tol)
 
 
 def _check(call: str, trees: Sequence[Skeleton], max_bond: int | None, tol: float) -> None:
@@ -138,11 +142,14 @@ def _an_end(tree: Skeleton) -> int:
     return max(depths, key=depths.__getitem__)
 
 
-def _compressed(exact: T, max_bond: int | None, tol: float) -> tuple[T, float]:
-    """The error is measured on the difference, so it has the rounding of terms that cancel too."""
-    found, cut = gauge.compress(exact, max_bond, tol)
+def _formed(form: Callable[[T], T], tree: T, max_bond: int | None, tol: float) -> tuple[T, float]:
+    """What `form` makes of the tree, compressed. The error is measured against a second one that
+    is rounded differently, so it also tells of terms that cancel."""
+    found, cut = gauge.compress(form(tree), max_bond, tol)
     size, exponent = gauge.norm(found)
     if not size:
         return found, cut
-    missed, power = gauge.norm(algebra.add(exact, algebra.scaled(found, -1)))
+    random = np.random.default_rng(0)
+    again = form(rebuilt(tree, "round", [jittered(tensor, random) for tensor in tree.values()]))
+    missed, power = gauge.norm(algebra.add(again, algebra.scaled(found, -1)))
     return found, max(cut, math.ldexp(missed / size, power - exponent) * math.sqrt(1 - cut**2))
