@@ -1,6 +1,7 @@
 """Factorisations and iterative solvers of bare arrays, on any back end."""
 
 from tngraph.backends.cpu import lookups
+from tngraph.linalg.arnoldi import gmres
 from tngraph.linalg.diagonal import preconditioned_lowest
 from tngraph.linalg.exponential import Exponential, exponential
 from tngraph.linalg.factors import Factors, eigh, leading_svd, qr, svd, truncated_svd, widened
@@ -12,7 +13,7 @@ from tngraph.linalg.truncation import check_limits, truncate
 
 __all__ = [
     "Directions", "Factors", "GradientError", "Interpolation", "davidson", "check_limits",
-    "conjugate_gradient", "dot", "eigh", "lanczos", "leading_svd", "lookups", "maxvol",
+    "conjugate_gradient", "dot", "eigh", "gmres", "lanczos", "leading_svd", "lookups", "maxvol",
     "pivoted_lu", "preconditioned_lowest", "qr", "require_untracked", "rook", "svd", "truncate",
     "truncated_svd", "widened", "Exponential", "exponential",
 ]  # fmt: skip

@@ -1,0 +1,1 @@
+"""Linear systems on a tree."""
