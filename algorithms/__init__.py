@@ -10,6 +10,8 @@ from tngraph.algorithms.cross.integration import Integral, integrate
 from tngraph.algorithms.cross.interpolation import Cross, tci
 from tngraph.algorithms.cross.optimisation import Optimum, maximise, minimise
 from tngraph.algorithms.cross.quantics import GridFunction, Quantics
+from tngraph.algorithms.dynamics.evolution import evolve
+from tngraph.algorithms.dynamics.result import Evolution
 from tngraph.algorithms.eigenstates.dmrg import dmrg, excited_states
 from tngraph.algorithms.eigenstates.result import Eigenstate
 from tngraph.algorithms.matrices import TTMatrix
@@ -36,9 +38,14 @@ __all__ = [
     "Quantics", "Regressor", "SketchedDensity", "SpectralLearner", "TTMatrix", "TreeAutomaton",
     "TreeLearner", "UniformBornMachine", "UniformMPS", "dmrg", "excited_states", "extremes",
     "features", "integrate", "learn_rnn", "maximise", "minimise", "read_brackets", "read_pautomac",
-    "tci",
+    "tci", "evolve", "Evolution", "thermal", "Thermal", "correlation", "Correlation", "solve", "Solution",
 ]  # fmt: skip
 _ESTIMATORS = {
+    "thermal": "dynamics.thermal", "Thermal": "dynamics.thermal",
+    "correlation": "dynamics.correlations", "Correlation": "dynamics.correlations",
+    "solve": "equations.solver", "Solution": "equations.solver",
+    "poisson": "calculus.poisson", "heat": "calculus.heat",
+    "schroedinger": "calculus.schroedinger",
     "AdaptiveTree": "generative.born",
     "BornMachine": "generative.born",
     "Classifier": "supervised.models",

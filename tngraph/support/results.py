@@ -11,10 +11,14 @@ from tngraph.support.archive import File
 _MODULES = {
     "Best": "tngraph.graph.max_product",
     "BlackBox": "tngraph.algorithms.cross.black_box",
+    "Correlation": "tngraph.algorithms.dynamics.correlations",
     "Cross": "tngraph.algorithms.cross.interpolation",
     "Eigenstate": "tngraph.algorithms.eigenstates.result",
+    "Evolution": "tngraph.algorithms.dynamics.result",
     "Integral": "tngraph.algorithms.cross.integration",
     "Optimum": "tngraph.algorithms.cross.optimisation",
+    "Solution": "tngraph.algorithms.equations.solver",
+    "Thermal": "tngraph.algorithms.dynamics.thermal",
 }
 """Every class that a file may name. List a new `Result` here: nothing else is ever imported."""
 

@@ -214,6 +214,15 @@ def _sites_first(tree: Skeleton, legs: Iterable[Index]) -> tuple[Index, ...]:
     return tuple(sorted(legs, key=tree.below.__contains__))
 
 
+class BetweenPairs(Block):
+    """The node that two pairs share. Its tensor stays the matrix that the last split left."""
+
+    def __init__(self, tree: Skeleton, final: bool) -> None:
+        super().__init__(tree, (tree.centre,), None, final)
+        self.tensor = self.tensors[0]
+        self.legs = self.behind = self.tensor.indices
+
+
 class BeforeBond(Block):
     """One node, whose commit leaves the rest of its split on the bond ahead, as a new last node."""
 

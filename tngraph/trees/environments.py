@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -89,11 +90,26 @@ class Environments:
                 self._fixed.tensors[node] = (self._as_bra(tensor),)
         self._has_flux = isinstance(operator, Skeleton) and tree.is_charged and operator.flux != 0
         self._exponent = self._operator.exponent + self._fixed.exponent
-        self.messages: Messages[_Side] = (
-            ThinnedMessages(tree, self._leaf, self._combine, partial(_is_large, len(tree)))
-            if self._sandwiches  # which make a message in a fraction of a step's time
-            else Messages(tree, self._leaf, self._combine)
-        )
+        self.messages = self._new_messages()
+
+    def _new_messages(self) -> Messages[_Side]:
+        tree = self.tree
+        if self._sandwiches:  # which make a message in a fraction of a step's time
+            return ThinnedMessages(tree, self._leaf, self._combine, partial(_is_large, len(tree)))
+        return Messages(tree, self._leaf, self._combine)
+
+    def of(self, tree: Skeleton) -> "Environments":
+        """The same `OpSum`, compiled only once, on another tree that differs only in its bonds."""
+        require_tree(tree, "the argument")
+        if self._channels is None or self._fixed.tensors:
+            raise ValueError("of() needs an OpSum, with no fixed bra or ket")
+        if _kind(tree) != _kind(self.tree):
+            raise ValueError("the tree must have the same sites, spaces, back end and precision")
+        self.tree.topology.matching(tree.topology)
+        other = copy(self)
+        other.tree = tree
+        other.messages = other._new_messages()
+        return other
 
     def _as_bra(self, tensor: Tensor) -> Tensor:
         if self._dual_sites:  # or their sum would be a supertrace
@@ -307,6 +323,11 @@ class Environments:
         parts = [*self._gathered(self.messages.into(behind)).tensors, *self._layers(nodes)]
         parts += [tensor] if self._is_bra and self._is_ket else []
         return parts, self._bra_legs(behind) if self._is_bra else list(behind)
+
+
+def _kind(tree: Skeleton) -> tuple[object, ...]:
+    legs = tree.spaces if tree.is_charged else tree.dims
+    return list(legs.items()), tree.backend, np.finfo(tree.dtype).bits
 
 
 def _behind(legs: Sequence[Index], sides: Sequence[_Side]) -> list[Behind]:

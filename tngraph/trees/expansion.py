@@ -26,6 +26,7 @@ class Expansion(Factoriser):
 
     Args:
         truncation: what to keep before that; by default, all that fits.
+        least: how many directions to add at the least, if there is room.
     """
 
     def __init__(
@@ -34,9 +35,10 @@ class Expansion(Factoriser):
         max_bond: int,
         truncation: Truncation | None = None,
         seed: Seed = 0,
+        least: int = _LEAST_ADDED,
     ) -> None:
         check_limits(max_bond, 0.0)
-        self.environments, self.max_bond = environments, max_bond
+        self.environments, self.max_bond, self.least = environments, max_bond, least
         self.truncation = truncation or Truncation(max_bond)
         self.rank, self.error = 0, 0.0
         """The largest that the truncation has kept at a bond, and has discarded."""
@@ -48,7 +50,7 @@ class Expansion(Factoriser):
         rank, rows = kept.rank, math.prod(map(tensor.size, behind))
         self.rank, self.error = max(self.rank, rank), max(self.error, kept.error)
         is_full = kept.values is None or rank == len(kept.values)
-        least = _LEAST_WITH_CHARGES if tensor.is_charged else _LEAST_ADDED
+        least = max(self.least, _LEAST_WITH_CHARGES) if tensor.is_charged else self.least
         wanted = rank + least + (rank if is_full else rank // _SLACK)
         if (count := min(wanted, self.max_bond, rows) - rank) <= 0:
             return kept

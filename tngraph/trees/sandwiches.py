@@ -21,6 +21,10 @@ from tngraph.sectors.sparse import Sparse
 from tngraph.trees.charged_operators import ChargedChannels, ChargedCut
 from tngraph.trees.samples import SAMPLE
 
+_MOST_KEPT = (
+    2**18
+)  # entries of a message, past which memory counts for more than making a side again
+
 
 class Behind(NamedTuple):
     """What lies behind a leg."""
@@ -41,7 +45,7 @@ class Sandwiches:
     def __init__(self, channels: ChargedChannels) -> None:
         self.channels = channels
         self._terms: dict[tuple[Sparse, tuple[int, ...], DType], Terms] = {}
-        self._rows: tuple[object, Joined] | None = None
+        self._kept: dict[str, tuple[object, Joined]] = {}
 
     def _dtype(self, tensor: Tensor, parts: Sequence[Behind]) -> DType:
         """A node that has become complex since the channels were made shows in its message."""
@@ -59,15 +63,18 @@ class Sandwiches:
             return None
         return self._new_side(site, bonds[0] if bonds else None, dtype)
 
-    def _side_of_rows(self, parts: Sequence[Behind], dtype: DType) -> Joined | None:
-        """The last one is kept, since it serves for a block's solve, expansion and message."""
+    def _kept_side(self, name: str, parts: Sequence[Behind], dtype: DType) -> Joined | None:
+        """The last of the rows serves for a block's solve, expansion and message, and the last of
+        the columns for the node that its split leaves."""
         key = dtype, [(part.cut, *map(id, part.tensors)) for part in parts]
-        if self._rows is None or self._rows[0] != key:
-            self._rows = None  # first, so that the two are never in memory together
+        if name not in self._kept or self._kept[name][0] != key:
+            self._kept.pop(name, None)  # first, so that the two are never in memory together
             if (found := self._side(parts, dtype)) is None:
                 return None
-            self._rows = key, found
-        return self._rows[1]
+            if name == "columns" and found.message and found.message.entries > _MOST_KEPT:
+                return found
+            self._kept[name] = key, found
+        return self._kept[name][1]
 
     def _new_side(self, site: Behind | None, bond: Behind | None, dtype: DType) -> Joined | None:
         message = blocks = None
@@ -102,8 +109,8 @@ class Sandwiches:
         layout, dtype = tensor.layout, self._dtype(tensor, parts)
         if not 0 < layout.split < len(parts):
             return None
-        left = self._side_of_rows(parts[: layout.split], dtype)
-        right = left and self._side(parts[layout.split :], dtype)
+        left = self._kept_side("rows", parts[: layout.split], dtype)
+        right = left and self._kept_side("columns", parts[layout.split :], dtype)
         if not (left and right and left.cut.index is right.cut.index):
             return None
         return Sandwich(left.side, right.side, layout, layout)
@@ -117,7 +124,7 @@ class Sandwiches:
     ) -> ChargedTensor | None:
         """As `mixtures.of_charged`, by a random message on the one leg of the columns."""
         layout, dtype = tensor.layout, self._dtype(tensor, parts)
-        if (left := self._side_of_rows(parts, dtype)) is None:
+        if (left := self._kept_side("rows", parts, dtype)) is None:
             return None
         mixing = self.channels.random_message(left.cut, layout.spaces[-1], sample, random)
         right = Side(mixing.layout.spaces[0], mixing, None, dtype)
@@ -134,9 +141,10 @@ class Sandwiches:
         if tensor.layout.flux or tensor.space(bond).dual.is_dual:
             return None
         parts = sorted(parts, key=lambda part: len(part.tensors))
-        joined = self._side_of_rows(parts, self._dtype(tensor, parts))
+        joined = self._kept_side("rows", parts, self._dtype(tensor, parts))
         if joined is None:
             return None
         basis = tensor.arranged([part.leg for part in parts], [bond])
-        found, self._rows = joined.side.projected(basis.blocks), None
+        found = joined.side.projected(basis.blocks)
+        del self._kept["rows"]
         return joined.cut, charged(*found, (joined.cut.index, bond, primed(bond)))

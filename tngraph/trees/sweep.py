@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tngraph.graph.tensor import Bond, Index
-from tngraph.trees.blocks import BeforeBond, Block, OnBond
+from tngraph.trees.blocks import BeforeBond, BetweenPairs, Block, OnBond
 from tngraph.trees.partners import require_tree
 from tngraph.trees.skeleton import Skeleton, branches
 
@@ -59,7 +59,7 @@ class Sweep(Iterator[Block]):
         if block.between or block.ahead is None or not (self._between or not self._nodes):
             return
         if self._nodes == 2:
-            self._open = Block(tree, (tree.centre,), None, block.final)
+            self._open = BetweenPairs(tree, block.final)
         else:
             self._open = OnBond(tree, block.ahead, block.final)
         self._open.first, self._open.between = self._visited[-1].next_is_first, True

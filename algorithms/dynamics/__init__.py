@@ -1,0 +1,1 @@
+"""Time evolution, and what is made of it: thermal states and correlations in time."""

@@ -1,0 +1,80 @@
+"""Chooses the steps of an evolution, so that its error ends within a goal."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_AIM = 0.7  # of the goal, at which the steps' error should end
+_CUT_SHARE = 0.5  # of the goal, for all cuts together
+_MOST_GROWTH, _MOST_SHRINKAGE = 3.0, 5.0  # of the step, from one span to the next
+_SAFETY = 0.8  # of the step that would just do, for a span that is taken again
+_OVERRUN = 4.0  # times its allowance of squared error, from which a span is rejected
+_JUMP = 1.5  # and times the error before it, which may merely have been amplified
+_RESERVE = 16.0  # how far accepted spans may drive their error under that of the longest step
+_STRETCH = 1.1  # of a step, to reach a stop
+
+
+class Errors(NamedTuple):
+    """Of the steps, before a span and after it."""
+
+    before: float
+    after: float
+    forced: float
+    """What `max_bond` made the span lose, which shorter steps would not save."""
+    noise: float
+    """What rounding alone may add, however short the span."""
+
+
+class Pace(NamedTuple):
+    """A run goes on in spans of two steps."""
+
+    goal: float
+    order: int
+    duration: float
+    step: float
+    longest: float
+    """Of the steps since a span was last rejected."""
+
+    def span(self, now: float, stops: Sequence[float]) -> list[float]:
+        """The three times of the next span. None of the stops, which ascend, is passed over."""
+        first, reach = stops[0] - now, _STRETCH * self.step
+        second = stops[1] - stops[0] if len(stops) > 1 else math.inf
+        if first <= reach and first / _STRETCH < second < first * _STRETCH:
+            return [now, stops[0], stops[1]]
+        spans = max(math.ceil(first / (2 * reach)), 1)
+        end = stops[0] if spans == 1 else now + first / spans
+        return [now, (now + end) / 2, end]
+
+    def cut_tolerance(self, step: float, stages: int, bonds: int) -> float:
+        """Such that `Track.loss` would end at its share of the goal, if all steps were this one."""
+        cuts = stages * self.duration / step
+        return float(_CUT_SHARE * self.goal / (math.sqrt(bonds) * cuts**0.75))
+
+    def after(self, times: list[float], errors: Errors) -> tuple[bool, "Pace"]:
+        """Whether a span stands, and the pace from then on."""
+        start, middle, end = times
+        step, aim = middle - start, _AIM * self.goal
+        # What is left of the squared error is spread over the time that is left.
+        rate = max(aim**2 - errors.before**2, 0.0) / (self.duration - start)
+        allowed = (end - start) * max(rate, aim**2 / (4 * self.duration))
+        unavoidable = errors.forced + errors.noise
+        allowed += unavoidable * (2 * errors.before + unavoidable)
+        growth = errors.after**2 - errors.before**2
+        is_over = growth > _OVERRUN * allowed or (errors.after > self.goal and not errors.forced)
+        if is_over and errors.after > _JUMP * errors.before:
+            factor = _SAFETY * min(self._factor(allowed / growth), 1)
+            step *= max(factor, 1 / _MOST_SHRINKAGE)
+            return False, self._replace(step=step, longest=step)
+
+        ratio = allowed / abs(growth) if growth else math.inf
+        if errors.after:  # part of an error does not add up, but follows the step at once
+            ratio = min(ratio, max((aim / errors.after) ** 2, 1))
+        # Forced cuts hide the steps' error, so those must not grow on the strength of it.
+        most = self.step if errors.forced else max(_MOST_GROWTH * step, self.step)
+        least = self.longest / _RESERVE ** (1 / self.order)
+        following = max(min(step * self._factor(ratio), most), least)
+        return True, self._replace(step=following, longest=max(self.longest, min(following, step)))
+
+    def _factor(self, ratio: float) -> float:
+        """Of the step, for this ratio of squared errors."""
+        return float(ratio ** (0.5 / self.order))

@@ -1,0 +1,36 @@
+"""What the two methods of evolution have in common."""
+
+import cmath
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+import tngraph as tg
+from tngraph.algorithms.dynamics.compositions import Composition, Stage
+
+
+class Advance(NamedTuple):
+    """Where some stages have taken a state."""
+
+    state: tg.Tree
+    """Of norm 1."""
+    log_norm: float
+    errors: np.ndarray
+    """Of each cut."""
+
+    def times_exp(self, scalar: complex) -> "Advance":
+        state = self.state * cmath.exp(1j * scalar.imag) if scalar.imag else self.state
+        return Advance(state, self.log_norm + scalar.real, self.errors)
+
+
+class Integrator(Protocol):
+    name: str
+    compositions: tuple[Composition, ...]
+    strength: float
+    """The size of the operator's terms around a node, whose inverse is a natural step."""
+
+    def advance(self, state: tg.Tree, stages: list[Stage], tol: float) -> Advance:
+        """Each cut may make the relative error `tol`."""
+
+    def prepared(self, state: tg.Tree) -> tg.Tree:
+        """The start, in the form that the first step needs."""
