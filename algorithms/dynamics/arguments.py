@@ -26,7 +26,7 @@ class Problem:
     start: tg.Tree
     """Of norm 1, in double precision."""
     log_norm: float
-    precision: np.dtype[np.generic]
+    precision: np.dtype[np.floating]
     """That of the user's start."""
     max_bond: int | None
     tol: float

@@ -50,8 +50,9 @@ class Pace(NamedTuple):
         cuts = stages * self.duration / step
         return float(_CUT_SHARE * self.goal / (math.sqrt(bonds) * cuts**0.75))
 
-    def after(self, times: list[float], errors: Errors) -> tuple[bool, "Pace"]:
-        """Whether a span stands, and the pace from then on."""
+    def after(self, times: list[float], errors: Errors, safe: float) -> tuple[bool, "Pace"]:
+        """Whether a span stands, and the pace from then on. Forced cuts hide the steps' error, so
+        after those the step grows only up to one that is likely to be `safe`."""
         start, middle, end = times
         step, aim = middle - start, _AIM * self.goal
         # What is left of the squared error is spread over the time that is left.
@@ -69,8 +70,7 @@ class Pace(NamedTuple):
         ratio = allowed / abs(growth) if growth else math.inf
         if errors.after:  # part of an error does not add up, but follows the step at once
             ratio = min(ratio, max((aim / errors.after) ** 2, 1))
-        # Forced cuts hide the steps' error, so those must not grow on the strength of it.
-        most = self.step if errors.forced else max(_MOST_GROWTH * step, self.step)
+        most = max(min(_MOST_GROWTH * step, safe if errors.forced else math.inf), self.step)
         least = self.longest / _RESERVE ** (1 / self.order)
         following = max(min(step * self._factor(ratio), most), least)
         return True, self._replace(step=following, longest=max(self.longest, min(following, step)))

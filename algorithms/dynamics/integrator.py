@@ -29,8 +29,8 @@ class Integrator(Protocol):
     strength: float
     """The size of the operator's terms around a node, whose inverse is a natural step."""
 
-    def advance(self, state: tg.Tree, stages: list[Stage], tol: float) -> Advance:
-        """Each cut may make the relative error `tol`."""
+    def advance(self, state: tg.Tree, stages: list[Stage], cut: tg.Truncation) -> Advance:
+        """It leaves the given state as it is."""
 
     def prepared(self, state: tg.Tree) -> tg.Tree:
         """The start, in the form that the first step needs."""

@@ -45,5 +45,9 @@ def restored(saved: dict[str, Any], backend: tg.Backend) -> Progress:
         state = tracks[name]["state"].to(backend).normalised()
         tracks[name] = Track(**tracks[name] | {"state": state})
     readings = [Reading(**reading) for reading in saved["readings"]]
-    records = {"tracks": Tracks(**tracks), "pace": Pace(**saved["pace"]), "readings": readings}
+    records: dict[str, Any] = {
+        "tracks": Tracks(**tracks),
+        "pace": Pace(**saved["pace"]),
+        "readings": readings,
+    }
     return Progress(**saved | records)

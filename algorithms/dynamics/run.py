@@ -28,6 +28,8 @@ from tngraph.algorithms.dynamics.trotter import Trotter
 _MOST_DAMPING = 2.0  # the step times the operator's strength, where the norm changes
 _SHORTEST = 1e-13  # of the duration: a step that stands whatever its error
 _MOST_ATTEMPTS = 6
+_FAINT_DIRECTIONS = 8  # that a bond keeps beyond its need where the norm changes, as they may grow
+_UNDER_FORCED = 0.01  # of the error that `max_bond` has forced: all that is then asked of the rest
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -59,14 +61,14 @@ class Run:
         return symmetries.with_found_charges(state, H, slack + _rounding(len(state), 0.0))
 
     def _integrator(self, state: tg.Tree) -> Integrator:
-        method, max_bond = self.problem.method, self.problem.max_bond
+        method = self.problem.method
         if method != "tdvp":
             try:
-                return Trotter(state, self.generator, max_bond)
+                return Trotter(state, self.generator)
             except NotLocal as error:
                 if method == "gates":
                     raise ValueError(f'gates cannot apply H, since {error}: use "tdvp"') from None
-        return Tdvp(state, self.generator, max_bond)
+        return Tdvp(state, self.generator)
 
     def _at_the_start(self, goal: float, attempt: int) -> Progress:
         problem, error = self.problem, self._start_error
@@ -108,7 +110,10 @@ class Run:
 
     def advance(self) -> None:
         """By one span, which is taken again with shorter steps until it stands."""
-        now, pace = self.progress, self.progress.pace
+        now = self.progress
+        goal = max(now.pace.goal, _UNDER_FORCED * min(now.forced, now.error))
+        safe = self._first_pace(goal, BY_ORDER[now.pace.order])
+        pace = now.pace._replace(goal=safe.goal)
         while True:
             pace = pace._replace(step=min(pace.step, self._longest_step(pace.order)))
             times = pace.span(now.time, self.problem.stops_after(now.time))
@@ -116,7 +121,7 @@ class Run:
             forced = in_parallel(span.forced, len(self._start))
             noise = self._rounding(0.0) / span.tracks.ratio
             errors = Errors(now.tracks.step_error, span.tracks.step_error, forced, noise)
-            stands, pace = pace.after(times, errors)
+            stands, pace = pace.after(times, errors, safe.step)
             if stands or times[1] - times[0] < _SHORTEST * pace.duration:
                 break
         forced = math.hypot(now.forced, np.linalg.norm(span.forced))
@@ -125,29 +130,32 @@ class Run:
         error = math.hypot(error, self._rounding(times[-1]))
         wanted = [track for time, track in span.arrivals.items() if time in self.problem.times]
         readings = now.readings + [self._reading(track, error) for track in wanted]
+        pace = pace._replace(goal=now.pace.goal)
         self.progress = Progress(times[-1], span.tracks, pace, error, forced, readings, now.attempt)
 
     def _span(self, times: list[float], pace: Pace) -> _Span:
         (fine, coarse, ratio, _), (start, middle, end) = self.progress.tracks, times
         composition = BY_ORDER[pace.order]
         tol = pace.cut_tolerance(middle - start, len(composition.stages), len(self._start))
-        arrivals, errors = {}, []
+        spare = 0 if self.generator.is_unitary else _FAINT_DIRECTIONS
+        cut, arrivals, errors = tg.Truncation(self.problem.max_bond, tol, spare=spare), {}, []
         for part in (times[:2], times[1:]) if middle in self.problem.times else (times,):
-            found = self._steps(fine.state, composition, part, tol)
+            found = self._steps(fine.state, composition, part, cut)
             arrivals[part[-1]] = fine = fine.after(found)
             errors.append(found.errors)
         cuts = np.concatenate(errors)
-        found = self._steps(coarse.state, composition, [start, end], coarse_tolerance(cuts, ratio))
+        cut = tg.Truncation(self.problem.max_bond, coarse_tolerance(cuts, ratio))
+        found = self._steps(coarse.state, composition, [start, end], cut)
         tracks = Tracks(fine, coarse.after(found), ratio, distance(fine.state, found.state))
         is_forced = cuts > max(2 * tol, self._rounding(0.0))
         return _Span(tracks, arrivals, cuts, cuts * is_forced)
 
     def _steps(
-        self, state: tg.Tree, composition: Composition, times: list[float], tol: float
+        self, state: tg.Tree, composition: Composition, times: list[float], cut: tg.Truncation
     ) -> Advance:
         stages, scalar = self.generator.steps(composition, times)
         try:
-            return self.integrator.advance(state, stages, tol).times_exp(scalar)
+            return self.integrator.advance(state, stages, cut).times_exp(scalar)
         except (tg.ChargeError, NotLocal) as error:
             if self.generator.is_constant:
                 raise

@@ -1,6 +1,7 @@
 """Evolution by the time-dependent variational principle, with bonds that widen ahead of need."""
 
 import math
+import sys
 from collections.abc import Iterable
 from operator import attrgetter
 
@@ -14,7 +15,6 @@ from tngraph.algorithms.dynamics.integrator import Advance
 _ADDED = 16  # directions beyond those that a bond needs, at the least
 _MOST_PAIR_STATES = 64  # of the sites of two nodes that are advanced together
 _KRYLOV_SHARE = 0.2  # of a cut's error, for the exponential before it
-_UNLIMITED = 2**31
 
 # The steps are exact wherever the bonds hold all that the operator leads to, and nearly so else.
 _WITHIN_THE_BONDS = SECOND._replace(error_constant=1e-4)
@@ -23,8 +23,8 @@ _WITHIN_THE_BONDS = SECOND._replace(error_constant=1e-4)
 class Tdvp:
     name = "tdvp"
 
-    def __init__(self, state: tg.Tree, generator: Generator, max_bond: int | None) -> None:
-        self._mixture, self._max_bond = generator.mixture, max_bond or _UNLIMITED
+    def __init__(self, state: tg.Tree, generator: Generator) -> None:
+        self._mixture = generator.mixture
         self._nodes = 2 if _suits_pairs(state) else 1
         self._last: tuple[tg.OpSum, tg.Environments] | None = None
         self.strength = generator.strongest.spread() / len(state)
@@ -49,14 +49,13 @@ class Tdvp:
                 block.commit(block.tensor, expansion)
         return state
 
-    def advance(self, state: tg.Tree, stages: list[Stage], tol: float) -> Advance:
+    def advance(self, state: tg.Tree, stages: list[Stage], cut: tg.Truncation) -> Advance:
         state, log_norm, errors = state.copy(), 0.0, list[float]()
         random = np.random.default_rng(0)
         # A bond has room beyond `max_bond`, so that what flows there is seen when it is cut.
-        widest = self._max_bond + self._max_bond // 8 + _ADDED
+        widest = cut.max_bond + cut.max_bond // 8 + _ADDED if cut.max_bond else sys.maxsize
         for H, forward, backward in stages:
-            environments, cut = self._environments(state, H), tg.Truncation(self._max_bond, tol)
-            expansion = tg.Expansion(environments, widest, cut, random, _ADDED)
+            expansion = tg.Expansion(self._environments(state, H), widest, cut, random, _ADDED)
             # A branching tree's blocks come more than once in a sweep, and are advanced only once.
             there = tg.sweep(state, self._nodes, between=True)
             log_norm += _sweep(filter(attrgetter("final"), there), expansion, forward, errors)

@@ -36,9 +36,9 @@ class Trotter:
     name = "gates"
     compositions: tuple[Composition, ...] = SECOND, FOURTH, SIXTH
 
-    def __init__(self, state: tg.Tree, generator: Generator, max_bond: int | None) -> None:
+    def __init__(self, state: tg.Tree, generator: Generator) -> None:
         """It raises `NotLocal` for an operator that gates cannot apply."""
-        self._bricks, self._max_bond = Bricks(state, generator.mixture), max_bond
+        self._bricks = Bricks(state, generator.mixture)
         self._layers = 1 + max([brick.layer for brick in self._bricks.all], default=0)
         self._parts: dict[tg.OpSum, _Parts] = {}
         self._gates: dict[_Turn, list[np.ndarray]] = {}
@@ -49,11 +49,11 @@ class Trotter:
     def prepared(self, state: tg.Tree) -> tg.Tree:
         return state
 
-    def advance(self, state: tg.Tree, stages: list[Stage], tol: float) -> Advance:
+    def advance(self, state: tg.Tree, stages: list[Stage], cut: tg.Truncation) -> Advance:
         operators = {stage.operator for stage in stages}
         self._parts = {H: self._parts_of(H) for H in operators}
         layers = (self._merged(list(turns)) for _, turns in groupby(self._turns(stages), _layer))
-        state, errors = tg.apply_layers(state, layers, self._max_bond, tol)
+        state, errors = tg.apply_layers(state, layers, cut)
         state = state.canonical()
         scalar = sum(self._parts[H].constant * (forward + back) for H, forward, back in stages)
         return Advance(state.normalised(), state.log_norm(), errors).times_exp(complex(scalar))

@@ -49,7 +49,7 @@ def test_any_matrices_on_any_tree(n, seed):
 def test_a_cut_reports_its_own_error(backend):
     state, layers = tg.Tree.random([2] * 8, 16), brickwork(8, 1, np.random.default_rng(0))
     layers = [layers[0][1:2]]
-    found, (error,) = tg.apply_layers(state.to(backend), layers, max_bond=3)
+    found, (error,) = tg.apply_layers(state.to(backend), layers, tg.Truncation(3))
     exact = on_array(state.to_dense(), layers)
     assert error == pytest.approx(np.linalg.norm(np.linalg.svd(exact.reshape(8, -1))[1][3:]))
     assert error == pytest.approx(np.linalg.norm(found.to("numpy").to_dense() - exact))
@@ -59,7 +59,7 @@ def test_a_cut_reports_its_own_error(backend):
 def test_wide_dense_layers_share_the_threads(dtype):
     state = tg.Tree.random([2] * 16, 100, dtype=dtype)
     layers = brickwork(16, 3, np.random.default_rng(1))
-    found, errors = tg.apply_layers(state, layers, tol=1e-2)
+    found, errors = tg.apply_layers(state, layers, tg.Truncation(tol=1e-2))
     error = np.linalg.norm(found.to_dense() - on_array(state.to_dense(), layers))
     assert found.dtype == dtype and error == pytest.approx(np.linalg.norm(errors), rel=0.2)
 

@@ -1,4 +1,4 @@
-"""Bonds with a weight for each state, which is its singular value: many splits at once give them."""
+"""Many splits at once, and the singular values that they leave on their bonds as weights."""
 
 import math
 from collections.abc import Sequence

@@ -134,7 +134,7 @@ def truncated_svd(
     if tracked(matrix):
         return _tracked_svd(floating(matrix), max_bond, tol, floor, spare)
     side, length = sorted(matrix.shape)
-    coarse = is_coarse(max_bond, tol, side)
+    coarse = is_coarse(max_bond, tol, side, spare)
     worth_trying = (coarse and side >= _GRAM_SIDE) or length >= max(8 * side, 128)
     if worth_trying and (found := _by_gram(matrix, max_bond, tol, floor, spare)):
         return found
@@ -164,15 +164,16 @@ def noise(dtype: DType, side: int) -> float:
     return _ROUNDING * float(np.finfo(dtype).eps) * math.sqrt(side)
 
 
-def is_coarse(max_bond: int | None, tol: float, side: int) -> bool:
+def is_coarse(max_bond: int | None, tol: float, side: int, spare: int) -> bool:
     """Whether a cut of so many values may not need the small ones."""
-    return tol >= _GRAM_TOLERANCE or (max_bond or side) < side
+    return (tol >= _GRAM_TOLERANCE and not spare) or (max_bond or side) < side
 
 
-def suits_gram(values: np.ndarray, tol: float, error: float) -> bool:
+def suits_gram(values: np.ndarray, tol: float, error: float, spare: int) -> bool:
     """Whether a cut owes nothing to values that are lost when they are squared."""
     clear = 100 * _GRAM_TOLERANCE
-    return bool(tol >= _GRAM_TOLERANCE or error >= clear or values[-1] >= clear * values[0])
+    is_loose = tol >= _GRAM_TOLERANCE and not spare
+    return bool(is_loose or error >= clear or values[-1] >= clear * values[0])
 
 
 def _by_gram(
@@ -193,7 +194,7 @@ def _by_gram(
         squares, leading = _gram_eigh(double, backend)
         values, tol = np.sqrt(np.maximum(squares[::-1], 0)), max(tol, noise(dtype, len(squares)))
         rank, error = rank_and_error(values, max_bond, tol, floor, spare)
-        if not suits_gram(values, tol, error):
+        if not suits_gram(values, tol, error, spare):
             return None
         left = backend.copy(leading(rank), dtype)
         left = left if wide else qr(backend.dot(matrix, left)).left

@@ -134,7 +134,7 @@ def truncated_svds(matrices: Sequence[Blocks], limits: Limits) -> list[Factors]:
     sides = [sum(map(min, own["rows"].tolist(), own["columns"].tolist())) for own in sizes]
     dtype = backend_of(matrices[0].buffer).dtype(matrices[0].buffer)
     limits = limits._replace(tol=max(limits.tol, factors.noise(dtype, max(sides))))
-    is_coarse = factors.is_coarse(limits.max_bond, limits.tol, max(sides))
+    is_coarse = factors.is_coarse(limits.max_bond, limits.tol, max(sides), limits.spare)
     found: dict[int, Factors] = {}
     for method in (GRAM, SVD) if is_coarse else (SVD,):
         waiting = [at for at in range(len(matrices)) if at not in found]
@@ -162,7 +162,7 @@ def _cut(
         rank, error = rank_and_error(values, *limits)
         if (whole := without_split_multiplet(values, rank, limits.max_bond)) > rank:
             rank, error = rank_and_error(values, whole, 0.0, 0.0, 0)
-        is_sound = method == SVD or factors.suits_gram(values, limits.tol, error)
+        is_sound = method == SVD or factors.suits_gram(values, limits.tol, error, limits.spare)
         is_kept[own][order[: rank if is_sound else 1]] = True
         reports.append((error, values, unsorted[is_kept[own]]) if is_sound else None)
     if not any(reports):

@@ -17,7 +17,7 @@ from tngraph.graph.direct import contract
 from tngraph.graph.factoring import Truncation, factor
 from tngraph.graph.tensor import Index, Tensor, primed
 from tngraph.graph.weights import Cut, split_together, weighted
-from tngraph.linalg import qr
+from tngraph.linalg import qr, scaling
 from tngraph.linalg.tracking import require_untracked
 from tngraph.support.blas_threads import serial_blas
 from tngraph.trees import gauge
@@ -45,7 +45,7 @@ class _Pair(NamedTuple):
 
 
 def apply_layers(
-    tree: T, layers: Iterable[Iterable[Gate]], max_bond: int | None = None, tol: float = 0.0
+    tree: T, layers: Iterable[Iterable[Gate]], truncation: Truncation | None = None
 ) -> tuple[T, np.ndarray]:
     """Layers of gates times a tree, and the relative error of each cut.
 
@@ -53,12 +53,14 @@ def apply_layers(
     layer share no node, and the threads share their cuts. On a tree with charges, they must keep
     those. The result is not normalised.
 
-    Each bond under a gate is cut to `max_bond` and `tol`. Gates that are not unitary are applied
+    Each bond under a gate is cut by the `truncation`. Gates that are not unitary are applied
     exactly too, but the cuts then see the state only as it was some layers before.
     """
     require_tree(tree, "the first argument")
     require_untracked("apply_layers()", *tree.arrays)
-    truncation = Truncation(max_bond, tol)
+    truncation = Truncation() if truncation is None else truncation
+    if not isinstance(truncation, Truncation):
+        raise TypeError(f"give a Truncation(max_bond, tol), not {truncation!r}")
     with serial_blas, tree.backend.active():
         form = _SchmidtForm(tree)
         errors = [error for layer in layers for error in form.apply(layer, truncation)]
@@ -96,7 +98,7 @@ class _SchmidtForm:
 
     def _put_parent(self, node: int, tensor: Tensor, bond: Index, weights: np.ndarray) -> None:
         """From its weighted tensor, and the singular values of the bond below it."""
-        if not (norm := math.sqrt(weights @ weights)):
+        if not (norm := scaling.norm(weights)):
             raise ValueError("the gates have made the tree zero")
         self.log_scale += math.log(norm)
         self._weights[bond] = np.maximum(weights / norm, _LEAST_WEIGHT)
@@ -114,10 +116,10 @@ class _SchmidtForm:
                 raise ValueError(f"the gate on {list(sites)} shares a node with one of its layer")
             used.update(nodes)
             if len(nodes) == 1:
-                tensor = self.tensors[nodes[0]]
-                self.tensors[nodes[0]] = _gated(tensor, gate, tensor.indices, None)
+                self._on_one_node(nodes[0], gate)
                 continue
-            batch.append(self._joined(*nodes, gate))
+            child, parent = nodes
+            batch.append(self._joined(child, parent, gate))
             entries += batch[-1].cut.tensor.entries
             if entries >= _BATCH and len(batch) > 1:
                 yield from self._cut_apart(batch, truncation)
@@ -135,6 +137,14 @@ class _SchmidtForm:
                 f"the sites {list(sites)} are not on one node or two neighbours: use apply_gate"
             )
         return nodes
+
+    def _on_one_node(self, node: int, gate: Tensor) -> None:
+        tensor = self.tensors[node]
+        gated = _gated(tensor, gate, tensor.indices, None)
+        if not (gain := gated.norm() / tensor.norm()):
+            raise ValueError("the gates have made the tree zero")
+        self.tensors[node] = gated / gain
+        self.log_scale += math.log(gain)
 
     def _joined(self, child: int, parent: int, gate: Tensor) -> _Pair:
         bond = self._up[child]
