@@ -60,4 +60,3 @@ _S10 = _of_splitting(
 SECOND = Composition(2, [Shares(0.5, 0.5, 0.5)], 6e-2)
 FOURTH = Composition(4, _S6, 2e-4)
 SIXTH = Composition(6, _S10, 2e-5)
-BY_ORDER = {composition.order: composition for composition in (SECOND, FOURTH, SIXTH)}

@@ -51,8 +51,8 @@ class Pace(NamedTuple):
         return float(_CUT_SHARE * self.goal / (math.sqrt(bonds) * cuts**0.75))
 
     def after(self, times: list[float], errors: Errors, safe: float) -> tuple[bool, "Pace"]:
-        """Whether a span stands, and the pace from then on. Forced cuts hide the steps' error, so
-        after those the step grows only up to one that is likely to be `safe`."""
+        """Whether a span stands, and the pace from then on. Forced cuts, or an earlier error that
+        has grown past the goal, hide that of the steps, which then grow only as far as is `safe`."""
         start, middle, end = times
         step, aim = middle - start, _AIM * self.goal
         # What is left of the squared error is spread over the time that is left.
@@ -67,12 +67,14 @@ class Pace(NamedTuple):
             step *= max(factor, 1 / _MOST_SHRINKAGE)
             return False, self._replace(step=step, longest=step)
 
-        ratio = allowed / abs(growth) if growth else math.inf
-        if errors.after:  # part of an error does not add up, but follows the step at once
-            ratio = min(ratio, max((aim / errors.after) ** 2, 1))
-        most = max(min(_MOST_GROWTH * step, safe if errors.forced else math.inf), self.step)
-        least = self.longest / _RESERVE ** (1 / self.order)
-        following = max(min(step * self._factor(ratio), most), least)
+        if errors.forced or errors.after > self.goal:
+            following = max(min(_MOST_GROWTH * step, safe), self.step)
+        else:
+            ratio = allowed / abs(growth) if growth else math.inf
+            if errors.after:  # part of an error does not add up, but follows the step at once
+                ratio = min(ratio, max((aim / errors.after) ** 2, 1))
+            following = min(step * self._factor(ratio), max(_MOST_GROWTH * step, self.step))
+            following = max(following, self.longest / _RESERVE ** (1 / self.order))
         return True, self._replace(step=following, longest=max(self.longest, min(following, step)))
 
     def _factor(self, ratio: float) -> float:

@@ -10,7 +10,7 @@ import tngraph as tg
 from tngraph.algorithms.dynamics import observables, symmetries
 from tngraph.algorithms.dynamics.arguments import Problem
 from tngraph.algorithms.dynamics.bricks import NotLocal
-from tngraph.algorithms.dynamics.compositions import BY_ORDER, Composition
+from tngraph.algorithms.dynamics.compositions import Composition
 from tngraph.algorithms.dynamics.control import Errors, Pace
 from tngraph.algorithms.dynamics.integrator import Advance, Integrator
 from tngraph.algorithms.dynamics.progress import Progress, Reading
@@ -28,6 +28,7 @@ from tngraph.algorithms.dynamics.trotter import Trotter
 _MOST_DAMPING = 2.0  # the step times the operator's strength, where the norm changes
 _SHORTEST = 1e-13  # of the duration: a step that stands whatever its error
 _MOST_ATTEMPTS = 6
+_LOG_NORM_SLACK = 10  # times the goal: an error in the norm's logarithm that is worth another one
 _FAINT_DIRECTIONS = 8  # that a bond keeps beyond its need where the norm changes, as they may grow
 _UNDER_FORCED = 0.01  # of the error that `max_bond` has forced: all that is then asked of the rest
 _EPSILON = float(np.finfo(float).eps)
@@ -49,6 +50,7 @@ class Run:
         self.problem, self.generator = problem, problem.generator
         self._start, self._start_error = self._with_charges(problem.start)
         self.integrator = self._integrator(self._start)
+        self._by_order = {own.order: own for own in self.integrator.compositions}
         self.progress = saved or self._at_the_start(problem.goal, attempt=1)
 
     def _with_charges(self, state: tg.Tree) -> tuple[tg.Tree, float]:
@@ -73,7 +75,7 @@ class Run:
     def _at_the_start(self, goal: float, attempt: int) -> Progress:
         problem, error = self.problem, self._start_error
         paces = [self._first_pace(goal, own) for own in self.integrator.compositions]
-        pace = min(paces, key=lambda pace: len(BY_ORDER[pace.order].stages) / pace.step)
+        pace = min(paces, key=self._stages)
         track = Track(self.integrator.prepared(self._start), problem.log_norm, error, error)
         readings = [self._reading(track, error)] if 0 in problem.times else []
         tracks = Tracks(track, track, ratio=2.0**pace.order)
@@ -83,14 +85,19 @@ class Run:
         problem, strength, order = self.problem, self.integrator.strength, composition.order
         duration = problem.duration or 1.0
         goal = min(max(goal, self._rounding(duration)), MOST_DISTANCE / 2 / 2**order)
-        step = min(self._longest_step(order), duration / max(len(problem.stops), 2))
+        step = min(self._longest_step(order), duration / 2)
         if strength:
             error = composition.error_constant * strength * duration * len(problem.start) ** 0.5
             step = min(step, (goal / 2 / error) ** (1 / order) / strength)
         return Pace(goal, order, duration, step, step)
 
+    def _stages(self, pace: Pace) -> float:
+        """How many the whole run would take at this pace. Each stop needs a step of its own."""
+        steps = np.maximum(np.diff([0, *self.problem.stops]) / pace.step, 1).sum()
+        return float(steps * len(self._by_order[pace.order].stages))
+
     def _longest_step(self, order: int) -> float:
-        longest = self.generator.longest_step(BY_ORDER[order])
+        longest = self.generator.longest_step(self._by_order[order])
         if self.generator.is_unitary or not self.integrator.strength:
             return longest
         return min(longest, _MOST_DAMPING / self.integrator.strength)
@@ -102,9 +109,11 @@ class Run:
         if now.time < self.problem.duration:
             return True
         is_limited = now.forced > goal / 4 or now.pace.goal <= self._rounding(now.time)
-        if now.worst_error <= goal or is_limited or now.attempt == _MOST_ATTEMPTS:
+        # Both runs may end in one state by different ways, which only their norms then show.
+        error = max(now.worst_error, now.tracks.log_norm_error / _LOG_NORM_SLACK)
+        if error <= goal or is_limited or now.attempt == _MOST_ATTEMPTS:
             return False
-        tighter = now.pace.goal * goal / now.worst_error / 2
+        tighter = now.pace.goal * goal / error / 2
         self.progress = self._at_the_start(tighter, now.attempt + 1)
         return True
 
@@ -112,7 +121,7 @@ class Run:
         """By one span, which is taken again with shorter steps until it stands."""
         now = self.progress
         goal = max(now.pace.goal, _UNDER_FORCED * min(now.forced, now.error))
-        safe = self._first_pace(goal, BY_ORDER[now.pace.order])
+        safe = self._first_pace(goal, self._by_order[now.pace.order])
         pace = now.pace._replace(goal=safe.goal)
         while True:
             pace = pace._replace(step=min(pace.step, self._longest_step(pace.order)))
@@ -135,7 +144,7 @@ class Run:
 
     def _span(self, times: list[float], pace: Pace) -> _Span:
         (fine, coarse, ratio, _), (start, middle, end) = self.progress.tracks, times
-        composition = BY_ORDER[pace.order]
+        composition = self._by_order[pace.order]
         tol = pace.cut_tolerance(middle - start, len(composition.stages), len(self._start))
         spare = 0 if self.generator.is_unitary else _FAINT_DIRECTIONS
         cut, arrivals, errors = tg.Truncation(self.problem.max_bond, tol, spare=spare), {}, []

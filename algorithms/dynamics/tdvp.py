@@ -15,6 +15,7 @@ from tngraph.algorithms.dynamics.integrator import Advance
 _ADDED = 16  # directions beyond those that a bond needs, at the least
 _MOST_PAIR_STATES = 64  # of the sites of two nodes that are advanced together
 _KRYLOV_SHARE = 0.2  # of a cut's error, for the exponential before it
+_FAINT_SHARE = 1e-6  # the same, where the cuts keep faint directions, which it must follow too
 
 # The steps are exact wherever the bonds hold all that the operator leads to, and nearly so else.
 _WITHIN_THE_BONDS = SECOND._replace(error_constant=1e-4)
@@ -69,7 +70,8 @@ def _sweep(
 ) -> float:
     """Each block goes forwards, and what it shares with the next goes back. It appends the error
     of each cut, and returns the logarithm of the norm that was taken out."""
-    log_norm, tol = 0.0, _KRYLOV_SHARE * expansion.truncation.tol
+    cut, log_norm = expansion.truncation, 0.0
+    tol = cut.tol * (_FAINT_SHARE if cut.spare else _KRYLOV_SHARE)
     for block in blocks:
         operator = expansion.environments.effective(block)
         own_factor = -factor if block.between else factor

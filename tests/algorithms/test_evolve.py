@@ -15,7 +15,7 @@ from scipy.linalg import expm
 
 import tngraph as tg
 from tngraph.algorithms import ConvergenceWarning, Evolution, evolve
-from tngraph.algorithms.dynamics.compositions import BY_ORDER
+from tngraph.algorithms.dynamics.compositions import FOURTH, SECOND, SIXTH
 
 SPIN, FERMION = tg.sites.spin(0.5), tg.sites.fermion()
 SZ = SPIN["Sz"]
@@ -143,14 +143,14 @@ def test_any_terms_on_any_tree(n, seed, is_local, imaginary, digits):
     check(H, state, 1.0, 10.0**-digits, imaginary)
 
 
-@pytest.mark.parametrize("order", BY_ORDER)
-def test_each_composition_has_its_order(order):
+@pytest.mark.parametrize("composition", [SECOND, FOURTH, SIXTH])
+def test_each_composition_has_its_order(composition):
     random = np.random.default_rng(0)
     parts = [matrix + matrix.T for matrix in random.normal(size=(3, 4, 4)) / 2]
 
     def error(steps):
         step = np.eye(4)
-        for forward, backward, _ in BY_ORDER[order].stages:
+        for forward, backward, _ in composition.stages:
             for share, part in [
                 *((forward, p) for p in parts),
                 *((backward, p) for p in parts[::-1]),
@@ -158,7 +158,7 @@ def test_each_composition_has_its_order(order):
                 step = expm(-1j * share / steps * part) @ step
         return abs(np.linalg.matrix_power(step, steps) - expm(-1j * sum(parts))).max()
 
-    assert error(8) / error(16) == pytest.approx(2**order, rel=0.1)
+    assert error(8) / error(16) == pytest.approx(2**composition.order, rel=0.1)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])
