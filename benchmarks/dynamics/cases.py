@@ -95,8 +95,8 @@ TREES = [
 ]
 COOLINGS = [
     Cooling(
-        *("XX, T = 1 to 0.05", _XX, (1.0, 2.0, 5.0, 10.0, 20.0), 256, 1e-6),
-        {"TeNPy": TenpyPurification(4, (3, 3, 8, 6, 6), 3.5e-8)},
+        *("XX, T = 1 to 0.05", _XX, (1.0, 2.0, 5.0, 10.0, 20.0), 192, 1e-6),
+        {"TeNPy": TenpyPurification(4, (3, 3, 6, 6, 7), 4e-8)},
     ),
 ]
 

@@ -79,7 +79,7 @@ def test_a_fingerprint_is_the_same_in_every_process():
     code = """
         import networkx as nx, tngraph as tg
         H = tg.models.hubbard(nx.path_graph([frozenset("abcd"), "x", ("y", 1)]))
-        print(tg.io.fingerprint([H, tg.Tree.random(H.spaces(["N"]), 2, seed=0, sector={"N": 2})]))
+        print(tg.io.fingerprint([H, tg.Tree.random(H.dims, 2, seed=0)]))
     """
     assert printed(code, PYTHONHASHSEED="1") == printed(code, PYTHONHASHSEED="2")
 
