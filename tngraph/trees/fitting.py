@@ -18,6 +18,7 @@ _SPARE = 8  # directions, by which a fit is wider than its result at the least
 _SHARE_OF_CUT = 0.9  # of the tolerance, which leaves 0.43 of it to the fit
 _MARGIN = 2  # by which the sketch may fall short of the fit's distance
 _ROUNDING = 32  # units of precision on each node, under which a distance is noise
+_CLEAR = 1000  # times that noise, from which a difference of squared norms can be trusted
 _SWEEPS = 2  # after the first, which only finds the bases
 _PASSES = 12  # the cost of a fit, in compressions of a tree of its own size
 _OVERHEAD = 2**20  # multiplications that take as long as a fit's calls for one term on one node
@@ -56,8 +57,7 @@ def fitted(
     """
     random = np.random.default_rng(0)
     widest = math.inf if max_bond is None else oversampled(max_bond)
-    noise = _ROUNDING * float(np.finfo(target.dtype).eps) * math.sqrt(len(tree))
-    allowed = max(tol * math.sqrt(1 - _SHARE_OF_CUT**2) / _MARGIN, noise)
+    allowed = max(tol * math.sqrt(1 - _SHARE_OF_CUT**2) / _MARGIN, _noise(tree, target))
     while is_worth_fitting(tree, sizes, width, len(target.terms)):
         fit = _Fit(_random_start(tree, target, sizes, width, random), target)
         fit.sweep()
@@ -68,10 +68,29 @@ def fitted(
             wide = fit.result()
             missed = distance(wide, target.jittered(random), random)  # with the rounding
             if missed <= allowed or not may_grow:
-                found, cut = _cut(wide, max_bond, tol)
-                return found, math.hypot(missed, cut * math.sqrt(max(1 - missed**2, 0)))
+                return _narrowed(wide, missed, target, max_bond, tol)
         width = int(min(2 * width, widest))
     return None
+
+
+def _noise(tree: Skeleton, target: Target) -> float:
+    return _ROUNDING * float(np.finfo(target.dtype).eps) * math.sqrt(len(tree))
+
+
+def _narrowed(
+    wide: T, missed: float, target: Target, max_bond: int | None, tol: float
+) -> tuple[T, float]:
+    """A fit at this distance from the target, cut to the limits, and the whole error."""
+    found, cut = _cut(wide, max_bond, tol)
+    lost = cut**2
+    # A sweep improves on a deep cut, and the gain then shows in the norm.
+    if cut > tol and lost > _CLEAR * _noise(wide, target):
+        fit = _Fit(found, target)
+        fit.sweep()
+        found = fit.result()
+        (kept, ours), (whole, theirs) = gauge.norm(found), gauge.norm(wide)
+        lost = 1 - math.ldexp(kept / whole, ours - theirs) ** 2
+    return found, math.sqrt(max(missed**2 + max(1 - missed**2, 0) * lost, 0))
 
 
 def _cut(fit: T, max_bond: int | None, tol: float) -> tuple[T, float]:
