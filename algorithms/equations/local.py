@@ -9,7 +9,7 @@ import numpy as np
 import tngraph as tg
 
 _SMALL = 2**8  # unknowns, whose matrix is factored sooner than GMRES would end
-_MEDIUM, _LARGE = 2**9, 2**12  # which are factored if GMRES misses its goal, or gains little
+_MEDIUM, _LARGE = 2**10, 2**12  # which are factored if GMRES misses its goal, or gains little
 _LITTLE = 0.5  # of the residual is left
 _REDUCTION = 0.01  # of a node's residual: its neighbours are about to change, so more is wasted
 _MOST_STEPS, _UNKNOWNS_PER_STEP = 200, 16

@@ -10,8 +10,9 @@ from tngraph.algorithms.equations.system import System
 _LEAST_ADDED = 4  # directions, which every bond gains before a sweep
 _MARGIN = 0.3  # of the residual that is aimed at, for the cut and for the nodes' systems
 _STRIDE = 0.1  # the most of the residual that a sweep is expected to leave
+_SPEEDING = 0.3  # times the share that the last left, or the cuts alone would set the pace
 _SLOW = 0.3  # the share of the residual that a slow sweep leaves
-_TIGHTENING = 10  # of the margin, after a sweep that did not pay
+_TIGHTENING, _LOOSENING = 10, 2  # of the margin, after a sweep that did not pay, and one that did
 _PROGRESS = 0.1  # the share of the least residual that a sweep must take off, to pay
 _GROWTH = 1.1  # in parameters, which excuses a sweep that did not pay
 _DIVERGED = 100  # times the least residual, which nothing excuses
@@ -61,7 +62,7 @@ class Search:
         wide = sweeps.enriched(self.system, before.x, lacking)
         x = sweeps.swept(self.system, wide, self.method, self._limits())
         self.now = self._measured(x, before.x.max_bond)
-        self.stride = min(_STRIDE, self.now.residual / before.residual)
+        self.stride = min(_STRIDE, _SPEEDING * self.now.residual / before.residual)
         self.verdict = self._judged() or self._progress(before)
         return self.verdict
 
@@ -108,6 +109,7 @@ class Search:
         weight = _PATIENCE / 2 if now.residual > _DIVERGED * least else float(not has_grown)
         stalls = self.plateau.see(now.residual, now, weight=weight)
         if now.residual < (1 - _PROGRESS) * least:
+            self.margin = min(_MARGIN, self.margin * _LOOSENING)
             return None
         best = self.plateau.model
         if self._is_singular():
