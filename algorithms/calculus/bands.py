@@ -10,28 +10,41 @@ from tngraph.algorithms.calculus.spectra import Torus
 from tngraph.algorithms.cross.fourier import TRANSFORM_TOL
 
 
-def frequencies(bits: int) -> np.ndarray:
-    """Of a band of 2**bits modes, in the order of `numpy.fft`."""
-    return np.fft.fftfreq(2**bits, 2.0**-bits)
+def frequencies(size: int) -> np.ndarray:
+    """Of a band of so many modes, in the order of `numpy.fft`."""
+    return np.fft.ifftshift(np.arange(size) - size // 2)
 
 
-def band(torus: Torus, spectrum: tg.Tree, bits: int) -> np.ndarray:
-    """2**bits modes along each variable, with their phases at the lower bounds."""
+def resized(modes: np.ndarray, size: int) -> np.ndarray:
+    """A band without its highest modes, or with zeros for more."""
+    shared = np.ix_(*[frequencies(min(size, len(modes)))] * modes.ndim)
+    other = np.zeros([size] * modes.ndim, complex)
+    other[shared] = modes[shared]
+    return other
+
+
+def values_of(modes: np.ndarray) -> np.ndarray:
+    """At as many points, evenly spread over the torus."""
+    return np.fft.ifftn(modes, norm="forward")
+
+
+def band(torus: Torus, spectrum: tg.Tree, size: int) -> np.ndarray:
+    """So many modes along each variable, with their phases at the lower bounds."""
+    bits = (size - 1).bit_length()
     tree = without(_cut(torus, spectrum, bits), _beyond(torus, bits))
     array = tg.Tensor(tree.to_dense(), tree.sites).transpose(_within(torus, bits)).data
-    return np.asarray(array.reshape([2**bits] * len(torus.axes)) / _phases(torus, bits))
+    return resized(array.reshape([2**bits] * len(torus.axes)) / _phases(torus, bits), size)
 
 
-def share_outside(torus: Torus, spectrum: tg.Tree, bits: int) -> float:
-    """Of the spectrum's norm."""
-    rest = spectrum - _restored(torus, _cut(torus, spectrum, bits), bits)
-    return float(np.exp(rest.log_norm() - spectrum.log_norm()))
+def band_limited(torus: Torus, spectrum: tg.Tree, bits: int) -> tg.Tree:
+    """With zeros for all but 2**bits modes along each variable."""
+    return _restored(torus, _cut(torus, spectrum, bits), bits)
 
 
 def spectrum_of(torus: Torus, modes: np.ndarray, tol: float = TRANSFORM_TOL) -> tg.Tree:
     """The spectrum that has this `band`, and nothing else."""
-    bits = len(modes).bit_length() - 1
-    sites = _within(torus, bits)
+    bits = (len(modes) - 1).bit_length()
+    modes, sites = resized(modes, 2**bits), _within(torus, bits)
     tensor = tg.Tensor((modes * _phases(torus, bits)).reshape([2] * len(sites)), sites)
     short = type(torus.grid)(torus.grid.bounds, bits - (not torus.periodic))
     count, nodes = len(torus.axes), []
@@ -63,7 +76,7 @@ def _beyond(torus: Torus, bits: int) -> list[Digit]:
 
 def _phases(torus: Torus, bits: int) -> np.ndarray:
     """That each mode gains from a lower bound to the first point."""
-    turns = frequencies(bits) * torus.grid.midpoints / 2 ** (torus.bits + 1)
+    turns = frequencies(2**bits) * torus.grid.midpoints / 2 ** (torus.bits + 1)
     return np.asarray(reduce(np.multiply.outer, [np.exp(2j * np.pi * turns)] * len(torus.axes)))
 
 

@@ -4,9 +4,10 @@ from fractions import Fraction
 
 import tngraph as tg
 from tngraph.algorithms.calculus.digits import applied, digits, from_digits, to_digits
+from tngraph.algorithms.calculus.filters import multiplied, run_twice, tolerance
 from tngraph.algorithms.calculus.sampling import unresolved, with_errors
 from tngraph.algorithms.calculus.shifts import whole_steps
-from tngraph.algorithms.calculus.spectra import Torus, multiplied, on_branches, run_twice
+from tngraph.algorithms.calculus.spectra import Torus, on_branches
 from tngraph.algorithms.calculus.stencils import interpolation, moved
 from tngraph.algorithms.cross import algebra
 from tngraph.algorithms.cross.arithmetic import compressed, peak
@@ -24,10 +25,11 @@ def convolved(f: F, kernel: F, periodic: bool, tol: float) -> F:
     torus, volume = Torus(f.grid, periodic), float(f.grid.lengths.prod())
     at_whole_steps, first_steps = _at_whole_steps(kernel)
     exact = [torus.padded(to_digits(f)), torus.padded(at_whole_steps)]
-    perturbed = [
-        with_errors(tree, [unresolved(tree, torus.digits(a), error, True) for a in torus.axes])
-        for tree, error in zip(exact, (f.error, kernel.error), strict=True)
-    ]
+    perturbed, tolerances = [], []
+    for function, tree in zip((f, kernel), exact, strict=True):
+        errors = unresolved(tree, map(torus.digits, torus.axes), function.error, periodic=True)
+        perturbed.append(with_errors(tree, errors))
+        tolerances.append(tolerance(function, errors))
 
     def solve(tol: float, first: tg.Tree, second: tg.Tree) -> tg.Tree:
         product = multiplied(torus.spectrum(first, tol), torus.spectrum(second, tol), tol)
@@ -37,7 +39,7 @@ def convolved(f: F, kernel: F, periodic: bool, tol: float) -> F:
             tree = tree * (f.grid.steps[axis] * 2**torus.bits)
         return torus.on_grid(tree)
 
-    found, error = run_twice(solve, exact, perturbed)
+    found, error = run_twice(solve, max(tolerances), exact, perturbed)
     largest = peak(found)
     if largest <= error:  # it may be zero, which has no scale of its own
         largest = f.rms * kernel.rms * volume

@@ -10,7 +10,7 @@ from tngraph.algorithms.cross.arithmetic import compressed
 _TOL = 1e-14  # of each Gaussian, against the highest
 _PER_OCTAVE = 16
 _UNDERFLOW = 100  # past this exponent nothing is left, and subnormal numbers are slow
-MULTIPLIER_ERROR = 1e-11  # of a sum of them, and of the transforms, against its largest value
+MULTIPLIER_ERROR = 1e-12  # of a sum of them, and of the transforms, against its largest value
 
 
 def gaussians(like: tg.Tree, torus: Torus, times: np.ndarray, weights: np.ndarray) -> tg.Tree:

@@ -7,9 +7,10 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.calculus import walls
 from tngraph.algorithms.calculus.digits import from_digits
+from tngraph.algorithms.calculus.filters import filtered
 from tngraph.algorithms.calculus.gaussians import MULTIPLIER_ERROR, gaussians
 from tngraph.algorithms.calculus.poisson import poisson
-from tngraph.algorithms.calculus.spectra import Torus, filtered, is_periodic, on_branches
+from tngraph.algorithms.calculus.spectra import Torus, is_periodic, on_branches
 from tngraph.algorithms.cross.arithmetic import peak
 from tngraph.algorithms.cross.quantics import GridFunction
 from tngraph.algorithms.cross.sampled import TOL, require_accuracy

@@ -80,8 +80,8 @@ def _total(f: Sampled, tree: tg.Tree, axes: Sequence[int]) -> tg.Tree:
 
 def _lost(f: Sampled, tree: tg.Tree, axes: Sequence[int]) -> float:
     """What sampling may have taken from an integral over these axes."""
-    parts = (unresolved(tree, digits(axis, f.grid.bits), f.error) for axis in axes)
-    return sum(peak(_total(f, part, axes)) for part in parts if part is not None)
+    parts = unresolved(tree, [digits(axis, f.grid.bits) for axis in axes], f.error)
+    return sum(peak(_total(f, part, axes)) for part in parts)
 
 
 def _earlier(bits: int) -> list[np.ndarray]:

@@ -22,8 +22,8 @@ _SHRINKING, _JUMP = 1 / 16, 0.9  # a change that keeps this share as the step sh
 
 
 @tg.serial_blas
-def of_ufunc(ufunc: np.ufunc, like: F, arguments: Sequence[Any]) -> F | tuple[F, ...]:
-    """Each argument is a number or a function, and `like` is the first function."""
+def of_ufunc(ufunc: np.ufunc, like: F, arguments: Sequence[Any]) -> tuple[F, ...]:
+    """Its outputs. Each argument is a number or a function, and `like` is the first function."""
     like.check()
     functions = [each for each in arguments if isinstance(each, Sampled)]
     if len(functions) == 2:
@@ -31,8 +31,7 @@ def of_ufunc(ufunc: np.ufunc, like: F, arguments: Sequence[Any]) -> F | tuple[F,
     first: Any = functions[0]
     refuse_poles(ufunc, arguments)
     calls = [_Call(ufunc, output, arguments) for output in range(ufunc.nout)]
-    found = tuple(_learned(call, first) for call in calls)
-    return found if ufunc.nout > 1 else found[0]
+    return tuple(_learned(call, first) for call in calls)
 
 
 class _Call:

@@ -7,16 +7,18 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.calculus import walls
-from tngraph.algorithms.calculus.digits import digits, from_digits, to_digits
+from tngraph.algorithms.calculus.digits import from_digits, to_digits
+from tngraph.algorithms.calculus.filters import filtered
 from tngraph.algorithms.calculus.gaussians import MULTIPLIER_ERROR, gaussians
-from tngraph.algorithms.calculus.sampling import unresolved
-from tngraph.algorithms.calculus.spectra import Torus, filtered, is_periodic, on_branches
-from tngraph.algorithms.cross.arithmetic import added
+from tngraph.algorithms.calculus.sampling import along_each_axis
+from tngraph.algorithms.calculus.spectra import Torus, is_periodic, on_branches
+from tngraph.algorithms.cross.arithmetic import added, mean, peak
 from tngraph.algorithms.cross.quantics import GridFunction
 from tngraph.algorithms.cross.sampled import TOL, require_accuracy
 
 # 1 / k**2 is the integral of exp(-t k**2), taken by the trapezoid rule in log t.
 _LOG_TIMES, _LOG_STEP = (-28.0, 3.6), 0.33
+_QUADRATURE_ERROR = 1e-11  # of that rule, relative to each factor
 
 
 @tg.Iterations.interruptible()
@@ -50,7 +52,7 @@ def poisson(
     # By the maximum principle, an error in the source does no more than a constant of its size.
     span = source.grid.lengths.max() if periodic else source.grid.lengths.min()
     inherited = (source.error + MULTIPLIER_ERROR * source.largest) * span**2 / 8
-    found = from_digits(source, tree, sampling + inherited)
+    found = from_digits(source, tree, sampling + inherited + _QUADRATURE_ERROR * peak(tree))
     found = found + lifted if has_values else found
     cause = (
         "the source jumps or is singular between two points, so use more bits"
@@ -66,23 +68,21 @@ def _inverse_squares(torus: Torus, like: tg.Tree) -> tg.Tree:
     slowest = torus.wavenumbers.min() ** 2 if torus.periodic else torus.least_decay
     times = np.exp(np.arange(*_LOG_TIMES, _LOG_STEP))
     weights = _LOG_STEP * times * np.exp(-times * torus.least_decay / slowest)
+    weights[0] /= 1 - math.exp(-_LOG_STEP)  # it stands for all shorter times too
     factors = gaussians(like, torus, times / slowest, weights)
     if torus.periodic:  # the mean is dropped
-        mean = tg.Tree.product(dict.fromkeys(like.sites, [1.0, 0.0]), like.topology)
-        factors = added(factors, mean * -weights.sum())
+        constant = tg.Tree.product(dict.fromkeys(like.sites, [1.0, 0.0]), like.topology)
+        factors = added(factors, constant * -weights.sum())
     return factors / slowest
 
 
 def _without_mean(source: GridFunction) -> GridFunction:
     """Which may only be as large as the source's error and its sampling explain."""
-    grid, tree = source.grid, to_digits(source)
-    halves = dict.fromkeys(tree.sites, np.full(2, 0.5))
-    mean, allowed = tree.sum(halves), source.error
-    for axis in range(len(grid.bounds)):
-        lost = unresolved(tree, digits(axis, grid.bits), source.error, periodic=True)
-        allowed += 0 if lost is None else abs(lost.sum(halves))
-    if abs(mean) > allowed:
+    tree = to_digits(source)
+    found = mean(tree)
+    lost = sum(abs(mean(part)) for part in along_each_axis(source, tree, periodic=True))
+    if abs(found) > source.error + lost:
         raise ValueError(
-            f"the source has a mean of {mean:.3g}, so there is no periodic solution: subtract it"
+            f"the source has a mean of {found:.3g}, so there is no periodic solution: subtract it"
         )
-    return source - mean
+    return source - found

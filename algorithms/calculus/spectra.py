@@ -1,28 +1,20 @@
 """Functions as Fourier series, on branches. A fixed boundary becomes a mirror."""
 
-import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.calculus.digits import Digit, applied, digits, each_site, to_digits, without
-from tngraph.algorithms.calculus.sampling import unresolved, with_errors
-from tngraph.algorithms.calculus.stencils import from_rows, interpolation, lagrange, moved, nearest
+from tngraph.algorithms.calculus.digits import Digit, applied, digits, each_site, without
+from tngraph.algorithms.calculus.stencils import interpolation, moved
 from tngraph.algorithms.cross import algebra
-from tngraph.algorithms.cross.arithmetic import added, compressed, distance, real_part
+from tngraph.algorithms.cross.arithmetic import added, compressed
 from tngraph.algorithms.cross.fourier import TRANSFORM_TOL, transformed
 from tngraph.algorithms.cross.grid import Grid
-from tngraph.algorithms.cross.sampled import F, Sampled
+from tngraph.algorithms.cross.sampled import F
 
 _MOST_MOVED_BOND = 128
-_FIRST_BOND = 20
-_CHECK_TOL = 1e-11  # of the second run, which shows what truncation does
-_SAFETY = 2  # times the difference between the two runs
-_WALL_SHARE = 1 / 8  # of the step at a mirror, which stands for the error of sampling it
 _FLIP = [[0, 1], [1, 0]]
 
 
@@ -122,60 +114,3 @@ def _in_half(tree: tg.Tree, axis: int, half: int) -> tg.Tree:
     tensors = list(tree.tensors)
     tensors[node] = tg.contract(tensors[node], tg.Tensor(np.eye(2)[half], [top]))
     return tg.Tree(tensors, [*tree.sites, top], tree.centre, tree.exponent)
-
-
-def multiplied(first: tg.Tree, second: tg.Tree, tol: float) -> tg.Tree:
-    """A product of spectra is mostly far smaller than either, so small bonds are tried first."""
-    bond = _FIRST_BOND
-    while True:
-        product, error = first.multiply(second, bond, tol)
-        if error <= tol or product.max_bond < bond:
-            return product
-        bond *= 2
-
-
-def run_twice(
-    solve: Callable[..., tg.Tree], exact: Sequence[tg.Tree], perturbed: Sequence[tg.Tree]
-) -> tuple[tg.Tree, float]:
-    """`solve(tol, *exact)`, and its error. That is judged by a second run, which truncates more
-    and has inputs that are as far off as sampling may have left them."""
-    found = solve(TRANSFORM_TOL, *exact)
-    if all(tree.dtype.kind != "c" for tree in exact):
-        found = compressed(real_part(found))
-    return found, _SAFETY * distance(found, solve(_CHECK_TOL, *perturbed))
-
-
-def filtered(
-    f: Sampled, torus: Torus, multiplier: Callable[[tg.Tree], tg.Tree]
-) -> tuple[tg.Tree, float]:
-    """The digits of a function whose modes have been multiplied, and the error that this adds.
-
-    Args:
-        multiplier: gives the factors, on the topology of a spectrum.
-    """
-    tree, grid = to_digits(f), f.grid
-    errors = [unresolved(tree, digits(a, grid.bits), f.error, torus.periodic) for a in torus.axes]
-    for axis in () if torus.periodic else torus.axes:
-        errors.append(applied(tree, digits(axis, grid.bits), _walls(grid.bits, grid.midpoints)))
-    exact, perturbed = torus.mirrored(tree), torus.mirrored(with_errors(tree, errors))
-    factors = multiplier(exact)
-
-    def solve(tol: float, source: tg.Tree) -> tg.Tree:
-        product = multiplied(torus.spectrum(source, tol), factors, tol)
-        return torus.on_grid(torus.series(product, tol))
-
-    return run_twice(solve, [exact], [perturbed])
-
-
-@lru_cache
-def _walls(bits: int, midpoints: bool) -> Sequence[np.ndarray]:
-    """Beside each wall, a share of how far the function is from being odd about it."""
-    gap = 0.5 if midpoints else 1.0
-
-    def row(before: int, after: int) -> dict[int, float]:
-        if after and before != math.floor(gap):
-            return {}
-        wall = -gap if after else gap
-        return lagrange(nearest(before, after, 0), [wall - gap, wall + gap], [_WALL_SHARE] * 2)
-
-    return from_rows(bits, row)

@@ -4,7 +4,7 @@ from functools import reduce
 
 import numpy as np
 
-from tngraph.algorithms.calculus.bands import frequencies
+from tngraph.algorithms.calculus.bands import frequencies, values_of
 from tngraph.algorithms.calculus.spectra import Torus
 
 # Blanes and Moan's method of fourth order, which begins and ends with the potential.
@@ -27,7 +27,7 @@ def propagated(
     from scipy import fft
 
     size = len(modes)
-    squares = (frequencies(size.bit_length() - 1) * torus.wavenumbers[:, None]) ** 2
+    squares = (frequencies(size) * torus.wavenumbers[:, None]) ** 2
     energies = reduce(np.add.outer, squares / (2 * mass))
     if potential is None:
         return np.asarray(modes * np.exp(-1j * time * energies))
@@ -51,11 +51,3 @@ def propagated(
             wall = np.zeros_like(wave.take([0], axis))
             wave = np.concatenate([wall, wave, wall, -np.flip(wave, axis)], axis)
         return np.fft.fftn(wave, norm="forward")
-
-
-def values_of(modes: np.ndarray, size: int | None = None) -> np.ndarray:
-    """At so many points along each variable of the torus; by default, one for each mode."""
-    wider = np.zeros([size or len(modes)] * modes.ndim, complex)
-    places = frequencies(len(modes).bit_length() - 1).astype(int)
-    wider[np.ix_(*[places] * modes.ndim)] = modes
-    return np.fft.ifftn(wider, norm="forward")

@@ -104,7 +104,7 @@ def lagrange(nodes: list[int], places: Any, factors: Any) -> dict[int, float]:
 @lru_cache
 def interpolation(bits: int, place: float) -> Cores:
     """To the values at this share of a step from each point."""
-    return from_rows(bits, lambda *ends: lagrange(nearest(*ends, place), [place], [1]))
+    return _of_polynomials(bits, place, [place], [1])
 
 
 @lru_cache
@@ -112,8 +112,14 @@ def quadrature(bits: int, start: float, end: float) -> Cores:
     """To the integrals between these shares of a step from each point, in steps."""
     middle, half = (start + end) / 2, (end - start) / 2
     nodes, weights = np.polynomial.legendre.leggauss(WIDTH // 2)
-    places, factors = middle + half * nodes, half * weights
-    return from_rows(bits, lambda *ends: lagrange(nearest(*ends, middle), places, factors))
+    return _of_polynomials(bits, middle, middle + half * nodes, half * weights)
+
+
+def _of_polynomials(bits: int, middle: float, places: Any, factors: Any) -> Cores:
+    def row(before: int, after: int) -> dict[int, float]:
+        return lagrange(nearest(before, after, middle), places, factors)
+
+    return from_rows(bits, row)
 
 
 @lru_cache

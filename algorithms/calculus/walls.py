@@ -13,7 +13,7 @@ from tngraph.algorithms.cross.quantics import GridFunction
 
 Values = complex | Sequence[complex] | Callable[..., Any]
 """On a fixed boundary: a number; a function of the coordinates; or for one variable a pair."""
-_TOL = 1e-13  # since it is then differentiated twice
+_TOL = 1e-11  # since it is then differentiated twice
 _NUDGE, _JUMP = 1e-12, 1e-5  # a share of a length; of the largest value, over that distance
 
 
@@ -66,7 +66,7 @@ def _blended(values: Callable[..., Any], bounds: np.ndarray, *coordinates: np.nd
 
 def _refuse_jumps_at_corners(values: Callable[..., Any], bounds: np.ndarray) -> None:
     """No grid point need lie on a corner or an edge, so nothing else would show such a jump."""
-    marks = np.array(list(product(*np.linspace(*bounds.T, 3).T)))
+    marks = np.array(list(product(*np.linspace(bounds[:, 0], bounds[:, 1], 3).T)))
     walls = ((marks == bounds[:, 0]) | (marks == bounds[:, 1])).sum(1)
     corners = marks[walls > 1]
     if not len(corners):

@@ -43,6 +43,11 @@ def distance(first: tg.Tree, second: tg.Tree, bounded: bool = False) -> float:
     return peak(_levelled(first) - _levelled(second), bounded)
 
 
+def mean(tree: tg.Tree) -> complex:
+    found: complex = tree.sum({site: np.full(size, 1 / size) for site, size in tree.dims.items()})
+    return found
+
+
 def root_mean_square(tree: tg.Tree) -> float:
     log_points = sum(map(math.log, tree.dims.values()))
     with np.errstate(over="ignore"):

@@ -5,7 +5,7 @@ smoothly. A link carries that number, as weights on Chebyshev nodes (Chen and Li
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
@@ -34,7 +34,9 @@ def _core(sign: int) -> np.ndarray:
     return np.asarray(phases[..., None] * weights[:, None])
 
 
-def transformed(tree: tg.Tree, sites: Sequence[int], shift: int, sign: int, tol: float) -> tg.Tree:
+def transformed(
+    tree: tg.Tree, sites: Sequence[Hashable], shift: int, sign: int, tol: float
+) -> tg.Tree:
     """The sum over j of exp(sign 2 pi i j k / N) tree[j], along one variable.
 
     That variable's bits, the highest first, are the bit `shift` of each of these sites.

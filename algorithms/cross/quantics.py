@@ -12,7 +12,7 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.calculus import convolution, derivatives, integrals, pointwise, shifts
 from tngraph.algorithms.cross import algebra, fourier, plotting
-from tngraph.algorithms.cross.arithmetic import compressed, real_part
+from tngraph.algorithms.cross.arithmetic import compressed, mean, real_part
 from tngraph.algorithms.cross.black_box import on_coordinates
 from tngraph.algorithms.cross.extremes import extremes
 from tngraph.algorithms.cross.features import greatest_cell
@@ -113,8 +113,7 @@ class GridFunction(Sampled, Saved):
         if self.is_vector:
             return np.array([part.integrate() for part in self.components])
         self.check()
-        means = {site: np.full(size, 1 / size) for site, size in self.tree.dims.items()}
-        return self.tree.sum(means) * math.prod(self.grid.lengths.tolist())
+        return mean(self.tree) * math.prod(self.grid.lengths.tolist())
 
     @tg.Iterations.interruptible()
     def extremes(self, beam: int = 4096) -> tuple[Optimum, Optimum]:
@@ -158,7 +157,8 @@ class GridFunction(Sampled, Saved):
     def __truediv__(self, other: Any) -> "GridFunction":
         if isinstance(other, GridFunction):
             return self._pointwise(np.divide, self, other)
-        return self * (1 / np.asarray(other).item())
+        number: complex = np.asarray(other).item()
+        return self * (1 / number)
 
     def __rtruediv__(self, other: Any) -> "GridFunction":
         return self._pointwise(np.divide, other, self)
@@ -185,6 +185,7 @@ class GridFunction(Sampled, Saved):
     def imag(self) -> "GridFunction":
         return (self * -1j).real
 
+    @tg.Iterations.interruptible()
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         is_plain = method == "__call__" and not options and ufunc.signature is None
         if not is_plain or any(np.ndim(each) for each in inputs):
@@ -192,12 +193,13 @@ class GridFunction(Sampled, Saved):
         inputs = tuple(a if isinstance(a, GridFunction) else np.asarray(a).item() for a in inputs)
         if ufunc in _OPERATORS:
             return _OPERATORS[ufunc](*inputs)
-        return self._pointwise(ufunc, *inputs)
+        found = pointwise.of_ufunc(ufunc, self, inputs)
+        return found if ufunc.nout > 1 else found[0]
 
     @tg.Iterations.interruptible()
     def _pointwise(self, ufunc: np.ufunc, *inputs: Any) -> "GridFunction":
-        found: Any = pointwise.of_ufunc(ufunc, self, inputs)
-        return found  # type: ignore[no-any-return]
+        (found,) = pointwise.of_ufunc(ufunc, self, inputs)
+        return found
 
     # Calculus
 

@@ -16,7 +16,7 @@ from tngraph.algorithms.cross.uncertainty import Uncertainty
 TOL = 1e-3
 """The error, relative to the largest value, past which a result is refused by default."""
 _UNSEEN = 2  # times the largest error that a cross has seen, for the points that it has not
-_LEAST_ERROR = 16  # units of precision of the largest value
+_LEAST_ERROR = 64  # units of precision of the largest value
 _CUTS_THAT_ADD = 2  # of the roundings of a compression, at one point
 
 F = TypeVar("F", bound="Sampled")
@@ -79,7 +79,7 @@ class Sampled:
 
     def derived(self, tree: tg.Tree, uncertainty: Uncertainty, *others: "Sampled") -> Self:
         """A function on the same grid, which was made of this one and the others."""
-        inherited = max(f.learning_error for f in (self, *others))
+        inherited = max([self.learning_error, *(other.learning_error for other in others)])
         return replace(self, tree=tree, cross=None, inherited_error=inherited, carried=uncertainty)
 
     def rounded(self, tree: tg.Tree, uncertainty: Uncertainty, *others: "Sampled") -> Self:
