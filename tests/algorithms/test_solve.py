@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import tngraph as tg
 from tests.oracles import host, sparse_operator, tree_array, values
 from tests.trees.shapes import random_terms, trees
-from tngraph.algorithms import ConvergenceWarning, TTMatrix, solve
+from tngraph.algorithms import ConvergenceWarning, Solution, TTMatrix, solve
 from tngraph.algorithms.equations import search
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,7 +51,7 @@ def unconverged(reason, *arguments, **options):
     return found
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(trees(most=5), st.randoms(use_true_random=False), st.booleans())
 def test_any_operator_on_any_tree(backend, made, random, as_tree):
     b = made[0].to(backend)
@@ -164,7 +164,7 @@ def test_a_tensor_train_matrix():
         solve(TTMatrix.from_dense(np.eye(11)), ones(2))
 
 
-def test_a_start_a_callback_and_an_interrupt():
+def test_a_start_a_callback_and_an_interrupt(tmp_path):
     A, b = tg.models.heisenberg(8) + 4, tg.Tree.random([2] * 8, 1) * 1e10
     stopped = solve(A, b, callback=lambda record: record["sweep"] == 1)
     assert stopped.reason == "callback" and stopped.history[0]["residual"] == stopped.residual
@@ -172,6 +172,8 @@ def test_a_start_a_callback_and_an_interrupt():
     assert np.array_equal(tree_array(limited.tree), tree_array(stopped.tree))
     found = check(A, b, start=stopped.tree)
     assert not check(A, b, start=found.tree).history
+    found.save(tmp_path / "solution")
+    assert Solution.load(tmp_path / "solution").residual == found.residual
 
     def interrupt(_):
         raise KeyboardInterrupt

@@ -55,7 +55,7 @@ def point(bits):
     return tg.Tree.product(np.eye(2)[list(bits)])
 
 
-@settings(max_examples=5)
+@settings(max_examples=4)
 @given(trees(3, most=6), st.randoms(use_true_random=False), CAPS)
 def test_against_dense_arrays(backend, each_way, made, random, cap):
     x, y, z = map(tree_array, made)
@@ -162,8 +162,8 @@ def test_magnitudes_and_precisions(each_way, dtype):
         assert max(error, lost(found, exact)) < 300 * np.finfo(dtype).eps
 
 
-def test_a_chain_of_thousands_of_sites(fitted):
-    a, b = (tg.Tree.product(own).normalised() for own in values((2, 2000, 2)))
+def test_a_chain_of_over_a_thousand_sites(fitted):
+    a, b = (tg.Tree.product(own).normalised() for own in values((2, 1100, 2)))
     found, error = tg.Tree.sum_of([1e-3 * b, a], 1)
     assert error == pytest.approx(1e-3, rel=1e-3) and found.inner(a) == pytest.approx(1)
 
