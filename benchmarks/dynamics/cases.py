@@ -63,6 +63,7 @@ QUENCHES = [
     ),
     Quench(
         *("XX, t = 8", _XX, 8.0, 128, 1.2e-4),
+        # At this bond quimb errs by over 2e-3, with 9 steps and with 11.
         {"quimb": Quimb(4, 9, 5e-5, "svd:eig"), "TeNPy": TenpyTebd("4_opt", 8, 5e-5)},
     ),
 ]
