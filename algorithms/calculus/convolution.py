@@ -18,8 +18,6 @@ _CAUSE = "a function jumps between two points, or does not vanish at a bound, so
 
 @tg.serial_blas
 def convolved(f: F, kernel: F, periodic: bool, tol: float) -> F:
-    if not isinstance(kernel, Sampled):
-        raise TypeError(f"convolve takes a GridFunction, not a {type(kernel).__name__}")
     algebra.require_one_grid(f, kernel)
     f, kernel = algebra.alike(on_branches(f), on_branches(kernel))
     torus, volume = Torus(f.grid, periodic), float(f.grid.lengths.prod())

@@ -34,7 +34,7 @@ _COARSEST_LEVEL, _LEAST_CELL_BITS = 2, 3  # so that a window fits, and has more 
 _NOISE_GAIN = 3  # of a fit, whose residual is so many times the function's error at most
 _ROUNDING = 1e-12  # of a fit, relative to the largest value
 _NEGLIGIBLE = 0.5  # of that error, to which the moments are compressed
-_SAFETY = 2
+_SAFETY, _UNSEEN_SAFETY = 4, 2  # times the gap between two degrees; times what both may miss
 _WAVENUMBER = 32  # per cell: how much each derivative raises what a fit cannot tell from noise
 
 
@@ -59,7 +59,7 @@ def derivative(f: F, axis: int, order: int, tol: float) -> F:
     def estimate(level: int) -> _Estimate:
         """In units of the variable's length."""
         unseen = max(residual(level), f.error) * float(_WAVENUMBER) ** order
-        in_cells = _SAFETY * (2 * fit(level).disagreement(order) + unseen)
+        in_cells = _SAFETY * fit(level).disagreement(order) + _UNSEEN_SAFETY * unseen
         return _Estimate(in_cells * 2.0 ** (level * order), level)
 
     # A finer level fits at least as well, but raises the noise more.

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.cross.arithmetic import compressed
 from tngraph.algorithms.cross.grid import Grid
 from tngraph.algorithms.cross.sampled import F, Sampled
 from tngraph.algorithms.cross.uncertainty import Uncertainty
@@ -51,13 +50,12 @@ def to_digits(f: Sampled) -> tg.Tree:
 
 def from_digits(like: F, tree: tg.Tree, error: float, *others: Sampled) -> F:
     """A function on the grid of `like`, without the detail that is far under its error."""
-    tree, groups = compressed(tree, _NEGLIGIBLE * error), _groups(like.grid)
-    tensors = list(tree.tensors)
+    tensors, groups = list(tree.tensors), _groups(like.grid)
     for site, group in groups.items():
         node = tree.above[group[0]]
         tensors[node] = tensors[node].fuse({site: group})
     tree = tg.Tree(tensors, sorted(groups), tree.centre, tree.exponent).to(like.tree.backend)
-    return like.rounded(tree, Uncertainty.uniform(error * (1 + _NEGLIGIBLE)), *others)
+    return like.rounded(tree, Uncertainty.uniform(error), *others, atol=_NEGLIGIBLE * error)
 
 
 def _groups(grid: Grid) -> dict[int, list[Digit]]:

@@ -13,7 +13,7 @@ from tngraph.algorithms.calculus.poisson import poisson
 from tngraph.algorithms.calculus.spectra import Torus, is_periodic, on_branches
 from tngraph.algorithms.cross.arithmetic import peak
 from tngraph.algorithms.cross.quantics import GridFunction
-from tngraph.algorithms.cross.sampled import TOL, require_accuracy
+from tngraph.algorithms.cross.sampled import TOL, require_accuracy, require_function
 
 _LOWEST_MODE = 4 / math.pi  # of a constant between two walls
 _CAUSE = "the start has a jump, inside or against a wall, that needs more bits at so short a time"
@@ -47,7 +47,7 @@ def heat(
             f"time and diffusivity must be finite and at least 0, not {time} and {diffusivity}: "
             "backwards, the heat equation raises any error without bound"
         )
-    start.check()
+    require_function(start)
     if not spread:
         return start
     start = on_branches(start)

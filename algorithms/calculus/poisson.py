@@ -54,12 +54,11 @@ def poisson(
     inherited = (source.error + MULTIPLIER_ERROR * source.largest) * span**2 / 8
     found = from_digits(source, tree, sampling + inherited + _QUADRATURE_ERROR * peak(tree))
     found = found + lifted if has_values else found
-    cause = (
-        "the source jumps or is singular between two points, so use more bits"
-        if sampling > inherited
-        else "the source's own error outweighs what is left of it, so learn it to a smaller tol"
-        + "; or the boundary values are not smooth" * has_values
-    )
+    if sampling > inherited:
+        cause = "the source jumps or is singular between two points, so use more bits"
+    else:
+        cause = "the source is learned too coarsely, or oscillates so fast that its error prevails"
+        cause += "; or the boundary values are not smooth" * has_values
     require_accuracy("the solution", found.error, found.largest, tol, cause)
     return found
 

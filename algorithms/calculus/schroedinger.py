@@ -15,13 +15,13 @@ from tngraph.algorithms.calculus.splitting import STAGES, propagated
 from tngraph.algorithms.cross import algebra
 from tngraph.algorithms.cross.arithmetic import distance
 from tngraph.algorithms.cross.quantics import GridFunction
-from tngraph.algorithms.cross.sampled import TOL, require_accuracy
+from tngraph.algorithms.cross.sampled import TOL, require_accuracy, require_function
 
 _AIM = 1e-7  # the relative error that is sought, for as long as that is cheap
 _LEAST_BITS, _MOST_POINT_BITS = 4, 22  # of a band along each variable; of all its modes
 _FIRST_STEPS = 4
-_CHEAP_WORK, _MOST_WORK = 3e7, 3e8  # of one run, in points times stages
-_STAGE_WORK = 1000  # that a stage costs on any number of points
+_CHEAP_WORK, _MOST_WORK = 2e7, 4e8  # of one run, in points times stages
+_STAGE_WORK = 4000  # that a stage costs on any number of points
 _SAFETY = 2  # times what is seen of an error
 _BAND_SAFETY = 4  # the same for a narrower band, whose error may be only a third larger
 _ROUNDING = 1e-3  # of the error, to which the result is compressed in the 2-norm
@@ -65,7 +65,7 @@ def schroedinger(
     periodic = is_periodic(boundary)
     if not (math.isfinite(time) and 0 < mass < math.inf):
         raise ValueError(f"time must be finite, and mass over 0, not {time} and {mass}")
-    start.check()
+    require_function(start)
     if not time or not start.largest:
         return start
     start = on_branches(start)

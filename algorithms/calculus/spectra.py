@@ -12,7 +12,7 @@ from tngraph.algorithms.cross import algebra
 from tngraph.algorithms.cross.arithmetic import added, compressed
 from tngraph.algorithms.cross.fourier import TRANSFORM_TOL, transformed
 from tngraph.algorithms.cross.grid import Grid
-from tngraph.algorithms.cross.sampled import F
+from tngraph.algorithms.cross.sampled import F, require_function
 
 _MOST_MOVED_BOND = 128
 _FLIP = [[0, 1], [1, 0]]
@@ -20,7 +20,7 @@ _FLIP = [[0, 1], [1, 0]]
 
 def on_branches(f: F) -> F:
     """On a chain of several variables, a transform would pass through very large bonds."""
-    f.check()
+    require_function(f)
     if len(f.grid.bounds) == 1 or f.layout == "branches":
         return f
     grid = f.grid if f.grid.layout == "auto" else f.grid.with_layout("auto")

@@ -9,12 +9,13 @@ import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.convergence import inner_runs, warn_unless_converged
 from tngraph.algorithms.cross import arithmetic
+from tngraph.algorithms.cross.arithmetic import levelled
 from tngraph.algorithms.cross.black_box import BlackBox, Function
 from tngraph.algorithms.cross.features import features
 from tngraph.algorithms.cross.grid import Grid
 from tngraph.algorithms.cross.interpolation import Cross, tci
 from tngraph.algorithms.cross.prediction import predict
-from tngraph.algorithms.cross.sampled import F, Sampled
+from tngraph.algorithms.cross.sampled import F, Sampled, require_function
 from tngraph.algorithms.cross.uncertainty import Uncertainty
 
 AS_GOOD_AS_IT_GETS = "converged", "noise", "only zeros"  # for what is made of learned functions
@@ -28,7 +29,7 @@ _MOVED_FEATURES = 16  # at each scale, which a move to another topology must not
 
 def added(f: F, other: Any) -> F:
     first, second = alike(f, other)
-    tree = arithmetic.added(first.tree, second.tree)
+    tree = levelled(first.tree) + levelled(second.tree)
     return first.rounded(tree, first.uncertainty.plus(second.uncertainty), second)
 
 
@@ -37,7 +38,7 @@ def multiplied(f: F, other: Any) -> F:
     uncertainty = first.uncertainty.times(second.largest + second.error, second.rms + second.error)
     uncertainty = uncertainty.plus(second.uncertainty.times(first.largest, first.rms))
     if first.tree.max_bond * second.tree.max_bond <= _MOST_PRODUCT_BOND:
-        found = first.rounded(arithmetic.multiplied(first.tree, second.tree), uncertainty, second)
+        found = first.rounded(levelled(first.tree) * levelled(second.tree), uncertainty, second)
     else:
         found = _interpolated_product(first, second, uncertainty)
     # The product would be this large if one factor lay where the other is largest.
@@ -85,7 +86,7 @@ def alike(f: F, other: Any) -> tuple[F, F]:
 
 
 def require_one_grid(f: Sampled, g: Sampled) -> None:
-    g.check()
+    require_function(g)
     if not f.grid.has_points_of(g.grid):
         raise ValueError(f"the functions are on different grids: {f.grid} and {g.grid}")
 

@@ -16,11 +16,11 @@ _FIRST_ROUNDING = 8  # the same, for the first sweep of a bounded tree
 
 
 def added(first: tg.Tree, second: tg.Tree) -> tg.Tree:
-    return compressed(_levelled(first) + _levelled(second))
+    return compressed(levelled(first) + levelled(second))
 
 
 def multiplied(first: tg.Tree, second: tg.Tree) -> tg.Tree:
-    return compressed(_levelled(first) * _levelled(second))
+    return compressed(levelled(first) * levelled(second))
 
 
 def compressed(tree: tg.Tree, atol: float = 0.0, bounded: bool = False) -> tg.Tree:
@@ -30,17 +30,17 @@ def compressed(tree: tg.Tree, atol: float = 0.0, bounded: bool = False) -> tg.Tr
         bounded: whether what lies behind each bond is of one size in all its directions, as in what
             this returns, and in its image under a modest operator. That is faster on wide bonds.
     """
-    return _eliminated(tree, atol, bounded)[0]
+    return eliminated(tree, atol, bounded)[0]
 
 
 def peak(tree: tg.Tree, bounded: bool = False) -> float:
     """The largest magnitude among the pivots, which is near the largest of all."""
-    return _eliminated(tree, 0.0, bounded)[1]
+    return eliminated(tree, bounded=bounded)[1]
 
 
 def distance(first: tg.Tree, second: tg.Tree, bounded: bool = False) -> float:
     """The `peak` of the difference."""
-    return peak(_levelled(first) - _levelled(second), bounded)
+    return peak(levelled(first) - levelled(second), bounded)
 
 
 def mean(tree: tg.Tree) -> complex:
@@ -70,7 +70,7 @@ def real_part(tree: tg.Tree) -> tg.Tree:
     return tg.Tree(tensors, tree.sites, tree.centre, tree.exponent).to(tree.backend)
 
 
-def _levelled(tree: tg.Tree) -> tg.Tree:
+def levelled(tree: tg.Tree) -> tg.Tree:
     """With every node's largest entry near 1, so that a sum joins the nodes as they are."""
     shifts = [_power_of_two(array) for array in tree.arrays]
     arrays = [array / 2.0**shift for array, shift in zip(tree.arrays, shifts, strict=True)]
@@ -78,13 +78,13 @@ def _levelled(tree: tg.Tree) -> tg.Tree:
 
 
 @tg.serial_blas
-def _eliminated(tree: tg.Tree, atol: float, bounded: bool) -> tuple[tg.Tree, float]:
+def eliminated(tree: tg.Tree, atol: float = 0.0, bounded: bool = False) -> tuple[tg.Tree, float]:
     """The compressed tree, and the largest value seen.
 
     The first sweep cuts at most rounding. After it, the centre holds some of the function's own
     values, and so tells what is small.
     """
-    tree, shift, limits = _levelled(tree), 0, np.finfo(tree.dtype)
+    tree, shift, limits = levelled(tree), 0, np.finfo(tree.dtype)
     least_pivot = float(limits.tiny / limits.eps)  # to divide by less could overflow
     first_cut = _FIRST_ROUNDING * float(limits.eps) if bounded else least_pivot
     for block in tg.sweep(tree, 1):

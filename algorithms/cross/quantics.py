@@ -1,25 +1,24 @@
 """Functions of real variables, learned and held as trees on a quantics grid."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import tngraph as tg
-from tngraph.algorithms.calculus import convolution, derivatives, integrals, pointwise, shifts
-from tngraph.algorithms.cross import algebra, fourier, plotting
-from tngraph.algorithms.cross.arithmetic import compressed, mean, real_part
+from tngraph.algorithms.calculus import convolution, derivatives, integrals, shifts
+from tngraph.algorithms.cross import fourier, plotting
+from tngraph.algorithms.cross.arithmetic import mean
 from tngraph.algorithms.cross.black_box import on_coordinates
 from tngraph.algorithms.cross.extremes import extremes
 from tngraph.algorithms.cross.features import greatest_cell
 from tngraph.algorithms.cross.grid import Grid, checked_bounds
 from tngraph.algorithms.cross.interpolation import Alternatives, Cross, tci
+from tngraph.algorithms.cross.operands import Operand
 from tngraph.algorithms.cross.optimisation import Optimum, minimise_coordinates
-from tngraph.algorithms.cross.sampled import TOL, Sampled
+from tngraph.algorithms.cross.sampled import TOL
 from tngraph.algorithms.cross.uncertainty import Uncertainty
 from tngraph.algorithms.saving import Saved
 
@@ -76,7 +75,7 @@ class Quantics(Grid):
 
 
 @dataclass(frozen=True, eq=False)
-class GridFunction(Sampled, Saved):
+class GridFunction(Operand, Saved):
     """A function on a `Quantics` grid. It takes `+`, `-`, `*`, `/`, `**`, `abs` and NumPy's ufuncs.
 
     A method with a `tol` raises `ValueError` if its error may pass that share of its largest value.
@@ -130,76 +129,6 @@ class GridFunction(Sampled, Saved):
         (point,) = grid.lattice.points(greatest_cell(grid, tree * sign, guess)[None])
         value = tree.evaluate([point]).item()
         return found._replace(point=grid.coordinates(point)[:, 0], value=value)
-
-    # Arithmetic
-
-    @tg.Iterations.interruptible()
-    def __add__(self, other: Any) -> "GridFunction":
-        return algebra.added(self, other)
-
-    @tg.Iterations.interruptible()
-    def __mul__(self, other: Any) -> "GridFunction":
-        self.check()
-        factor: Any = other
-        return self.scaled(factor) if isinstance(other, Number) else algebra.multiplied(self, other)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self) -> "GridFunction":
-        return self * -1
-
-    def __sub__(self, other: Any) -> "GridFunction":
-        return self.__add__(-other)
-
-    def __rsub__(self, other: Any) -> "GridFunction":
-        return (-self).__add__(other)
-
-    def __truediv__(self, other: Any) -> "GridFunction":
-        if isinstance(other, GridFunction):
-            return self._pointwise(np.divide, self, other)
-        number: complex = np.asarray(other).item()
-        return self * (1 / number)
-
-    def __rtruediv__(self, other: Any) -> "GridFunction":
-        return self._pointwise(np.divide, other, self)
-
-    def __pow__(self, other: Any) -> "GridFunction":
-        return self * self if other == 2 else self._pointwise(np.power, self, other)
-
-    def __rpow__(self, other: Any) -> "GridFunction":
-        return self._pointwise(np.power, other, self)
-
-    def __abs__(self) -> "GridFunction":
-        return self._pointwise(np.absolute, self)
-
-    def conj(self) -> "GridFunction":
-        self.check()
-        return self.derived(self.tree.conj(), self.uncertainty)
-
-    @property
-    def real(self) -> "GridFunction":
-        self.check()
-        return self.rounded(compressed(real_part(self.tree)), self.uncertainty)
-
-    @property
-    def imag(self) -> "GridFunction":
-        return (self * -1j).real
-
-    @tg.Iterations.interruptible()
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        is_plain = method == "__call__" and not options and ufunc.signature is None
-        if not is_plain or any(np.ndim(each) for each in inputs):
-            return NotImplemented
-        inputs = tuple(a if isinstance(a, GridFunction) else np.asarray(a).item() for a in inputs)
-        if ufunc in _OPERATORS:
-            return _OPERATORS[ufunc](*inputs)
-        found = pointwise.of_ufunc(ufunc, self, inputs)
-        return found if ufunc.nout > 1 else found[0]
-
-    @tg.Iterations.interruptible()
-    def _pointwise(self, ufunc: np.ufunc, *inputs: Any) -> "GridFunction":
-        (found,) = pointwise.of_ufunc(ufunc, self, inputs)
-        return found
 
     # Calculus
 
@@ -282,16 +211,3 @@ class GridFunction(Sampled, Saved):
         if grid.layout != "auto":  # a Fourier transform has reversed its bits
             grid.topology = found.components[0].tree.topology
         return found
-
-
-_OPERATORS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: operator.add,
-    np.subtract: operator.sub,
-    np.multiply: operator.mul,
-    np.divide: operator.truediv,
-    np.power: operator.pow,
-    np.negative: operator.neg,
-    np.square: lambda f: f * f,
-    np.conjugate: GridFunction.conj,
-}
-"""The ufuncs that may need no interpolation."""

@@ -8,7 +8,7 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.autograd import refuse_gradients
-from tngraph.algorithms.cross.arithmetic import ROUNDING, peak, root_mean_square
+from tngraph.algorithms.cross.arithmetic import ROUNDING, eliminated, peak, root_mean_square
 from tngraph.algorithms.cross.grid import Grid
 from tngraph.algorithms.cross.interpolation import Cross
 from tngraph.algorithms.cross.uncertainty import Uncertainty
@@ -82,10 +82,13 @@ class Sampled:
         inherited = max([self.learning_error, *(other.learning_error for other in others)])
         return replace(self, tree=tree, cross=None, inherited_error=inherited, carried=uncertainty)
 
-    def rounded(self, tree: tg.Tree, uncertainty: Uncertainty, *others: "Sampled") -> Self:
-        """The same of a tree that has been compressed, which adds to the uncertainty."""
-        rounding = _CUTS_THAT_ADD * ROUNDING * _precision(tree) * peak(tree)
-        return self.derived(tree, uncertainty.plus(Uncertainty.uniform(rounding)), *others)
+    def rounded(
+        self, tree: tg.Tree, uncertainty: Uncertainty, *others: "Sampled", atol: float = 0.0
+    ) -> Self:
+        """The same, compressed, which adds to the uncertainty."""
+        tree, largest = eliminated(tree, atol)
+        cut = atol + _CUTS_THAT_ADD * ROUNDING * _precision(tree) * largest
+        return self.derived(tree, uncertainty.plus(Uncertainty.uniform(cut)), *others)
 
     def scaled(self, factor: complex) -> Self:
         return self.derived(self.tree * factor, self.uncertainty.scaled(float(abs(factor))))
@@ -95,10 +98,18 @@ def _precision(tree: tg.Tree) -> float:
     return float(np.finfo(tree.dtype).eps)
 
 
+def require_function(f: object) -> None:
+    if not isinstance(f, Sampled):
+        raise TypeError(
+            f"a GridFunction is needed, not a {type(f).__name__}: Quantics.interpolate makes one"
+        )
+    f.check()
+
+
 def require_accuracy(what: str, error: float, scale: float, tol: float, cause: str) -> None:
     """Refuse a result whose error is over `tol` times its scale."""
     if error and not error <= tol * scale:
         raise ValueError(
-            f"{what} may be off by {error:.1e}, where its values reach {scale:.1e}, which is "
+            f"{what} may be off by {error:.1e} on a scale of {scale:.1e}, which is "
             f"more than tol={tol:g} allows: {cause}"
         )

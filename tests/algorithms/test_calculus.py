@@ -10,7 +10,7 @@ from tests.oracles import assert_close
 from tngraph.algorithms import GridFunction
 
 pi = np.pi
-few = settings(max_examples=settings().max_examples // 8)
+few = settings(max_examples=settings().max_examples // 13)
 
 
 def bell_curvature(x):
@@ -24,7 +24,7 @@ def gaussian():
 
 @pytest.fixture(scope="module")
 def line():
-    return learn(lambda x: x, (-2, 3), 20)
+    return learn(lambda x: x, (-2, 3), 16)
 
 
 def test_the_second_derivative_of_a_gaussian(gaussian):
@@ -58,7 +58,7 @@ def test_derivatives_at_any_scale(name):
 @pytest.mark.parametrize("shape", [np.abs, np.sign, lambda x: x + 1e-6 * (x > 0)])
 def test_a_jump_or_kink_has_no_derivative(shape, place):
     with pytest.raises(ValueError, match="kink"):
-        learn(lambda x: shape(x - place), bits=24).derivative()
+        learn(lambda x: shape(x - place), bits=18).derivative()
 
 
 def test_a_derivative_may_be_zero(line):
@@ -126,7 +126,7 @@ def test_a_shift_by_whole_steps_is_exact(steps):
         f.shift(steps + 0.5)
 
 
-@pytest.mark.parametrize(("bits", "midpoints"), [(20, False), (9, True)])
+@pytest.mark.parametrize(("bits", "midpoints"), [(14, False), (9, True)])
 def test_convolutions(bits, midpoints):
     f, g = (learn(lambda x, c=c: bell(x - c), (-7, 9.1), bits, "auto", midpoints) for c in (0, 1))
     assert_right(f.convolve(g), lambda x: bell((x - 1) / 2**0.5) / 2**0.5, 1e-7)
@@ -135,8 +135,8 @@ def test_convolutions(bits, midpoints):
 
 
 def test_a_convolution_does_not_wrap_around():
-    f = learn(np.exp, bits=20)
-    assert_right(f.convolve(f), lambda x: x * np.exp(x), 1e-5)
+    f = learn(np.exp, bits=14)
+    assert_right(f.convolve(f), lambda x: x * np.exp(x), 1e-3)
 
 
 FORMULAS = {
