@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tngraph.algorithms.calculus.heat import heat
+from tngraph.algorithms.calculus.poisson import poisson
+from tngraph.algorithms.calculus.schroedinger import schroedinger
 from tngraph.algorithms.convergence import ConvergenceWarning
 from tngraph.algorithms.cross.black_box import BlackBox
 from tngraph.algorithms.cross.extremes import extremes
@@ -10,10 +13,13 @@ from tngraph.algorithms.cross.integration import Integral, integrate
 from tngraph.algorithms.cross.interpolation import Cross, tci
 from tngraph.algorithms.cross.optimisation import Optimum, maximise, minimise
 from tngraph.algorithms.cross.quantics import GridFunction, Quantics
+from tngraph.algorithms.dynamics.correlations import Correlation, correlation
 from tngraph.algorithms.dynamics.evolution import evolve
 from tngraph.algorithms.dynamics.result import Evolution
+from tngraph.algorithms.dynamics.thermal import Thermal, thermal
 from tngraph.algorithms.eigenstates.dmrg import dmrg, excited_states
 from tngraph.algorithms.eigenstates.result import Eigenstate
+from tngraph.algorithms.equations.solver import Solution, solve
 from tngraph.algorithms.matrices import TTMatrix
 from tngraph.algorithms.spectral.forest import read_brackets
 from tngraph.algorithms.spectral.recurrent import learn_rnn
@@ -33,19 +39,15 @@ if TYPE_CHECKING:
     from tngraph.algorithms.supervised.overlaps import OverlapClassifier
 
 __all__ = [
-    "AdaptiveTree", "BlackBox", "BornMachine", "Classifier", "ConvergenceWarning", "Cross",
-    "Eigenstate", "ExactDMRG", "GridFunction", "Integral", "Optimum", "OverlapClassifier",
-    "Quantics", "Regressor", "SketchedDensity", "SpectralLearner", "TTMatrix", "TreeAutomaton",
-    "TreeLearner", "UniformBornMachine", "UniformMPS", "dmrg", "excited_states", "extremes",
-    "features", "integrate", "learn_rnn", "maximise", "minimise", "read_brackets", "read_pautomac",
-    "tci", "evolve", "Evolution", "thermal", "Thermal", "correlation", "Correlation", "solve", "Solution",
+    "AdaptiveTree", "BlackBox", "BornMachine", "Classifier", "ConvergenceWarning", "Correlation",
+    "Cross", "Eigenstate", "Evolution", "ExactDMRG", "GridFunction", "Integral", "Optimum",
+    "OverlapClassifier", "Quantics", "Regressor", "SketchedDensity", "Solution", "SpectralLearner",
+    "TTMatrix", "Thermal", "TreeAutomaton", "TreeLearner", "UniformBornMachine", "UniformMPS",
+    "correlation", "dmrg", "evolve", "excited_states", "extremes", "features", "heat", "integrate",
+    "learn_rnn", "maximise", "minimise", "poisson", "read_brackets", "read_pautomac",
+    "schroedinger", "solve", "tci", "thermal",
 ]  # fmt: skip
 _ESTIMATORS = {
-    "thermal": "dynamics.thermal", "Thermal": "dynamics.thermal",
-    "correlation": "dynamics.correlations", "Correlation": "dynamics.correlations",
-    "solve": "equations.solver", "Solution": "equations.solver",
-    "poisson": "calculus.poisson", "heat": "calculus.heat",
-    "schroedinger": "calculus.schroedinger",
     "AdaptiveTree": "generative.born",
     "BornMachine": "generative.born",
     "Classifier": "supervised.models",

@@ -55,12 +55,11 @@ __all__ = [
     "Messages", "Network", "OpSum", "Optimizer", "Overlaps", "Plan", "Plateau", "Program",
     "RandomisedSVD", "Rewrite", "SAMPLE", "Space", "Split", "States", "Sweep", "Tensor",
     "TooLargeError", "Topology", "Trace", "Tracer", "Tree", "Truncation", "Vectors", "apply_layers",
-    "backend_of",
-    "bind", "builders", "contract", "count_states", "einsum", "entropy", "factor", "fold", "fuse",
-    "get_backend", "inverse_factors", "io", "join", "linalg", "load", "models", "one_hot", "plan",
-    "primed", "register_backend", "repeatable", "rewrite", "rules", "sample_messages", "save",
-    "serial_blas", "singular_values", "sites", "split", "stacked", "sweep", "tier", "topologies",
-    "tracing", "unstacked", "walk",
+    "backend_of", "bind", "builders", "contract", "count_states", "einsum", "entropy", "factor",
+    "fold", "fuse", "get_backend", "inverse_factors", "io", "join", "linalg", "load", "models",
+    "one_hot", "plan", "primed", "register_backend", "repeatable", "rewrite", "rules",
+    "sample_messages", "save", "serial_blas", "singular_values", "sites", "split", "stacked",
+    "sweep", "tier", "topologies", "tracing", "unstacked", "walk",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 _AIM = 0.7  # of the goal, at which the steps' error should end
@@ -41,9 +42,17 @@ class Pace(NamedTuple):
         second = stops[1] - stops[0] if len(stops) > 1 else math.inf
         if first <= reach and first / _STRETCH < second < first * _STRETCH:
             return [now, stops[0], stops[1]]
-        spans = max(math.ceil(first / (2 * reach)), 1)
+        spans = self._spans(first)
         end = stops[0] if spans == 1 else now + first / spans
         return [now, (now + end) / 2, end]
+
+    def _spans(self, time: float) -> int:
+        return max(math.ceil(time / (2 * _STRETCH * self.step)), 1)
+
+    def steps_through(self, stops: Sequence[float]) -> int:
+        """About how many it takes, from time 0."""
+        gaps = [end - start for start, end in pairwise([0, *stops])]
+        return max(sum(1 if gap <= self.step else 2 * self._spans(gap) for gap in gaps), 2)
 
     def cut_tolerance(self, step: float, stages: int, bonds: int) -> float:
         """Such that `Track.loss` would end at its share of the goal, if all steps were this one."""
@@ -52,7 +61,7 @@ class Pace(NamedTuple):
 
     def after(self, times: list[float], errors: Errors, safe: float) -> tuple[bool, "Pace"]:
         """Whether a span stands, and the pace from then on. Forced cuts, or an earlier error that
-        has grown past the goal, hide that of the steps, which then grow only as far as is `safe`."""
+        has grown past the goal, hide that of the steps, which then grow only up to `safe`."""
         start, middle, end = times
         step, aim = middle - start, _AIM * self.goal
         # What is left of the squared error is spread over the time that is left.

@@ -27,6 +27,7 @@ from tngraph.algorithms.dynamics.trotter import Trotter
 
 _MOST_DAMPING = 2.0  # the step times the operator's strength, where the norm changes
 _SHORTEST = 1e-13  # of the duration: a step that stands whatever its error
+_SURPRISE = 10  # by which the first step's error may pass the guess
 _MOST_ATTEMPTS = 6
 _LOG_NORM_SLACK = 10  # times the goal: an error in the norm's logarithm that is worth another one
 _FAINT_DIRECTIONS = 8  # that a bond keeps beyond its need where the norm changes, as they may grow
@@ -75,7 +76,7 @@ class Run:
     def _at_the_start(self, goal: float, attempt: int) -> Progress:
         problem, error = self.problem, self._start_error
         paces = [self._first_pace(goal, own) for own in self.integrator.compositions]
-        pace = min(paces, key=self._stages)
+        pace = min(paces, key=self._likely_cost)
         track = Track(self.integrator.prepared(self._start), problem.log_norm, error, error)
         readings = [self._reading(track, error)] if 0 in problem.times else []
         tracks = Tracks(track, track, ratio=2.0**pace.order)
@@ -91,10 +92,10 @@ class Run:
             step = min(step, (goal / 2 / error) ** (1 / order) / strength)
         return Pace(goal, order, duration, step, step)
 
-    def _stages(self, pace: Pace) -> float:
-        """How many the whole run would take at this pace. Each stop needs a step of its own."""
-        steps = np.maximum(np.diff([0, *self.problem.stops]) / pace.step, 1).sum()
-        return float(steps * len(self._by_order[pace.order].stages))
+    def _likely_cost(self, pace: Pace) -> float:
+        """In stages. If the first step proves too long, a low order has to shorten it most."""
+        stages = pace.steps_through(self.problem.stops) * len(self._by_order[pace.order].stages)
+        return float(stages * _SURPRISE ** (1 / pace.order))
 
     def _longest_step(self, order: int) -> float:
         longest = self.generator.longest_step(self._by_order[order])

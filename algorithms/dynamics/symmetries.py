@@ -29,8 +29,12 @@ def with_found_charges(state: tg.Tree, H: tg.OpSum, slack: float) -> tuple[tg.Tr
         charged = state.with_charges(spaces)
     except (tg.ChargeError, tg.TooLargeError):
         return state, 0.0
-    error = float((charged.without_charges() - state).norm())
+    error = 0.0 if _is_basis_state(state) else float((charged.without_charges() - state).norm())
     return (charged.normalised(), error) if error <= slack else (state, 0.0)
+
+
+def _is_basis_state(state: tg.Tree) -> bool:
+    return all(np.count_nonzero(tensor.data) == 1 for tensor in state.tensors)
 
 
 def gains_by_charges(state: tg.Tree) -> bool:

@@ -67,7 +67,7 @@ def _of_two(
     if type(first) is not ChargedTensor or type(second) is not ChargedTensor:
         return None
     a, b, ours, theirs = first.buffer, second.buffer, first.layout, second.layout
-    is_plain = type(a) is type(b) is np.ndarray and a.dtype is b.dtype
+    is_plain = type(a) is type(b) is np.ndarray and a.dtype == b.dtype
     if not is_plain or ours.symmetry is not theirs.symmetry or (first.labels and second.labels):
         return None
     names, spaces = first.indices + second.indices, ours.spaces + theirs.spaces
@@ -274,7 +274,7 @@ def _buffers(tensors: Sequence[ChargedTensor]) -> list[Array]:
     buffers = [tensor.buffer for tensor in tensors]
     first = buffers[0].dtype
     for buffer in buffers:
-        if type(buffer) is not np.ndarray or buffer.dtype is not first:
+        if type(buffer) is not np.ndarray or buffer.dtype != first:
             break
     else:
         return buffers

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tngraph.backends import HOST
+from tngraph.backends import HOST, Array
 from tngraph.graph.charged import ChargedTensor, charged
 from tngraph.graph.factoring import Split, Truncation
 from tngraph.graph.tensor import Index, Tensor, trusted
 from tngraph.sectors.arithmetic import Blocks
 from tngraph.sectors.factors import Factors
 from tngraph.sectors.layout import layout_of
+from tngraph.sectors.loading import kernel
 from tngraph.sectors.space import plain
 from tngraph.sectors.symmetry import symmetry_of
 from tngraph.support.compiled import jit_disabled
@@ -75,19 +76,23 @@ def _named(found: Factors, cut: Cut) -> Split:
 
 
 def weighted(tensor: Tensor, leg: Index, weights: np.ndarray) -> Tensor:
-    """Times a weight for each state of the leg. A charged tensor must be neutral, with that leg
-    as a bra, as an isometry towards it is."""
-    backend, real = tensor.backend, np.finfo(tensor.dtype).dtype
+    """Times a weight for each state of the leg, as a split gives them."""
+    buffer, axis = tensor.buffer, tensor.indices.index(leg)
+    weights = np.ascontiguousarray(weights, float)
     if not isinstance(tensor, ChargedTensor):
-        after = len(tensor.indices) - 1 - tensor.indices.index(leg)
-        factors = weights.astype(real, copy=False).reshape((-1,) + (1,) * after)
-        return tensor.with_buffer(tensor.data * backend.from_host(factors))
-    matrix = tensor.arranged([other for other in tensor.indices if other is not leg], [leg])
-    row_counts = {sector[0]: sector[2] for sector in matrix.layout.matrices.tolist()}
-    factors, start, offset = np.empty(matrix.layout.size, real), 0, 0
-    for code, size in matrix.layout.spaces[-1].dual.sectors.tolist():
-        stop = offset + row_counts.get(code, 0) * size
-        factors[offset:stop].reshape(-1, size)[:] = weights[start : start + size]
-        start, offset = start + size, stop
-    buffer = matrix.buffer * backend.from_host(factors)
-    return charged(matrix.layout, buffer, matrix.indices, matrix.labels)
+        factors = weights.reshape((-1,) + (1,) * (len(tensor.indices) - 1 - axis))
+        return tensor.with_buffer(buffer * _beside(tensor, factors))
+    layout = tensor.layout
+    if type(buffer) is np.ndarray:
+        times = kernel("legs", "weighted", buffer.dtype)
+        buffer = times(layout.words, layout.matrices, buffer, axis, weights)
+    else:
+        times, ones = kernel("legs", "weighted"), np.ones(layout.size)
+        buffer = buffer * _beside(tensor, times(layout.words, layout.matrices, ones, axis, weights))
+    return charged(layout, buffer, tensor.indices, tensor.labels)
+
+
+def _beside(tensor: Tensor, factors: np.ndarray) -> Array:
+    """On its back end, and in its precision."""
+    is_single = tensor.dtype.char in "fF"
+    return tensor.backend.from_host(factors.astype(np.float32) if is_single else factors)

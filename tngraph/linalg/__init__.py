@@ -12,8 +12,8 @@ from tngraph.linalg.tracking import GradientError, require_untracked
 from tngraph.linalg.truncation import check_limits, truncate
 
 __all__ = [
-    "Directions", "Factors", "GradientError", "Interpolation", "davidson", "check_limits",
-    "conjugate_gradient", "dot", "eigh", "gmres", "lanczos", "leading_svd", "lookups", "maxvol",
-    "pivoted_lu", "preconditioned_lowest", "qr", "require_untracked", "rook", "svd", "truncate",
-    "truncated_svd", "widened", "Exponential", "exponential",
+    "Directions", "Exponential", "Factors", "GradientError", "Interpolation", "check_limits",
+    "conjugate_gradient", "davidson", "dot", "eigh", "exponential", "gmres", "lanczos",
+    "leading_svd", "lookups", "maxvol", "pivoted_lu", "preconditioned_lowest", "qr",
+    "require_untracked", "rook", "svd", "truncate", "truncated_svd", "widened",
 ]  # fmt: skip

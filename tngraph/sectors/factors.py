@@ -168,7 +168,10 @@ def _cut(
     if not any(reports):
         return [None] * len(matrices)
     pairs = vectors.factors(vectors.owners[is_kept])
-    return [report and Factors(*pair, *report) for pair, report in zip(pairs, reports, strict=True)]
+    return [
+        None if report is None else Factors(left, right, *report)
+        for (left, right), report in zip(pairs, reports, strict=True)
+    ]
 
 
 def widened(found: Factors, more: Blocks, count: int) -> Factors:

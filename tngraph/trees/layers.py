@@ -75,7 +75,7 @@ class _SchmidtForm:
         norm, exponent = gauge.norm(tree := gauge.canonical(tree))
         tree = gauge.normalised(tree)
         self.log_scale = math.log(norm) + exponent * math.log(2)
-        self.tensors: dict[int, Tensor] = dict(tree.items())
+        self.tensors: dict[int, Tensor] = dict(enumerate(tree.tensors))
         self._up, self._above = list(tree.up), dict(tree.above.items())
         self._weights: dict[Index, np.ndarray] = {}
         self._forms = GateForms(tree)
@@ -85,6 +85,9 @@ class _SchmidtForm:
 
     def _to_schmidt_basis(self, child: int, bond: Index) -> None:
         parent = self._above[bond]
+        if self.tensors[child].size(bond) == 1:
+            self._weights[bond] = np.ones(1)
+            return
         whole = self._weighted(parent)
         whole = whole.arranged([bond], [leg for leg in whole.indices if leg is not bond])
         ((split, weights),) = split_together([Cut(whole, 1, primed(bond))], Truncation())
