@@ -18,14 +18,14 @@ from tngraph.algorithms.autograd import refuse_gradients
 from tngraph.algorithms.checkpoints import File
 from tngraph.algorithms.convergence import inner_runs
 from tngraph.algorithms.dynamics import symmetries
-from tngraph.algorithms.dynamics.evolution import evolve
+from tngraph.algorithms.dynamics.arguments import require_sites
+from tngraph.algorithms.dynamics.evolution import evolve, warn_of_evolution
 from tngraph.algorithms.dynamics.result import Evolution
 from tngraph.algorithms.dynamics.thermal import (
     Thermal,
     on_ancillas,
     on_each_site,
     require_hamiltonian,
-    warn_of_evolution,
 )
 from tngraph.algorithms.starts import require_trees
 
@@ -154,7 +154,7 @@ def _start(H: tg.OpSum, state: tg.Tree | Thermal) -> tuple[tg.Tree, tg.OpSum, Se
     tree = state.state if isinstance(state, Thermal) else state
     require_trees("state", tree)
     refuse_gradients("correlation", tree)
-    _require_sites("H", H, tree)
+    require_sites("H", H, tree)
     tree = tree.to(dtype=np.promote_types(tree.dtype, float)).normalised()
     if not H.is_even and tree.is_charged:
         tree = tree.without_charges()
@@ -179,16 +179,8 @@ def _as_sum(name: str, operator: Operator, H: tg.OpSum, state: tg.Tree) -> tg.Op
             f"{name} must be an OpSum, or a mapping from sites to matrices or names, not a "
             f"{type(operator).__name__}"
         )
-    _require_sites(name, operator, state)
+    require_sites(name, operator, state)
     return operator
-
-
-def _require_sites(name: str, operator: tg.OpSum, state: tg.Tree) -> None:
-    for site, size in operator.dims.items():
-        if site not in state.above or state.size(site) != size:
-            raise ValueError(
-                f"{name} acts on a site {site!r} of size {size}, which the state lacks"
-            )
 
 
 def _paired(psi: tg.Tree, B: tg.OpSum, H: tg.OpSum) -> _Pair:

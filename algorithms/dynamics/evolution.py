@@ -9,7 +9,7 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.checkpoints import Checkpoint, File
 from tngraph.algorithms.convergence import warn_unless_converged
-from tngraph.algorithms.dynamics.arguments import Problem, prepared
+from tngraph.algorithms.dynamics.arguments import prepared
 from tngraph.algorithms.dynamics.generator import Hamiltonian
 from tngraph.algorithms.dynamics.observables import Observable, gathered
 from tngraph.algorithms.dynamics.progress import restored
@@ -73,7 +73,7 @@ def evolve(
                 file.save({"run": run.progress.saved(), "history": spans.history})
         file.save({"run": run.progress.saved(), "history": spans.history}, now=True)
         result = _result(run, spans)
-    warn_unless_converged("evolve", result.reason, _advice(result, problem))
+    warn_of_evolution("evolve", result)
     return result
 
 
@@ -106,7 +106,8 @@ def _result(run: Run, spans: tg.Iterations) -> Evolution:
     )
 
 
-def _advice(result: Evolution, problem: Problem) -> str:
+def warn_of_evolution(algorithm: str, result: Evolution) -> None:
+    """Unless it has converged."""
     error = max([result.error, *result.errors])
-    cure = "raise max_bond" if result.reason == "max_bond" else "rounding forbids less"
-    return f"its error is about {error:.1e}, and tol is {problem.tol:g}; {cure}"
+    cure = "raise max_bond, or tol" if result.reason == "max_bond" else "rounding forbids less"
+    warn_unless_converged(algorithm, result.reason, f"its error is about {error:.1e}; {cure}")

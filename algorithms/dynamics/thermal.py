@@ -14,10 +14,10 @@ import numpy as np
 
 import tngraph as tg
 from tngraph.algorithms.checkpoints import File
-from tngraph.algorithms.convergence import inner_runs, warn_unless_converged
+from tngraph.algorithms.convergence import inner_runs
 from tngraph.algorithms.dynamics import observables as measures
 from tngraph.algorithms.dynamics import symmetries
-from tngraph.algorithms.dynamics.evolution import evolve
+from tngraph.algorithms.dynamics.evolution import evolve, warn_of_evolution
 from tngraph.algorithms.dynamics.observables import Observable
 from tngraph.algorithms.dynamics.result import Evolution
 
@@ -162,12 +162,6 @@ def on_each_site(observable: Observable, sites: Sequence[Any]) -> Observable:
     if is_list or callable(observable) or isinstance(observable, kinds):
         return observable
     return [{site: observable} for site in sites]
-
-
-def warn_of_evolution(algorithm: str, run: Evolution) -> None:
-    cure = "raise max_bond, or tol" if run.reason == "max_bond" else "raise tol"
-    advice = f"its state's error is about {max([run.error, *run.errors]):.1e}; {cure}"
-    warn_unless_converged(algorithm, run.reason, advice)
 
 
 # Ancillas

@@ -280,7 +280,7 @@ def test_bad_arguments_of_a_correlation():
     for change, kind, cause in [
         ({"state": dmrg(H)}, TypeError, "give its state"),
         ({"B": Z}, TypeError, "B must be an OpSum"),
-        ({"B": {5: Z}}, ValueError, "B acts on a site 5"),
+        ({"B": {5: Z}}, ValueError, "B acts on site 5"),
         ({"A": np.eye(3)}, ValueError, "site 0 has shape"),
         ({"A": []}, ValueError, "A must"),
         ({"times": 4.0}, ValueError, "times must be a list"),

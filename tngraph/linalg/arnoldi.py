@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tngraph.backends import Array, backend_of
-from tngraph.linalg.krylov import Operator, as_complex
+from tngraph.linalg.krylov import Operator, as_complex, orthogonalised
 from tngraph.linalg.scaling import floating, norm
 from tngraph.linalg.tracking import require_untracked
 
@@ -36,24 +36,14 @@ def gmres(
         vector = apply(basis[step].reshape(shape))
         if dtype.kind != "c" and backend.dtype(vector).kind == "c":
             basis = backend.cast(basis, dtype := as_complex(dtype))
-        vector, overlaps = _orthogonalised(
-            backend.cast(vector, dtype).reshape(-1), basis[: step + 1]
-        )
-        length = norm(vector)
+        vector = backend.cast(vector, dtype).reshape(-1)
+        vector, length, overlaps = orthogonalised(vector, basis[: step + 1])
         if not problem.add(overlaps, length) or problem.residual <= reduction:
             break
     weights = problem.solution()
     weights = (weights if dtype.kind == "c" else weights.real).astype(dtype)
     found = backend.from_host(weights) @ basis[: len(weights)]
     return (found * size).reshape(shape), problem.residual
-
-
-def _orthogonalised(vector: Array, basis: Array) -> tuple[Array, np.ndarray]:
-    """And its overlaps with the rows. One pass of Gram-Schmidt is not enough."""
-    first = (basis @ vector.conj()).conj()
-    vector = vector - first @ basis
-    second = (basis @ vector.conj()).conj()
-    return vector - second @ basis, backend_of(vector).to_host(first + second)
 
 
 class _LeastSquares:

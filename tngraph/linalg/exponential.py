@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tngraph.backends import Array, backend_of
-from tngraph.linalg.krylov import Operator, as_complex, dot
+from tngraph.linalg.krylov import Operator, as_complex, dot, orthogonalised
 from tngraph.linalg.scaling import floating, norm
 from tngraph.linalg.tracking import require_untracked
 
@@ -78,7 +78,7 @@ def _arnoldi(apply: Operator, start: Array, time: float, tol: float) -> _Project
             dtype = as_complex(dtype)
             basis = backend.cast(basis, dtype)
         known, vector = basis[:count], backend.cast(vector, dtype)
-        vector, residual, overlaps = _orthogonalised(vector, known)
+        vector, residual, overlaps = orthogonalised(vector, known)
         if not math.isfinite(residual):
             raise np.linalg.LinAlgError("the operator gave NaN or infinity")
         matrix[:count, count - 1] = overlaps
@@ -90,19 +90,6 @@ def _arnoldi(apply: Operator, start: Array, time: float, tol: float) -> _Project
         matrix[count, count - 1], basis[count] = residual, vector * (1 / residual)
     matrix = matrix[:count, :count]
     return _Projection(known, matrix if dtype.kind == "c" else matrix.real, residual)
-
-
-def _orthogonalised(vector: Array, known: Array) -> tuple[Array, float, np.ndarray]:
-    """Without its parts along these rows; its norm; and those parts, on the host."""
-    to_host = backend_of(vector).to_host
-    overlaps = (known @ vector.conj()).conj()
-    vector = vector - overlaps @ known
-    square, parts = dot(vector, vector), to_host(overlaps)
-    if square < 1e-4 * dot(parts, parts):  # most has cancelled, so rounding shows in what is left
-        overlaps = (known @ vector.conj()).conj()
-        vector = vector - overlaps @ known
-        square, parts = dot(vector, vector), parts + to_host(overlaps)
-    return vector, math.sqrt(square), parts
 
 
 def _within(projection: _Projection, factor: complex) -> Exponential:

@@ -12,6 +12,8 @@ from tngraph.linalg.tracking import require_untracked
 
 Operator = Callable[[Array], Array]
 _MOST_BITS = 30  # of the scale of a vector whose squares are taken as they are
+_LEAST_SQUARE = 1e-30  # that has surely lost nothing to underflow, in any precision
+_CANCELLED = 1e-2  # of a squared norm, under which one pass of Gram-Schmidt is not enough
 
 
 def dot(a: Array, b: Array) -> float:
@@ -41,6 +43,19 @@ def _in_range(vector: Array) -> tuple[Array, float, int]:
 def as_complex(dtype: DType) -> DType:
     """Of the same precision: what a real start needs under a complex operator."""
     return np.promote_types(dtype, np.complex64)
+
+
+def orthogonalised(vector: Array, known: Array) -> tuple[Array, float, np.ndarray]:
+    """Without its parts along these rows; its norm; and those parts, on the host."""
+    to_host = backend_of(vector).to_host
+    overlaps = (known @ vector.conj()).conj()
+    vector = vector - overlaps @ known
+    square, parts = dot(vector, vector), to_host(overlaps)
+    if square < _CANCELLED * dot(parts, parts):  # most has cancelled, so rounding shows in what is left
+        overlaps = (known @ vector.conj()).conj()
+        vector = vector - overlaps @ known
+        square, parts = dot(vector, vector), parts + to_host(overlaps)
+    return vector, math.sqrt(square) if _LEAST_SQUARE < square < math.inf else norm(vector), parts
 
 
 def lanczos(
