@@ -11,6 +11,7 @@ import numpy as np
 import tngraph as tg
 
 _MOST_STATES = 512  # of a brick's sites, past which its exponential costs more than a sweep
+_KEPT_PRODUCTS = 256
 
 
 class NotLocal(ValueError):
@@ -41,12 +42,14 @@ class Bricks:
         self._has_strings = not tree.is_charged and _has_fermions(H)
         self._spaces = tree.spaces if tree.is_charged else None
         self._touched: dict[int, set[Any]] = defaultdict(set)
-        joined: set[frozenset[int]] = set()
+        self.couplings: dict[frozenset[int], float] = defaultdict(float)
+        """The size of the terms that join some nodes."""
         for term in _terms(H):
-            joined.add(self._nodes(term))
+            if len(nodes := self._nodes(term)) > 1:
+                self.couplings[nodes] += abs(term.weight)
             for _, site in term.factors:
                 self._touched[self._node_of[site]].add(site)
-        self.all = list(self._laid(tree, joined))
+        self.all = list(self._laid(tree))
         self._holders: dict[frozenset[int], list[int]] = defaultdict(list)
         for number, brick in enumerate(self.all):
             for nodes in {brick.nodes, *[frozenset([node]) for node in brick.nodes]}:
@@ -56,13 +59,13 @@ class Bricks:
     def _nodes(self, term: _Term) -> frozenset[int]:
         return frozenset([self._node_of[site] for _, site in term.factors])
 
-    def _laid(self, tree: tg.Tree, joined: set[frozenset[int]]) -> Iterator[Brick]:
+    def _laid(self, tree: tg.Tree) -> Iterator[Brick]:
         """From the centre outwards, each in the first layer in which both its nodes are free."""
         layers: dict[int, set[int]] = defaultdict(set)
         for child, up in tree.downwards():
-            if up is None or (pair := frozenset([child, self._node_of[up]])) not in joined:
+            parent = self._node_of.get(up, child)
+            if (pair := frozenset([child, parent])) not in self.couplings:
                 continue
-            parent = self._node_of[up]
             layer = next(layer for layer in count() if layer not in layers[parent])
             layers[parent].add(layer)
             layers[child].add(layer)
@@ -108,6 +111,8 @@ class Bricks:
         dims, kinds = [self._dims[site] for site in sites], list(map(H.declared.get, sites))
         factors = [(matrix.tobytes(), sites.index(site)) for matrix, site in term.factors]
         if (key := (*dims, *kinds, *factors)) not in self._products:
+            if len(self._products) >= _KEPT_PRODUCTS:  # as matrices that change in time would be
+                self._products.clear()
             declared = {site: kind for site, kind in zip(sites, kinds, strict=True) if kind}
             alone = tg.OpSum([(1.0, term.factors)], declared)
             self._products[key] = alone.to_dense(dict(zip(sites, dims, strict=True)))

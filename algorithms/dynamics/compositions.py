@@ -29,6 +29,8 @@ class Composition(NamedTuple):
     error_constant: float
     """Roughly, the error of one bond in a unit of time, if the terms and the step are of size 1.
     It is from spin chains, and gives only a run's first step."""
+    longest: float
+    """A step times the terms' size, up to which errors fall with this order."""
 
 
 def _of_splitting(outer: list[float], inner: list[float]) -> list[Shares]:
@@ -57,6 +59,6 @@ _S10 = _of_splitting(
     ],
     [0.148816447901042, -0.132385865767784, 0.067307604692185, 0.432666402578175],
 )
-SECOND = Composition(2, [Shares(0.5, 0.5, 0.5)], 6e-2)
-FOURTH = Composition(4, _S6, 2e-4)
-SIXTH = Composition(6, _S10, 2e-5)
+SECOND = Composition(2, [Shares(0.5, 0.5, 0.5)], 6e-2, 0.5)
+FOURTH = Composition(4, _S6, 2e-4, 1.2)
+SIXTH = Composition(6, _S10, 2e-5, 1.6)

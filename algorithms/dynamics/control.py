@@ -11,6 +11,7 @@ _MOST_GROWTH, _MOST_SHRINKAGE = 3.0, 5.0  # of the step, from one span to the ne
 _SAFETY = 0.8  # of the step that would just do, for a span that is taken again
 _OVERRUN = 4.0  # times its allowance of squared error, from which a span is rejected
 _JUMP = 1.5  # and times the error before it, which may merely have been amplified
+_STEADY = 1.2  # times an error past the goal, up to which a span may add to it
 _RESERVE = 16.0  # how far accepted spans may drive their error under that of the longest step
 _STRETCH = 1.1  # of a step, to reach a stop
 
@@ -60,8 +61,8 @@ class Pace(NamedTuple):
         return float(_CUT_SHARE * self.goal / (math.sqrt(bonds) * cuts**0.75))
 
     def after(self, times: list[float], errors: Errors, safe: float) -> tuple[bool, "Pace"]:
-        """Whether a span stands, and the pace from then on. Forced cuts, or an earlier error that
-        has grown past the goal, hide that of the steps, which then grow only up to `safe`."""
+        """Whether a span stands, and the pace from then on. Forced cuts hide the steps' error, so
+        after those the step grows only up to one that is likely to be `safe`."""
         start, middle, end = times
         step, aim = middle - start, _AIM * self.goal
         # What is left of the squared error is spread over the time that is left.
@@ -76,11 +77,15 @@ class Pace(NamedTuple):
             step *= max(factor, 1 / _MOST_SHRINKAGE)
             return False, self._replace(step=step, longest=step)
 
-        if errors.forced or errors.after > self.goal:
+        if errors.forced:
             following = max(min(_MOST_GROWTH * step, safe), self.step)
+        elif errors.after > self.goal:  # an earlier error has grown, which no step can undo
+            following = self.step * (_JUMP if errors.after < _STEADY * errors.before else 1)
         else:
             ratio = allowed / abs(growth) if growth else math.inf
-            if errors.after:  # part of an error does not add up, but follows the step at once
+            if (
+                errors.after > errors.noise
+            ):  # part of an error does not add up, but follows the step at once
                 ratio = min(ratio, max((aim / errors.after) ** 2, 1))
             following = min(step * self._factor(ratio), max(_MOST_GROWTH * step, self.step))
             following = max(following, self.longest / _RESERVE ** (1 / self.order))

@@ -9,6 +9,14 @@ import tngraph as tg
 from tngraph.algorithms.dynamics.compositions import Composition, Stage
 
 
+class Accuracy(NamedTuple):
+    """Of each operation on a few nodes."""
+
+    cut: tg.Truncation
+    exponential: float
+    """The relative error that one may make, if it is not exact."""
+
+
 class Advance(NamedTuple):
     """Where some stages have taken a state."""
 
@@ -26,10 +34,11 @@ class Advance(NamedTuple):
 class Integrator(Protocol):
     name: str
     compositions: tuple[Composition, ...]
-    strength: float
-    """The size of the operator's terms around a node, whose inverse is a natural step."""
 
-    def advance(self, state: tg.Tree, stages: list[Stage], cut: tg.Truncation) -> Advance:
+    def strength(self, H: tg.OpSum) -> float:
+        """The size of the operator's terms around a node, whose inverse is a natural step."""
+
+    def advance(self, state: tg.Tree, stages: list[Stage], accuracy: Accuracy) -> Advance:
         """It leaves the given state as it is."""
 
     def prepared(self, state: tg.Tree) -> tg.Tree:

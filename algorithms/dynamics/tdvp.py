@@ -10,15 +10,13 @@ import numpy as np
 import tngraph as tg
 from tngraph.algorithms.dynamics.compositions import FOURTH, SECOND, Composition, Stage
 from tngraph.algorithms.dynamics.generator import Generator
-from tngraph.algorithms.dynamics.integrator import Advance
+from tngraph.algorithms.dynamics.integrator import Accuracy, Advance
 
 _ADDED = 16  # directions beyond those that a bond needs, at the least
 _MOST_PAIR_STATES = 64  # of the sites of two nodes that are advanced together
-_KRYLOV_SHARE = 0.2  # of a cut's error, for the exponential before it
-_FAINT_SHARE = 1e-6  # the same, where the cuts keep faint directions, which it must follow too
 
 # The steps are exact wherever the bonds hold all that the operator leads to, and nearly so else.
-_WITHIN_THE_BONDS = SECOND._replace(error_constant=1e-4)
+_WITHIN_THE_BONDS = SECOND._replace(error_constant=1e-4, longest=math.inf)
 
 
 class Tdvp:
@@ -28,10 +26,13 @@ class Tdvp:
         self._mixture = generator.mixture
         self._nodes = 2 if _suits_pairs(state) else 1
         self._last: tuple[tg.OpSum, tg.Environments] | None = None
-        self.strength = generator.strongest.spread() / len(state)
+        self._size = len(state)
         self.compositions: tuple[Composition, ...] = (
             (_WITHIN_THE_BONDS,) if generator.is_constant else (SECOND, FOURTH)
         )
+
+    def strength(self, H: tg.OpSum) -> float:
+        return H.spread() / self._size
 
     def _environments(self, state: tg.Tree, H: tg.OpSum) -> tg.Environments:
         if self._last is None or self._last[0] is not H:
@@ -50,28 +51,31 @@ class Tdvp:
                 block.commit(block.tensor, expansion)
         return state
 
-    def advance(self, state: tg.Tree, stages: list[Stage], cut: tg.Truncation) -> Advance:
+    def advance(self, state: tg.Tree, stages: list[Stage], accuracy: Accuracy) -> Advance:
         state, log_norm, errors = state.copy(), 0.0, list[float]()
-        random = np.random.default_rng(0)
+        (cut, tol), random = accuracy, np.random.default_rng(0)
         # A bond has room beyond `max_bond`, so that what flows there is seen when it is cut.
         widest = cut.max_bond + cut.max_bond // 8 + _ADDED if cut.max_bond else sys.maxsize
         for H, forward, backward in stages:
             expansion = tg.Expansion(self._environments(state, H), widest, cut, random, _ADDED)
             # A branching tree's blocks come more than once in a sweep, and are advanced only once.
             there = tg.sweep(state, self._nodes, between=True)
-            log_norm += _sweep(filter(attrgetter("final"), there), expansion, forward, errors)
+            log_norm += _sweep(filter(attrgetter("final"), there), expansion, forward, tol, errors)
             back = there.backwards()
-            log_norm += _sweep(filter(attrgetter("first"), back), expansion, backward, errors)
+            log_norm += _sweep(filter(attrgetter("first"), back), expansion, backward, tol, errors)
         return Advance(state.normalised(), log_norm + state.log_norm(), np.array(errors))
 
 
 def _sweep(
-    blocks: Iterable[tg.Block], expansion: tg.Expansion, factor: complex, errors: list[float]
+    blocks: Iterable[tg.Block],
+    expansion: tg.Expansion,
+    factor: complex,
+    tol: float,
+    errors: list[float],
 ) -> float:
     """Each block goes forwards, and what it shares with the next goes back. It appends the error
     of each cut, and returns the logarithm of the norm that was taken out."""
-    cut, log_norm = expansion.truncation, 0.0
-    tol = cut.tol * (_FAINT_SHARE if cut.spare else _KRYLOV_SHARE)
+    log_norm = 0.0
     for block in blocks:
         operator = expansion.environments.effective(block)
         own_factor = -factor if block.between else factor

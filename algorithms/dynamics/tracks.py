@@ -59,14 +59,14 @@ class Tracks(NamedTuple):
         """Of the state and its norm together."""
         return math.hypot(self.distance / self.ratio, self.log_norm_error)
 
-    def error(self, is_unitary: bool, is_forced: bool, last_cut: float) -> float:
+    def error(self, is_unitary: bool, is_forced: bool, lately: float) -> float:
         """Of the fine state. The distance may miss what both runs have cut, and it says too little
-        once `max_bond` has made their cuts alike."""
+        once `max_bond` has made their cuts alike. What was lost `lately` cannot have decayed."""
         if self.distance > MOST_DISTANCE and not is_forced:
             return self.distance
         loss = self.fine.loss
         if not is_unitary and self.distance < self.coarse.loss:  # errors have decayed
-            loss = max(loss * self.distance / self.coarse.loss, last_cut)
+            loss = max(loss * self.distance / self.coarse.loss, lately)
         return min(max(self.distance / self.ratio, loss), 2.0)
 
 

@@ -1,5 +1,6 @@
 """Evolution by layers of gates (TEBD)."""
 
+import math
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -10,9 +11,10 @@ import tngraph as tg
 from tngraph.algorithms.dynamics.bricks import Bricks
 from tngraph.algorithms.dynamics.compositions import FOURTH, SECOND, SIXTH, Composition, Stage
 from tngraph.algorithms.dynamics.generator import Generator
-from tngraph.algorithms.dynamics.integrator import Advance
+from tngraph.algorithms.dynamics.integrator import Accuracy, Advance
 
 _KEPT_LAYERS = 64
+_STIFF = 50
 
 
 class _Parts(NamedTuple):
@@ -43,17 +45,25 @@ class Trotter:
         self._parts: dict[tg.OpSum, _Parts] = {}
         self._gates: dict[_Turn, list[np.ndarray]] = {}
         self._parts_of(generator.mixture)
-        matrices = self._parts_of(generator.strongest).traceless
-        self.strength = max([float(np.linalg.norm(matrix, 2)) for matrix in matrices], default=0.0)
+
+    def strength(self, H: tg.OpSum) -> float:
+        matrices = self._parts_of(H).traceless
+        return max([float(np.linalg.norm(matrix, 2)) for matrix in matrices], default=0.0)
+
+    def is_stiff(self, H: tg.OpSum, duration: float) -> bool:
+        """Whether a few strong terms would force many more steps than the couplings need."""
+        couplings = sorted(self._bricks.couplings.values()) or [math.inf]
+        weak = couplings[len(couplings) // 4]
+        return self.strength(H) > _STIFF * max(weak, 1 / duration)
 
     def prepared(self, state: tg.Tree) -> tg.Tree:
         return state
 
-    def advance(self, state: tg.Tree, stages: list[Stage], cut: tg.Truncation) -> Advance:
+    def advance(self, state: tg.Tree, stages: list[Stage], accuracy: Accuracy) -> Advance:
         operators = {stage.operator for stage in stages}
         self._parts = {H: self._parts_of(H) for H in operators}
         layers = (self._merged(list(turns)) for _, turns in groupby(self._turns(stages), _layer))
-        state, errors = tg.apply_layers(state, layers, cut)
+        state, errors = tg.apply_layers(state, layers, accuracy.cut)
         state = state.canonical()
         scalar = sum(self._parts[H].constant * (forward + back) for H, forward, back in stages)
         return Advance(state.normalised(), state.log_norm(), errors).times_exp(complex(scalar))

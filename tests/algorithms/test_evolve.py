@@ -12,6 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import expm_multiply
 
 import tngraph as tg
 from tngraph.algorithms import ConvergenceWarning, Evolution, evolve
@@ -65,7 +67,9 @@ def exact(H, state, time, imaginary=False):
     """The unit vector, and the logarithm of its norm."""
     factor, start = -1.0 if imaginary else -1j, vector(state).astype(complex)
     if isinstance(H, tg.OpSum):
-        found = expm(factor * time * H.to_dense(state.dims)) @ start
+        exponent = factor * time * H.to_dense(state.dims)
+        is_small = len(start) <= 64
+        found = expm(exponent) @ start if is_small else expm_multiply(csr_array(exponent), start)
     else:
 
         def slope(t, y):
@@ -185,6 +189,7 @@ def test_backwards_in_time_and_no_time():
     H, start = spins(6, path(6), x=1.0), neel(6) * 3
     result = check(H, start, -1.0, 1e-6, times=[0, -0.5, -1], observables={"z": SZ})
     assert result.times.tolist() == [0, -0.5, -1] and result.time == -1
+    assert evolve(H, start, 1e-300).converged
     still = evolve(H, start, 0, observables={"H": H})
     assert still.converged and still.log_norm == pytest.approx(np.log(3))
     assert np.allclose(vector(still.state), vector(start) / 3) and len(still.observables["H"]) == 1
@@ -225,6 +230,13 @@ def test_a_faint_part_that_grows(method):
     check(spins(6, path(6), zz=2.0, x=1e-4), up, 7.0, 1e-4, imaginary=True, method=method)
 
 
+def test_steps_stay_short_beside_a_far_stronger_term():
+    """Over many of its periods, a long step and a longer one would err alike."""
+    H = spins(4, [(0, 1, 50.0), (1, 2, 0.1), (2, 3, 50.0)])
+    check(H, neel(4), 2.0, 1e-3, method="gates")
+    assert check(H, neel(4), 2.0, 1e-3).method == "tdvp"
+
+
 def test_weak_couplings_are_not_cut_away():
     H = spins(6, [(i, j, 1e-5) for i, j, _ in path(6)], z=[1.0] * 6)
     check(H, neel(6), 100.0, 1e-5)
@@ -260,9 +272,32 @@ def test_a_short_pulse_is_not_stepped_over():
 def test_a_jump_to_terms_that_reach_far_and_break_the_charges(times):
     before, after = spins(4, path(4)), spins(4, [(0, 3, 1.0)], x=1.0)
     start = neel(4).with_charges([SPIN] * 4)
-    result = evolve(lambda t: before if t < 0.7 else after, start, 2.0, tol=1e-3, times=times)
+    result = evolve(lambda t: before if t < 0.7 else after, start, 2.0, times=times)
     expected = expm(-1.3j * after.to_dense()) @ exact(before, start, 0.7)[0]
-    assert np.linalg.norm(vector(result.state) - expected) < 1e-2 and result.converged
+    assert np.linalg.norm(vector(result.state) - expected) < 2e-6 and result.converged
+
+
+@pytest.mark.parametrize(
+    ("course", "area"),
+    [
+        (lambda t: float(t > 0.777), 0.223),
+        (lambda t: min(t / 0.77, 1), 0.615),
+        (np.sqrt, 2 / 3),
+        (lambda t: np.sin(128 * np.pi * t) ** 2, 0.5),
+    ],
+)
+def test_drives_that_are_rough_or_fast(course, area):
+    """One that commutes with itself gives a turn by its area."""
+    drive, tol = field(2, "Sx"), 1e-3 if area == 0.5 else 1e-7
+    result = evolve(lambda t: drive * course(t), neel(2), 1.0, tol=tol)
+    assert np.linalg.norm(vector(result.state) - exact(drive, neel(2), area)[0]) < tol
+
+
+def test_a_matrix_that_turns_in_time():
+    def H(t):
+        return spins(3, path(3)).add(1.0, {1: np.cos(2 * t) * SPIN["Sx"] + np.sin(2 * t) * SZ})
+
+    check(H, neel(3), 2.0, 1e-6)
 
 
 def test_a_kick_between_listed_times():
@@ -324,8 +359,8 @@ def test_fermions_that_hop_far_in_a_found_sector(topology):
 
 def test_a_faint_part_in_another_sector_is_kept_in_imaginary_time():
     H = field(14, "Sz") * 10
-    start = tg.Tree.product([[1, 1e-9]] + [[0, 1]] * 13)
-    assert np.allclose(evolve(H, start, 5.0, imaginary=True).state.expectations(SZ), -0.5)
+    start = tg.Tree.product([[1, 1e-17]] + [[0, 1]] * 13)
+    assert np.allclose(evolve(H, start, 7.0, imaginary=True).state.expectations(SZ), -0.5)
 
 
 # Limits
@@ -362,6 +397,8 @@ def test_the_same_call_gives_the_same_state_and_changes_no_input():
     [
         ({"H": np.eye(8)}, "must be an OpSum"),
         ({"H": lambda t: t}, "must give an OpSum"),
+        ({"H": lambda t: field(3, "Sx") / (t - 0.7777), "tol": 1e-2}, "without bound"),
+        ({"H": lambda t, draw=itertools.count(): field(3, "Sx") * next(draw)}, "noise"),
         ({"H": spins(4, path(4))}, "site 3, which the state lacks"),
         ({"H": tg.OpSum([(1, {0: np.ones((3, 3))})])}, "has size 3"),
         ({"state": np.ones(8)}, "from_dense"),

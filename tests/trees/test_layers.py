@@ -90,6 +90,8 @@ def test_a_norm_out_of_the_range_of_floats():
         ([(np.eye(4), (0, 1)), (np.eye(4), (1, 2))], "shares a node"),
         ([(np.eye(2), (0, 1))], r"shape \(4, 4\)"),
         ([(np.eye(4), (0, 0))], "distinct sites"),
+        ((np.eye(4), (0, 1)), "each layer is a list of gates"),
+        ([(np.eye(2), 0)], "a list of sites"),
         ([(np.eye(2), [7])], "distinct sites"),
         ([(np.full((2, 2), np.nan), [0])], "NaN"),
         ([(np.zeros((4, 4)), (0, 1))], "zero"),
@@ -98,5 +100,5 @@ def test_a_norm_out_of_the_range_of_floats():
 )
 def test_bad_gates_are_refused(layer, message):
     state = tg.Tree.random([tg.sites.spin(0.5).space] * 4, 2, sector={"Sz": 0})
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((TypeError, ValueError), match=message):
         tg.apply_layers(state, [layer])

@@ -26,7 +26,8 @@ class Expansion(Factoriser):
 
     Args:
         truncation: what to keep before that; by default, all that fits.
-        least: how many directions to add at the least, if there is room.
+        least: how many directions to add at the least, if there is room; by default 2, or 24
+            with charges.
     """
 
     def __init__(
@@ -35,7 +36,7 @@ class Expansion(Factoriser):
         max_bond: int,
         truncation: Truncation | None = None,
         seed: Seed = 0,
-        least: int = _LEAST_ADDED,
+        least: int | None = None,
     ) -> None:
         check_limits(max_bond, 0.0)
         self.environments, self.max_bond, self.least = environments, max_bond, least
@@ -50,7 +51,7 @@ class Expansion(Factoriser):
         rank, rows = kept.rank, math.prod(map(tensor.size, behind))
         self.rank, self.error = max(self.rank, rank), max(self.error, kept.error)
         is_full = kept.values is None or rank == len(kept.values)
-        least = max(self.least, _LEAST_WITH_CHARGES) if tensor.is_charged else self.least
+        least = self.least or (_LEAST_WITH_CHARGES if tensor.is_charged else _LEAST_ADDED)
         wanted = rank + least + (rank if is_full else rank // _SLACK)
         if (count := min(wanted, self.max_bond, rows) - rank) <= 0:
             return kept

@@ -113,7 +113,7 @@ class _SchmidtForm:
     def apply(self, layer: Iterable[Gate], truncation: Truncation) -> Iterator[float]:
         """Gives the error of each cut."""
         batch, entries, used = list[_Pair](), 0, set[int]()
-        for matrix, sites in layer:
+        for matrix, sites in map(_as_gate, layer):
             gate, nodes = self._forms.of(matrix, sites), self._nodes(sites)
             if not used.isdisjoint(nodes):
                 raise ValueError(f"the gate on {list(sites)} shares a node with one of its layer")
@@ -166,6 +166,15 @@ class _SchmidtForm:
             self.tensors[pair.child] = lower
             self._put_parent(pair.parent, upper, split.bond, weights)
             yield split.error
+
+
+def _as_gate(given: Any) -> Gate:
+    if not (isinstance(given, tuple | list) and len(given) == 2 and np.iterable(given[1])):
+        raise TypeError(
+            "each layer is a list of gates, and each gate a pair of a matrix and a list of sites, "
+            f"unlike {given!r:.80}"
+        )
+    return given[0], tuple(given[1])
 
 
 def _reduced(tensor: Tensor, bond: Index, gate: Tensor) -> tuple[Tensor | None, Tensor]:
