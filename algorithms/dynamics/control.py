@@ -55,16 +55,16 @@ class Pace(NamedTuple):
         gaps = [end - start for start, end in pairwise([0, *stops])]
         return max(sum(1 if gap <= self.step else 2 * self._spans(gap) for gap in gaps), 2)
 
-    def cut_tolerance(self, step: float, stages: int, bonds: int) -> float:
-        """Such that `Track.loss` would end at its share of the goal, if all steps were this one."""
-        cuts = stages * self.duration / step
+    def cut_tolerance(self, span: float, stages: int, bonds: int) -> float:
+        """Such that `Track.loss` would end at its share of the goal, if all spans were this long."""
+        cuts = 2 * stages * self.duration / span
         return float(_CUT_SHARE * self.goal / (math.sqrt(bonds) * cuts**0.75))
 
     def after(self, times: list[float], errors: Errors, safe: float) -> tuple[bool, "Pace"]:
         """Whether a span stands, and the pace from then on. Forced cuts hide the steps' error, so
         after those the step grows only up to one that is likely to be `safe`."""
-        start, middle, end = times
-        step, aim = middle - start, _AIM * self.goal
+        start, _, end = times
+        step, aim = (end - start) / 2, _AIM * self.goal
         # What is left of the squared error is spread over the time that is left.
         rate = max(aim**2 - errors.before**2, 0.0) / (self.duration - start)
         allowed = (end - start) * max(rate, aim**2 / (4 * self.duration))
@@ -81,6 +81,8 @@ class Pace(NamedTuple):
             following = max(min(_MOST_GROWTH * step, safe), self.step)
         elif errors.after > self.goal:  # an earlier error has grown, which no step can undo
             following = self.step * (_JUMP if errors.after < _STEADY * errors.before else 1)
+        elif step < self.step / 2 and growth <= allowed:  # cut short, so it says little
+            following = self.step
         else:
             ratio = allowed / abs(growth) if growth else math.inf
             if (

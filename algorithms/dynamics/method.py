@@ -91,7 +91,7 @@ class Method:
         composition, allowed = self.compositions[pace.order], _ROUGHNESS * pace.goal
         if (smooth := self._generator.smooth_until(now, end, composition, allowed)) == end:
             return [now, middle, end]
-        end = min(smooth, middle) if middle in self._problem.times else smooth
+        end = min(smooth, middle) if middle > now and middle in self._problem.times else smooth
         return [now, (now + end) / 2, end]
 
 

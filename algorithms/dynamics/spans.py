@@ -34,9 +34,10 @@ def taken(problem: Problem, method: Method, tracks: Tracks, times: list[float], 
         stages, scalar = problem.generator.steps(composition, through)
         return method.integrator.advance(track.state, stages, accuracy).times_exp(scalar)
 
-    tol = pace.cut_tolerance(middle - start, len(composition.stages), len(fine.state))
+    tol = pace.cut_tolerance(end - start, len(composition.stages), len(fine.state))
     accuracy, arrivals, errors = _accuracy(problem, tol), {}, []
-    for part in (times[:2], times[1:]) if middle in problem.times else (times,):
+    stops_midway = start < middle < end and middle in problem.times
+    for part in (times[:2], times[1:]) if stops_midway else (times,):
         found = advanced(fine, part, accuracy)
         arrivals[part[-1]] = fine = fine.after(found)
         errors.append(found.errors)

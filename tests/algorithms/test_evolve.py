@@ -21,6 +21,7 @@ from tngraph.algorithms.dynamics.compositions import FOURTH, SECOND, SIXTH
 
 SPIN, FERMION = tg.sites.spin(0.5), tg.sites.fermion()
 SZ = SPIN["Sz"]
+DRAWS = itertools.count()
 FLOOR = 1e-7  # under which a cut by the Gram matrix cannot tell its error from none
 
 
@@ -293,6 +294,16 @@ def test_drives_that_are_rough_or_fast(course, area):
     assert np.linalg.norm(vector(result.state) - exact(drive, neel(2), area)[0]) < tol
 
 
+def test_times_that_differ_only_by_rounding():
+    times, drive = np.union1d(np.arange(1, 11) * 0.1, np.arange(1, 11) / 10), field(2, "Sx")
+    heights = np.cos(37 * np.arange(11))
+    knots = np.linspace(0, 1, 11)
+    result = evolve(lambda t: drive * np.interp(t, knots, heights), neel(2), 1.0, times=times)
+    expected = exact(drive, neel(2), np.trapezoid(heights, knots))[0]
+    assert len(result.errors) == len(times) > 10
+    assert np.linalg.norm(vector(result.state) - expected) < 1e-6
+
+
 def test_a_matrix_that_turns_in_time():
     def H(t):
         return spins(3, path(3)).add(1.0, {1: np.cos(2 * t) * SPIN["Sx"] + np.sin(2 * t) * SZ})
@@ -398,7 +409,7 @@ def test_the_same_call_gives_the_same_state_and_changes_no_input():
         ({"H": np.eye(8)}, "must be an OpSum"),
         ({"H": lambda t: t}, "must give an OpSum"),
         ({"H": lambda t: field(3, "Sx") / (t - 0.7777), "tol": 1e-2}, "without bound"),
-        ({"H": lambda t, draw=itertools.count(): field(3, "Sx") * next(draw)}, "noise"),
+        ({"H": lambda t: field(3, "Sx") * next(DRAWS)}, "noise"),
         ({"H": spins(4, path(4))}, "site 3, which the state lacks"),
         ({"H": tg.OpSum([(1, {0: np.ones((3, 3))})])}, "has size 3"),
         ({"state": np.ones(8)}, "from_dense"),
