@@ -13,7 +13,7 @@ from tngraph.algorithms.cross.arithmetic import compressed, distance, mean, real
 from tngraph.algorithms.cross.fourier import TRANSFORM_TOL
 from tngraph.algorithms.cross.sampled import Sampled
 
-_BONDS = 20, 40, 80, 160, 320
+_MOST_BOND = 320
 _LOOSER = 100  # the tolerance of the second run, which shows what truncation does
 _SAFETY = 2  # times the difference between the two runs
 _UNDER_SAMPLING, _LOOSEST_TOL = 1e-4, 1e-8
@@ -65,14 +65,12 @@ def run_twice(
 
 
 def multiplied(first: tg.Tree, second: tg.Tree, tol: float) -> tg.Tree:
-    """A product of spectra is mostly far smaller than either, so small bonds are tried first."""
-    for bond in _BONDS:
-        product, error = first.multiply(second, bond, tol)
-        if error <= tol or product.max_bond < bond:
-            return product
-    raise ValueError(
-        f"the result needs bonds over {bond}: use fewer bits, or learn to a larger tol"
-    )
+    product, error = first.multiply(second, _MOST_BOND, tol)
+    if error > tol and product.max_bond == _MOST_BOND:
+        raise ValueError(
+            f"the result needs bonds over {_MOST_BOND}: use fewer bits, or learn to a larger tol"
+        )
+    return product
 
 
 @lru_cache

@@ -51,6 +51,14 @@ def decaying(sites, bond, seed, topology=None):
     return tg.Tree(tensors, tree.sites)
 
 
+@pytest.fixture
+def widths(monkeypatch):
+    """Of the fits that have been tried."""
+    tried, start = [], fitting._random_start
+    monkeypatch.setattr(fitting, "_random_start", lambda *own: tried.append(own[3]) or start(*own))
+    return tried
+
+
 def point(bits):
     return tg.Tree.product(np.eye(2)[list(bits)])
 
@@ -91,6 +99,21 @@ def test_a_large_product_is_never_formed():
     a, b = (tg.Tree.random([2] * 16, 2, seed=seed) for seed in (1, 2))
     wide_a, wide_b = (tree + 0 * tg.Tree.random([2] * 16, 126) for tree in (a, b))
     assert check(wide_a.multiply(wide_b, 6), a * b, 6).max_bond == 4
+
+
+def test_a_narrow_product_of_wide_factors_needs_only_a_narrow_fit(widths):
+    a, b = (tg.Tree.random([2] * 14, 2, seed=seed) for seed in (1, 2))
+    wide_a, wide_b = (tree + 0 * tg.Tree.random([2] * 14, 78) for tree in (a, b))
+    check(wide_a.multiply(wide_b, tol=1e-10), a * b, tol=1e-10)
+    assert max(widths) < 40
+
+
+@pytest.mark.parametrize("small", [1e-9, 1e-20])
+def test_a_fit_does_not_widen_for_rounding(fitted, widths, small):
+    a, b = (tg.Tree.random([2] * 14, bond, seed=bond) for bond in (12, 2))
+    found, error = tg.Tree.sum_of([a, small * b, -a.canonical(7)], tol=1e-13)
+    assert len(widths) <= 2
+    assert min(lost(found, small * b), 1) / 10 < error < 1e-13 / small
 
 
 @pytest.mark.parametrize("cap", [3, 4, 5])

@@ -7,7 +7,7 @@ from typing import Any, Generic
 import numpy as np
 
 from tngraph.graph.tensor import Index, Tensor
-from tngraph.trees import gauge
+from tngraph.trees import algebra, gauge
 from tngraph.trees.distance import MIXTURES, distance
 from tngraph.trees.messages import Messages
 from tngraph.trees.skeleton import Skeleton, T, rebuilt
@@ -15,9 +15,11 @@ from tngraph.trees.sweep import sweep
 from tngraph.trees.targets import Side, Target
 
 _SPARE = 8  # directions, by which a fit is wider than its result at the least
+_NARROW = 24  # a bond under which a fit's time goes to its calls, and not to their work
 _SHARE_OF_CUT = 0.9  # of the tolerance, which leaves 0.43 of it to the fit
 _MARGIN = 2  # by which the sketch may fall short of the fit's distance
 _ROUNDING = 32  # units of precision on each node, under which a distance is noise
+_SPREAD = 4  # times the rounding that a narrow fit shows, which a wide one may hold
 _CLEAR = 1000  # times that noise, from which a difference of squared norms can be trusted
 _SWEEPS = 2  # after the first, which only finds the bases
 _PASSES = 12  # the cost of a fit, in compressions of a tree of its own size
@@ -26,6 +28,13 @@ _OVERHEAD = 2**20  # multiplications that take as long as a fit's calls for one 
 
 def oversampled(bond: int) -> int:
     return bond + max(bond // 2, _SPARE)
+
+
+def first_guess(bond: int) -> int:
+    """A narrow bond, which doublings lead back to this one."""
+    while bond > _NARROW:
+        bond = math.ceil(bond / 2)
+    return bond
 
 
 def is_worth_fitting(tree: Skeleton, sizes: Mapping[Index, int], width: int, terms: int) -> bool:
@@ -58,6 +67,7 @@ def fitted(
     random = np.random.default_rng(0)
     widest = math.inf if max_bond is None else oversampled(max_bond)
     allowed = max(tol * math.sqrt(1 - _SHARE_OF_CUT**2) / _MARGIN, _noise(tree, target))
+    rounding = 0.0
     while is_worth_fitting(tree, sizes, width, len(target.terms)):
         fit = _Fit(_random_start(tree, target, sizes, width, random), target)
         fit.sweep()
@@ -69,12 +79,36 @@ def fitted(
             missed = distance(wide, target.jittered(random), random)  # with the rounding
             if missed <= allowed or not may_grow:
                 return _narrowed(wide, missed, target, max_bond, tol)
+        if not rounding:  # where terms cancel, no width would reach `tol`
+            rounding = _SPREAD * _rounding(fit.result(), target, random)
+            if rounding > allowed:
+                tol, allowed = max(tol, rounding), rounding
         width = int(min(2 * width, widest))
     return None
 
 
 def _noise(tree: Skeleton, target: Target) -> float:
     return _ROUNDING * float(np.finfo(target.dtype).eps) * math.sqrt(len(tree))
+
+
+def _rounding(fit: Skeleton, target: Target, random: np.random.Generator) -> float:
+    """How far two sweeps from this fit end apart, if the target is rounded in two ways."""
+    return relative_distance(_swept(fit, target.jittered(random)), _swept(fit, target))
+
+
+def relative_distance(tree: Skeleton, other: Skeleton) -> float:
+    """Against the first one's norm, or 0 if it has none."""
+    size, exponent = gauge.norm(tree)
+    if not size:
+        return 0.0
+    missed, power = gauge.norm(algebra.add(other, algebra.scaled(tree, -1)))
+    return math.ldexp(missed / size, power - exponent)
+
+
+def _swept(tree: T, target: Target) -> T:
+    fit = _Fit(tree.copy(), target)
+    fit.sweep()
+    return fit.result()
 
 
 def _narrowed(
@@ -85,9 +119,7 @@ def _narrowed(
     lost = cut**2
     # A sweep improves on a deep cut, and the gain then shows in the norm.
     if cut > tol and lost > _CLEAR * _noise(wide, target):
-        fit = _Fit(found, target)
-        fit.sweep()
-        found = fit.result()
+        found = _swept(found, target)
         (kept, ours), (whole, theirs) = gauge.norm(found), gauge.norm(wide)
         lost = 1 - math.ldexp(kept / whole, ours - theirs) ** 2
     return found, math.sqrt(max(missed**2 + max(1 - missed**2, 0) * lost, 0))

@@ -30,6 +30,8 @@ def product(first: T, second: Skeleton, max_bond: int | None, tol: float) -> tup
         return Target(tree, [[_as_layer(tree, first), _as_layer(tree, second)]])
 
     bond = max(first.max_bond, second.max_bond)
+    if tol or max_bond is None:  # a product, as of two spectra, may be far narrower than either
+        bond = fitting.first_guess(bond)
     found = _fitted(first, target, 1, sizes, bond, max_bond, tol)
     return found or _formed(lambda tree: algebra.multiply(tree, second), first, max_bond, tol)
 
@@ -146,10 +148,6 @@ def _formed(form: Callable[[T], T], tree: T, max_bond: int | None, tol: float) -
     """What `form` makes of the tree, compressed. The error is measured against a second one that
     is rounded differently, so it also tells of terms that cancel."""
     found, cut = gauge.compress(form(tree), max_bond, tol)
-    size, exponent = gauge.norm(found)
-    if not size:
-        return found, cut
     random = np.random.default_rng(0)
     again = form(rebuilt(tree, "round", [jittered(tensor, random) for tensor in tree.values()]))
-    missed, power = gauge.norm(algebra.add(again, algebra.scaled(found, -1)))
-    return found, max(cut, math.ldexp(missed / size, power - exponent) * math.sqrt(1 - cut**2))
+    return found, max(cut, fitting.relative_distance(found, again) * math.sqrt(1 - cut**2))
