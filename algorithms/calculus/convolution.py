@@ -38,11 +38,11 @@ def convolved(f: F, kernel: F, periodic: bool, tol: float) -> F:
         return torus.on_grid(tree)
 
     found, error = run_twice(solve, max(tolerances), exact, perturbed)
+    inherited = (f.error * kernel.rms + kernel.error * f.rms) * volume
     largest = peak(found)
-    if largest <= error:  # it may be zero, which has no scale of its own
+    if largest <= error or error <= inherited:  # it may be zero, which has no scale of its own
         largest = f.rms * kernel.rms * volume
     require_accuracy("the convolution", error, largest, tol, _CAUSE)
-    inherited = (f.error * kernel.rms + kernel.error * f.rms) * volume
     return from_digits(f, found, error + inherited, kernel)
 
 

@@ -40,7 +40,7 @@ def _along(f: F, distance: float, axis: int, periodic: bool, tol: float) -> F:
     steps, place = whole_steps(
         Fraction(float(distance)) / Fraction(grid.steps[axis]), grid.midpoints
     )
-    sites, error = digits(axis, grid.bits), f.error
+    sites, error = digits(axis, grid.bits), f.uncertainty.peak
     if place:
         lost = _SAFETY * peak(applied(tree, sites, roughness(grid.bits, False)))
         cause = (
@@ -52,7 +52,8 @@ def _along(f: F, distance: float, axis: int, periodic: bool, tol: float) -> F:
             compressed(applied(tree, sites, interpolation(grid.bits, place))),
             error + lost,
         )
-    return from_digits(f, moved(tree, sites, steps, periodic), error)
+    found = from_digits(f, moved(tree, sites, steps, periodic), error)
+    return found.aliased(f.uncertainty.aliasing)
 
 
 def whole_steps(distance: Fraction, midpoints: bool) -> tuple[int, float]:

@@ -20,6 +20,8 @@ from tngraph.algorithms.cross.uncertainty import Uncertainty
 
 TRANSFORM_TOL = 1e-13  # to which a transform is compressed, in the 2-norm
 _HARMLESS_GAIN = 100
+_EDGE_SHARE, _EDGE_POINTS = 16, 256  # that part of the frequencies at each end is sampled
+_FOLDED = 3  # a jump shows half a step's worth there, and its place is open by a whole step
 _NODES = 21  # enough for double precision
 _LINK, _NEXT, _OUT = tg.Bond(), tg.Bond(), tg.Bond()
 
@@ -34,6 +36,7 @@ def _core(sign: int) -> np.ndarray:
     return np.asarray(phases[..., None] * weights[:, None])
 
 
+@tg.serial_blas
 def transformed(
     tree: tg.Tree, sites: Sequence[Hashable], shift: int, sign: int, tol: float
 ) -> tg.Tree:
@@ -85,7 +88,23 @@ def continuous(f: F, inverse: bool) -> F:
     found = _modulated(found, [sign * place for place in ours])
     for factor in (np.exp(sign * 2j * np.pi * float(turns * 2**grid.bits % 1)), *grid.steps):
         found = found.scaled(factor)
-    return found
+    return found if grid.holds_frequencies else found.aliased(_aliasing(found))
+
+
+def _aliasing(spectrum: F) -> float:
+    """What lies beyond the highest frequencies has been folded back, and is about as large as they.
+
+    A jump across one variable shows where the others' frequencies are near zero, in the middle.
+    """
+    lattice, random = spectrum.grid.lattice, np.random.default_rng(0)
+    size, count = 2**spectrum.grid.bits, len(lattice.sizes)
+    tree, edge, total = spectrum.tree.to("numpy"), size // _EDGE_SHARE + 1, 0.0
+    for axis in range(count):
+        reach = np.geomspace(1, size, _EDGE_POINTS)[:, None]
+        cells = (size // 2 + reach * random.uniform(-0.5, 0.5, (_EDGE_POINTS, count))).astype(int)
+        cells[:, axis] = random.integers(-edge, edge, _EDGE_POINTS)
+        total += float(abs(tree.evaluate(lattice.points(cells % size))).max())
+    return _FOLDED * total
 
 
 def _modulated(f: F, turns: list[Fraction]) -> F:

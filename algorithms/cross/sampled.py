@@ -38,7 +38,7 @@ class Sampled:
     @property
     def error(self) -> float:
         """An estimate from above of the largest error at any point, in the function's units."""
-        return self.uncertainty.peak
+        return self.uncertainty.peak + self.uncertainty.aliasing
 
     @property
     def layout(self) -> str:
@@ -89,6 +89,9 @@ class Sampled:
         tree, largest = eliminated(tree, atol)
         cut = atol + _CUTS_THAT_ADD * ROUNDING * _precision(tree) * largest
         return self.derived(tree, uncertainty.plus(Uncertainty.uniform(cut)), *others)
+
+    def aliased(self, aliasing: float) -> Self:
+        return replace(self, carried=self.uncertainty._replace(aliasing=aliasing))
 
     def scaled(self, factor: complex) -> Self:
         return self.derived(self.tree * factor, self.uncertainty.scaled(float(abs(factor))))

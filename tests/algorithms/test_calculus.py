@@ -139,6 +139,11 @@ def test_a_convolution_does_not_wrap_around():
     assert_right(f.convolve(f), lambda x: x * np.exp(x), 1e-3)
 
 
+def test_a_convolution_may_cancel():
+    f, g = (learn(lambda x, k=k: bell(x) * np.cos(k * x), (-8, 8), 12) for k in (0, 24.5))
+    assert abs(f.convolve(g)(0)) < 1e-9
+
+
 FORMULAS = {
     "ufunc": lambda x: np.exp(1j * x),
     "quotient": lambda x: x / (1 + x**2) + 1 / (x + 3) + x / 4,
@@ -158,6 +163,38 @@ def test_formulas_work_as_on_arrays(name, line):
 
 def test_noise_does_not_leave_a_domain():
     assert_right(np.sqrt(learn(bell, (-8, 8), 12)), lambda x: bell(x) ** 0.5, 1e-4)
+
+
+def test_noise_under_a_root_makes_no_jumps():
+    f = learn(bell, (-8, 8), 12)
+    noisy = GridFunction(f.grid, (f - 1e-9).tree, inherited_error=1e-8)
+    assert abs(np.sqrt(noisy)(np.arange(4, 8))).max() < 1e-5
+
+
+def test_a_ufunc_does_not_learn_the_rounding_of_a_large_argument():
+    wave = np.exp(-2j * pi * learn(lambda k: k, (-(2**25), 2**25)))
+    assert wave.tree.max_bond == 1
+    assert_right(wave, lambda k: np.exp(-2j * pi * (k % 1)), 1e-4)
+
+
+def test_a_ufunc_is_not_refused_for_its_arguments_own_error():
+    rough = GridFunction((f := learn(np.sin, (-1, 2), 10)).grid, f.tree, inherited_error=1e-2)
+    assert_right(abs(rough), lambda x: abs(np.sin(x)), 0.05)
+
+
+def test_a_kink_along_a_diagonal_moves_to_a_chain():
+    found = abs(learn(lambda x, y: x - y, [(0, 1)] * 2, 13))
+    assert found.layout == "interleaved"
+    assert_right(found, lambda x, y: abs(x - y), 1e-10)
+
+
+@pytest.mark.parametrize(("bits", "midpoints"), [(10, False), (10, True), (24, False)])
+def test_a_spectrums_error_covers_the_integral(bits, midpoints, tmp_path):
+    box = learn(lambda x: 1.0 * (abs(x) < 0.53), (-8, 8), bits, midpoints=midpoints)
+    box.fourier().save(tmp_path / "spectrum")
+    spectrum = GridFunction.load(tmp_path / "spectrum")
+    assert_right(2 * spectrum, lambda k: 2.12 * np.sinc(1.06 * k), 64 / 2**bits, near=0)
+    assert_right(spectrum.shift(0).fourier(inverse=True), box, 0.01, near=0.53)
 
 
 @pytest.mark.parametrize(
