@@ -35,7 +35,7 @@ def taken(problem: Problem, method: Method, tracks: Tracks, times: list[float], 
         return method.integrator.advance(track.state, stages, accuracy).times_exp(scalar)
 
     tol = pace.cut_tolerance(end - start, len(composition.stages), len(fine.state))
-    accuracy, arrivals, errors = _accuracy(problem, tol), {}, []
+    accuracy, arrivals, errors = _accuracy(problem, tol, _FAINT_DIRECTIONS), {}, []
     stops_midway = start < middle < end and middle in problem.times
     for part in (times[:2], times[1:]) if stops_midway else (times,):
         found = advanced(fine, part, accuracy)
@@ -43,17 +43,16 @@ def taken(problem: Problem, method: Method, tracks: Tracks, times: list[float], 
         errors.append(found.errors)
     cuts = np.concatenate(errors)
 
-    cut = tg.Truncation(problem.max_bond, coarse_tolerance(cuts, ratio))
-    coarse = coarse.after(
-        advanced(coarse, [start, end], Accuracy(cut, ratio * accuracy.exponential))
-    )
+    rougher = _accuracy(problem, coarse_tolerance(cuts, ratio), spare=0)
+    coarse = coarse.after(advanced(coarse, [start, end], rougher))
     is_forced = cuts > max(2 * tol, method.rounding(0.0))
     tracks = Tracks(fine, coarse, ratio, distance(fine.state, coarse.state))
     return Span(tracks, arrivals, cuts, cuts * is_forced)
 
 
-def _accuracy(problem: Problem, tol: float) -> Accuracy:
+def _accuracy(problem: Problem, tol: float, spare: int) -> Accuracy:
+    """The `spare` directions are kept only where the norm changes."""
     if problem.generator.is_unitary:
         return Accuracy(tg.Truncation(problem.max_bond, tol), _EXPONENTIAL_SHARE * tol)
-    cut = tg.Truncation(problem.max_bond, tol, spare=_FAINT_DIRECTIONS)
+    cut = tg.Truncation(problem.max_bond, tol, spare=spare)
     return Accuracy(cut, _FAINT_SHARE * tol)
