@@ -24,6 +24,7 @@ _CHEAP_WORK, _MOST_WORK = 2e7, 4e8  # of one run, in points times stages
 _STAGE_WORK = 4000  # that a stage costs on any number of points
 _SAFETY = 2  # times what is seen of an error
 _BAND_SAFETY = 4  # the same for a narrower band, whose error may be only a third larger
+_GROSS = 0.1  # a relative error of the steps that hides the band's
 _ROUNDING = 1e-3  # of the error, to which the result is compressed in the 2-norm
 
 
@@ -111,9 +112,11 @@ class _Problem:
         while True:
             largest = float(abs(values_of(self._run(now))).max())
             in_time = _SAFETY * self._change(now, now._replace(steps=now.steps // 2))
-            in_space = _BAND_SAFETY * self._change(now, now.narrower()) + self._missed(now)
+            missed = self._missed(now)
+            in_space = _BAND_SAFETY * self._change(now, now.narrower()) + missed
             error = in_time + in_space
-            if in_space > in_time:
+            # With far too few steps, any two bands differ, however wide they are.
+            if (missed if in_time > _GROSS * largest else in_space) > in_time:
                 finer, cause = now.wider(), f"{now.size} modes a variable do not resolve it"
             else:
                 finer = now._replace(steps=2 * now.steps)

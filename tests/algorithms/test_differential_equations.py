@@ -128,3 +128,10 @@ def test_a_barrier_between_all_coarse_points():
 def test_refusals(job, cause):
     with pytest.raises(ValueError, match=cause):
         job(learn(np.ones_like, bits=10))
+
+
+def test_too_few_steps_are_not_taken_for_too_few_modes(monkeypatch):
+    monkeypatch.setattr("tngraph.algorithms.calculus.schroedinger._MOST_WORK", 1e6)
+    packet = learn(lambda x: np.exp(-x * x / 2 + 3j * x), (-10, 10), 16)
+    with pytest.raises(ValueError, match="steps are too few"):
+        schroedinger(packet, 2, lambda x: 1e3 * bell(1e3 * (x - 3)))
