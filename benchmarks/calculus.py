@@ -1,5 +1,6 @@
 """Calculus and differential equations on quantics grids, against closed forms."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -133,9 +134,11 @@ def _probes(grid):
     return (grid.origin + grid.steps * cells).T
 
 
-def _table(title, cases):
+def _table(title, cases, options):
     table = Table(title, "case", "points", "time, with learning", "error", "stated error")
-    for name, case in cases.items():
+    for name, case in list(cases.items())[: 2 if options.quick else None]:
+        if not re.search(options.only, name):
+            continue
         grid = Quantics(case.bounds, case.bits)
         seconds, found = once(lambda c=case, g=grid: c.operation(g.interpolate(c.given)))
         at = _probes(grid)
@@ -145,7 +148,7 @@ def _table(title, cases):
         table.row(name, points, seconds, *(f"{error:.0e}" for error in errors))
 
 
-def calculus():
+def calculus(options):
     poisson(Quantics(_UNIT, 12).interpolate(cos))  # imports, and compiled kernels
-    _table("Calculus: the targets", TARGETS)
-    _table("Calculus: other cases", OTHERS)
+    _table("Calculus: the targets", TARGETS, options)
+    _table("Calculus: other cases", OTHERS, options)

@@ -12,7 +12,7 @@ from benchmarks.harness import CORES
 
 _PACKAGES = (
     "tngraph numpy scipy numba torch opt_einsum cotengra cotengrust omeco quimb physics-tenpy "
-    "block2 symmray teneva ttopt tensorkrowch scikit-splearn scikit-learn"
+    "block2 symmray teneva torchtt ttopt tensorkrowch scikit-splearn scikit-learn"
 ).split()
 
 

@@ -11,7 +11,7 @@ from tngraph.algorithms.calculus.bands import band, band_limited, resized, spect
 from tngraph.algorithms.calculus.digits import from_digits, to_digits
 from tngraph.algorithms.calculus.potentials import Potential
 from tngraph.algorithms.calculus.spectra import Torus, is_periodic, on_branches
-from tngraph.algorithms.calculus.splitting import STAGES, propagated
+from tngraph.algorithms.calculus.split_steps import STAGES, propagated
 from tngraph.algorithms.cross import algebra
 from tngraph.algorithms.cross.arithmetic import distance
 from tngraph.algorithms.cross.quantics import GridFunction

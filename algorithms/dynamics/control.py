@@ -56,7 +56,7 @@ class Pace(NamedTuple):
         return max(sum(1 if gap <= self.step else 2 * self._spans(gap) for gap in gaps), 2)
 
     def cut_tolerance(self, span: float, stages: int, bonds: int) -> float:
-        """Such that `Track.loss` would end at its share of the goal, if all spans were this long."""
+        """Such that `Track.loss` ends at its share of the goal, if all spans are this long."""
         cuts = 2 * stages * self.duration / span
         return float(_CUT_SHARE * self.goal / (math.sqrt(bonds) * cuts**0.75))
 

@@ -6,12 +6,9 @@ import numpy as np
 
 from tngraph.algorithms.calculus.bands import frequencies, values_of
 from tngraph.algorithms.calculus.spectra import Torus
+from tngraph.algorithms.splittings import S6
 
-# Blanes and Moan's method of fourth order, which begins and ends with the potential.
-_KICKS = [0.0792036964311957, 0.353172906049774, -0.0420650803577195]
-_DRIFTS = [0.209515106613362, -0.143851773179818]
-_KICKS += [1 - 2 * sum(_KICKS), *_KICKS[::-1]]
-_DRIFTS += [0.5 - sum(_DRIFTS)] * 2 + _DRIFTS[::-1]
+_KICKS, _DRIFTS = S6.outer, S6.inner  # a step begins and ends with the potential
 STAGES = len(_DRIFTS)
 
 
