@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ settings.register_profile(
     "long", settings.get_profile("quick"), derandomize=False, max_examples=1000, print_blob=True
 )
 settings.load_profile("quick")
+gc.set_threshold(50_000)  # at the default, collections take a twentieth of the time
 SHARED = Path(__file__).parents[2] / "shared"
 
 
@@ -31,6 +33,12 @@ def one_blas_thread():
 
     with serial_blas:
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def frozen_heap():
+    """Or every full collection walks all the libraries and compiled kernels again."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["numpy", "stand-in", "torch", "cupy"])

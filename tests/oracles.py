@@ -1,5 +1,7 @@
 """Random contractions, and their values from unoptimised numpy.einsum."""
 
+from functools import cache
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -66,19 +68,27 @@ def filled(inputs, output, sizes, dtype=float, positive=False):
 
 def lattice(side, bond, dtype=float, seed=0):
     """A closed square lattice with positive entries, and its value row by row."""
+    return _lattice(side, bond, dtype, seed), _lattice_value(side, bond, dtype, seed)
+
+
+def _lattice(side, bond, dtype, seed):
     import networkx as nx
 
     network = tg.builders.on_graph(nx.grid_2d_graph(side, side), bond, dtype=dtype, seed=seed)
-    network = tg.Network(
+    return tg.Network(
         {k: tg.Tensor(abs(t.data).astype(dtype), t.indices) for k, t in network.items()}
     )
+
+
+@cache
+def _lattice_value(side, bond, dtype, seed):
     front, held = np.ones((), dtype), []
-    for tensor in network.values():
+    for tensor in _lattice(side, bond, dtype, seed).values():
         shared = [index for index in tensor.indices if index in held]
         axes = [held.index(i) for i in shared], [tensor.indices.index(i) for i in shared]
         front = np.tensordot(front, tensor.data, axes)
         held = [index for index in (*held, *tensor.indices) if index not in shared]
-    return network, front
+    return front
 
 
 def sparse_operator(terms, dims):
@@ -87,10 +97,14 @@ def sparse_operator(terms, dims):
 
     total = 0
     for coefficient, matrices in terms:
-        product = sparse.identity(1)
+        product, idle = sparse.identity(1), 1  # the states of the sites since the last matrix
         for site, size in dims.items():
-            product = sparse.kron(product, matrices.get(site, sparse.identity(size)), "csr")
-        total = total + coefficient * product
+            if site in matrices:
+                product = sparse.kron(product, sparse.identity(idle), "coo")
+                product, idle = sparse.kron(product, matrices[site], "coo"), 1
+            else:
+                idle *= size
+        total = total + coefficient * sparse.kron(product, sparse.identity(idle), "csr")
     return total
 
 

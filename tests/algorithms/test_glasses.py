@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import tngraph as tg
 from benchmarks.spectra import oracles
 from benchmarks.spectra.terms import NUMBER, X, Z, fields
+from tests.seeds import seeds
 from tngraph.algorithms import dmrg, excited_states
 
 
@@ -31,7 +32,7 @@ def all_energies(terms):
     return total.ravel()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds([0, 1], [2, 3]))
 def test_satisfiability_in_a_sector(seed):
     terms = clauses(np.random.default_rng(seed), 20)
     spins = reduce(np.add.outer, [[0.5, -0.5]] * 20).ravel()

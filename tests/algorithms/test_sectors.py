@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 import tngraph as tg
 from benchmarks.spectra import oracles
 from benchmarks.spectra.cases import drawn
+from tests.seeds import seeds
 from tngraph.algorithms import dmrg, excited_states
 
 STRINGS = {"c", "cdag", "c_up", "cdag_up", "c_down", "cdag_down"}
@@ -188,7 +189,7 @@ def test_wells_behind_long_barriers(sector):
     assert_allclose([level.energy for level in found], np.sort(fillings @ modes[:4])[:3], atol=1e-8)
 
 
-@pytest.mark.parametrize("seed", range(20, 30, 2))
+@pytest.mark.parametrize("seed", seeds([20, 22], [24, 26, 28]))
 def test_a_knapsack_in_and_beside_its_best_sector(seed):
     terms = drawn("knapsack", seed).terms
     energies = oracles.matrix_of(terms).diagonal()
