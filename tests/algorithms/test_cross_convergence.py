@@ -23,6 +23,7 @@ QUICK = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", QUICK)
 def test_hard_functions(name):
     verdict = judge(draw(name, 0))

@@ -48,6 +48,7 @@ def model_of_people():
     return AdaptiveTree(8).fit(people(1500))
 
 
+@pytest.mark.slow
 @parametrize_with_checks([BornMachine(2, max_sweeps=2), SketchedDensity()])
 def test_scikit_learn(estimator, check):
     check(estimator)

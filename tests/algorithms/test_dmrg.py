@@ -107,6 +107,7 @@ def test_excited_states(shift):
         assert abs(a.state.inner(b.state)) < 1e-5
 
 
+@pytest.mark.slow
 def test_structure_search_finds_the_perfect_binary_tree():
     H = tg.OpSum(exchange((i - 1, i, 1 / (i & -i)) for i in range(1, 64)))
     result = dmrg(H, 16, regroup=True)

@@ -10,7 +10,6 @@ import tngraph as tg
 from examples import bayesian_networks
 from examples.rules import bits_lost
 from tests.oracles import all_points, assert_close, assert_frequencies, tree_array
-from tests.seeds import seeds
 from tngraph.algorithms import AdaptiveTree, BornMachine, ExactDMRG, SketchedDensity
 
 MODELS = [BornMachine, AdaptiveTree, ExactDMRG, SketchedDensity]
@@ -174,10 +173,10 @@ def test_distant_patterns_are_joined():
     assert max(map(len, middle)) >= 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", bayesian_networks.PARENTS)
-@pytest.mark.parametrize("seed", seeds([0], [1, 2]))
-def test_a_hidden_network_is_found(kind, seed):
-    assert bayesian_networks.missed(kind, seed) == 0
+def test_a_hidden_network_is_found(kind):
+    assert [bayesian_networks.missed(kind, seed) for seed in range(3)] == [0, 0, 0]
 
 
 def test_thousands_of_sites():

@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose
 import tngraph as tg
 from benchmarks.spectra import oracles
 from benchmarks.spectra.terms import NUMBER, X, Z, fields
-from tests.seeds import seeds
 from tngraph.algorithms import dmrg, excited_states
 
 
@@ -32,7 +31,8 @@ def all_energies(terms):
     return total.ravel()
 
 
-@pytest.mark.parametrize("seed", seeds([0, 1], [2, 3]))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
 def test_satisfiability_in_a_sector(seed):
     terms = clauses(np.random.default_rng(seed), 20)
     spins = reduce(np.add.outer, [[0.5, -0.5]] * 20).ravel()
@@ -40,6 +40,7 @@ def test_satisfiability_in_a_sector(seed):
     assert abs(found.energy - all_energies(terms)[spins == seed].min()) < 1e-8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "topology"), [(0, "chain"), (1, "chain"), (2, "balanced")])
 def test_several_levels_of_satisfiability(seed, topology):
     terms = clauses(np.random.default_rng(seed), 17)

@@ -17,6 +17,7 @@ def spike(count, width, bits, layout):
     return grid.interpolate(exact, 1e-8, [centre]), exact, np.vstack([centre, near]).T
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e-100, 1, 1e100])
 def test_a_sum_keeps_a_narrow_peak(scale):
     peak, exact, at = spike(6, 2.0**-17, 20, "branches")

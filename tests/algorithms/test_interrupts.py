@@ -309,6 +309,7 @@ def test_an_estimator_keeps_its_fit_so_far(model, data, tmp_path):
     assert_close(answers(model.load(tmp_path / "model"), data[0]), answers(model, data[0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "data"), ITERATIVE + DIRECT, ids=named)
 def test_a_refit_leaves_the_old_model_or_the_new(model, data):
     fitted, model = clone(model).fit(*data[0]), clone(model)

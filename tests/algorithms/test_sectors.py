@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose
 import tngraph as tg
 from benchmarks.spectra import oracles
 from benchmarks.spectra.cases import drawn
-from tests.seeds import seeds
 from tngraph.algorithms import dmrg, excited_states
 
 STRINGS = {"c", "cdag", "c_up", "cdag_up", "c_down", "cdag_down"}
@@ -168,17 +167,20 @@ def free_chain(potentials):
     return operator(terms, tg.sites.fermion(), count), modes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("particles", [1, 7, 23])
 def test_free_fermions_far_from_half_filling(particles):
     H, modes = free_chain(np.linspace(-2, 2, 24))
     assert abs(dmrg(H, sector={"N": particles}).energy - modes[:particles].sum()) < 1e-8
 
 
+@pytest.mark.slow
 def test_a_localised_particle_leaves_a_dear_site_for_a_distant_one():
     H, modes = free_chain(4 * np.cos(2 * np.pi * 0.618034 * np.arange(64)))
     assert abs(dmrg(H, sector={"N": 21}).energy - modes[:21].sum()) < 1e-8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sector", [{"N": 2}, None], ids=str)
 def test_wells_behind_long_barriers(sector):
     potentials = np.full(30, 20.0)
@@ -189,7 +191,8 @@ def test_wells_behind_long_barriers(sector):
     assert_allclose([level.energy for level in found], np.sort(fillings @ modes[:4])[:3], atol=1e-8)
 
 
-@pytest.mark.parametrize("seed", seeds([20, 22], [24, 26, 28]))
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(20, 30, 2))
 def test_a_knapsack_in_and_beside_its_best_sector(seed):
     terms = drawn("knapsack", seed).terms
     energies = oracles.matrix_of(terms).diagonal()
@@ -207,6 +210,7 @@ def test_a_star_whose_many_bonds_must_be_narrow(seed):
     assert abs(found.energy + (6 + 1) / 2) < 1e-8
 
 
+@pytest.mark.slow
 def test_a_ferromagnet_of_fixed_magnetisation_has_one_wall():
     found = dmrg(tg.models.heisenberg(50, coupling=-1, anisotropy=3), sector={"Sz": 0})
     assert abs(found.energy - (-49 * 3 / 4 + (3**2 - 1) ** 0.5 / 2)) < 1e-8

@@ -16,6 +16,7 @@ QUICK = [
 ]  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", QUICK)
 def test_it_is_solved_and_says_so(kind):
     verdict = verdicts.judged(kind, 0, verdicts.ours(drawn(kind, 0)))

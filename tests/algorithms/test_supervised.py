@@ -106,6 +106,7 @@ def test_warm_starts_and_early_stopping(solver):
     assert len(model.history_) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("solver", "passes"), [("sweeps", 1), ("descent", 6)])
 def test_hundreds_of_sites_in_single_precision(solver, passes):
     random = np.random.default_rng(0)

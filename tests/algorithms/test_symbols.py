@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from tngraph.algorithms import SpectralLearner
 
 PROGRAM = """
@@ -20,6 +22,7 @@ print([tokens.index(token) for token in SpectralLearner(1).fit([tokens]).alphabe
 """
 
 
+@pytest.mark.slow
 def test_the_hash_seed_changes_nothing():
     def output(seed):
         environment = os.environ | {"PYTHONHASHSEED": seed}

@@ -63,6 +63,7 @@ def test_costs_are_exact_integers():
     assert plan.flops == 2 * (10**12 + 1) ** 3 and "years" in str(plan)
 
 
+@pytest.mark.slow
 def test_plans_repeat_across_processes_and_leave_random_state_alone():
     code = (
         "from tests.planner.test_planner import *; i, o, s = regular(60, 3);"

@@ -44,10 +44,12 @@ def test_a_long_product_returns_to_python(monkeypatch, tier, dtype):
     assert len(calls) > 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends a signal")
 def test_ctrl_c_in_the_first_compile_stops_it_and_the_next_call_works(tmp_path):
     code = """
-        import numpy as np, tngraph as tg
+        import signal, numpy as np, tngraph as tg
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         a = np.ones((2000, 40))
         with tg.tier("fused"):
             try:

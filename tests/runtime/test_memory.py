@@ -22,6 +22,7 @@ def peak_of(function):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [float, np.complex64])
 @pytest.mark.parametrize("share", [4, 16])
 def test_the_limit_holds_and_the_peak_is_predicted(share, dtype):

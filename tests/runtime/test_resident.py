@@ -10,6 +10,7 @@ from tests.processes import printed
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tier", ["eager", "fused"])
 def test_the_resident_peak_keeps_to_the_bound(tier):
     code = f"import json, benchmarks.resident as r; print(json.dumps(r.measure('{tier}', 2500)))"

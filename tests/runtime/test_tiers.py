@@ -136,6 +136,7 @@ SEEDED = """
 """
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_bits_on_a_new_machine_and_after_other_work(tmp_path):
     fresh = printed(SEEDED + "\n    print(results())", NUMBA_CACHE_DIR=str(tmp_path))
     other_work = """

@@ -29,6 +29,7 @@ def job():
     return network, plan, expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["thread", "fork", "spawn"])
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("tier", ["eager", "fused"])
@@ -73,6 +74,7 @@ def test_an_unsliced_job_is_shared_out():
         assert pool._threads
 
 
+@pytest.mark.slow
 def test_dask_with_a_worker_killed_midway(job, monkeypatch):
     distributed = pytest.importorskip("distributed")
     network, plan, _ = job

@@ -178,6 +178,7 @@ def test_a_sum_loses_no_term_whose_scale_lies_elsewhere(dtype, sites):
     assert np.log(value[0]) + log[0] == pytest.approx(np.log(3) + sites / 2 * np.log(0.48), 1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "sites"), [("float32", 300), ("complex64", 300), ("float64", 2400)]
 )
