@@ -62,12 +62,14 @@ def test_every_back_end(backend):
     assert result.energy == pytest.approx(spectrum(MODELS["complex"])[0], rel=1e-9)
 
 
+@pytest.mark.slow
 def test_sixteen_sites():
     assert dmrg(tg.models.heisenberg(16)).energy == pytest.approx(-6.9117371456, rel=1e-9)
     torus = tg.models.heisenberg(nx.grid_2d_graph(4, 4, periodic=True))
     assert dmrg(torus, 256).energy == pytest.approx(-11.2284832084, rel=1e-9)
 
 
+@pytest.mark.slow
 def test_critical_ising_chain_against_its_closed_form():
     exact = -np.linalg.svd(np.eye(100) + np.eye(100, k=1), compute_uv=False).sum()
     assert dmrg(tg.models.ising(100)).energy == pytest.approx(exact, rel=1e-9)
@@ -149,6 +151,7 @@ def cut_to_bond(state, bond):
     return state / np.linalg.norm(state)
 
 
+@pytest.mark.slow
 def test_a_truncated_run_is_as_good_as_the_truncated_ground_state():
     cylinder = nx.grid_2d_graph(4, 4, periodic=(False, True))
     terms, sites = on(cylinder), sorted(cylinder)
@@ -286,6 +289,7 @@ def test_one_warning_at_the_callers_line(run):
     assert (result.converged, result.reason, result.error) == (False, "limit", np.inf)
 
 
+@pytest.mark.slow
 def test_a_hub_is_not_widened_past_reason():
     """With every bond at 4, the hub would have 4**12 entries."""
     graph = nx.Graph((max(at - 12, 0), at) for at in range(1, 25))

@@ -250,6 +250,7 @@ def field(n, name):
     return tg.OpSum([(1.0, {site: name}) for site in range(n)], dict.fromkeys(range(n), SPIN))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("couplings", "method"), [(path(5), "gates"), (power_law(5), "tdvp")])
 @pytest.mark.parametrize("imaginary", [False, True])
 def test_a_drive(couplings, method, imaginary):

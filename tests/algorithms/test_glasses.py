@@ -64,6 +64,7 @@ def test_complex_clocks_of_several_sizes():
     assert abs(dmrg(tg.OpSum(terms)).energy - all_energies(terms).min()) < 1e-8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sector", [None, {"N": 5}])
 def test_fermions_with_names_for_sites(sector):
     random, names = np.random.default_rng(0), "lkjihgfedcba"

@@ -61,6 +61,7 @@ def test_hard_integrals_are_solved(name, count):
     assert verdict.solved and verdict.covered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "count"), few(OUT_OF_REACH))
 def test_integrals_out_of_reach_say_so_once(name, count):
     case = draw(name, count, 0)

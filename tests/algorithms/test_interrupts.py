@@ -300,6 +300,7 @@ def answers(model, data):
     return getattr(model, method)(data[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "data"), ITERATIVE, ids=named)
 def test_an_estimator_keeps_its_fit_so_far(model, data, tmp_path):
     model = clone(model).set_params(callback=ctrl_c_at(2))

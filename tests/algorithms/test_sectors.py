@@ -83,6 +83,7 @@ def some_tree(random, count):
     return nx.random_labeled_tree(count, seed=int(random.integers(2**31)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["chain", "tree"])
 @pytest.mark.parametrize("kind", list(SITES))
 def test_every_sector_of_a_random_model(kind, shape):
@@ -121,6 +122,7 @@ def test_the_lowest_levels_of_a_sector(seed, kind, dtype, topology, options):
         assert abs(first.state.inner(second.state)) < 1e-5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("topology", ["chain", "balanced", [3, 0, 5, 1, 4, 2]], ids=str)
 @pytest.mark.parametrize("mu", [-1.0, 0.5, 1.0])
 def test_without_a_sector_it_is_the_lowest_of_all(topology, mu):

@@ -47,6 +47,7 @@ def test_every_back_end(backend, solver, topology):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind",
     [

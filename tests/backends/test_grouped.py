@@ -53,6 +53,7 @@ def matrices(dtype):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 def test_the_source_on_the_cpu(dtype, tmp_path):
     if not shutil.which("g++") or not hasattr(ctypes.CDLL(None), "pthread_barrier_init"):

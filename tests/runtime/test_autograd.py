@@ -88,6 +88,7 @@ def tracked(dtypes):
     return [torch.tensor(array, requires_grad=True) for array in arrays]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtypes", ["dddd", "DdDD"])
 @pytest.mark.parametrize("name", CALLS)
 def test_first_and_second_derivatives(name, dtypes):

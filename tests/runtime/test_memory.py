@@ -71,6 +71,7 @@ def test_years_are_refused():
         network.contract(network.plan(seconds=0.1))
 
 
+@pytest.mark.slow
 def test_the_default_limit_is_what_is_free(monkeypatch):
     network, expected = lattice(7, 8)
     monkeypatch.setattr(NumpyBackend, "free_bytes", lambda _: 20_000_000)

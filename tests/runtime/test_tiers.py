@@ -57,6 +57,7 @@ def test_a_forced_tier_binds_one_thread_and_reaches_into_algorithms():
     assert set(ran) == {"fused"}
 
 
+@pytest.mark.slow
 def test_a_repeated_job_climbs_the_tiers_the_same_way_after_any_work():
     small = values((6, 6))
 
