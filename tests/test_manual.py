@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SLOW = {"stock_sectors", "bayesian_networks"}  # tests/test_generative.py covers their methods
-EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in SLOW]
+NOT_RUN = {"stock_sectors", "bayesian_networks"}  # test_generative.py covers their methods
+EXAMPLES = [path for path in sorted(ROOT.glob("examples/*.py")) if path.stem not in NOT_RUN]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
