@@ -85,9 +85,8 @@ class Pace(NamedTuple):
             following = self.step
         else:
             ratio = allowed / abs(growth) if growth else math.inf
-            if (
-                errors.after > errors.noise
-            ):  # part of an error does not add up, but follows the step at once
+            if errors.after > errors.noise:
+                # Part of an error does not add up, but follows the step at once.
                 ratio = min(ratio, max((aim / errors.after) ** 2, 1))
             following = min(step * self._factor(ratio), max(_MOST_GROWTH * step, self.step))
             following = max(following, self.longest / _RESERVE ** (1 / self.order))

@@ -51,9 +51,8 @@ def orthogonalised(vector: Array, known: Array) -> tuple[Array, float, np.ndarra
     overlaps = (known @ vector.conj()).conj()
     vector = vector - overlaps @ known
     square, parts = dot(vector, vector), to_host(overlaps)
-    if square < _CANCELLED * dot(
-        parts, parts
-    ):  # most has cancelled, so rounding shows in what is left
+    if square < _CANCELLED * dot(parts, parts):
+        # Most has cancelled, so rounding shows in what is left.
         overlaps = (known @ vector.conj()).conj()
         vector = vector - overlaps @ known
         square, parts = dot(vector, vector), parts + to_host(overlaps)
